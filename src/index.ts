@@ -1,6 +1,7 @@
 export type {
   BadRecord,
   Duration,
+  EarlyEnd,
   ReadContext,
   Sink,
   SinkContext,

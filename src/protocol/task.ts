@@ -71,8 +71,8 @@ export interface TaskCommands {
   commit(request: { id: number }): Promise<void>;
   /** So that nothing is read beyond the checkpoint that a job stops or rescales at. */
   pauseSources(request: { paused: boolean }): void;
-  /** Runs the sinks' last step. Sent to subtask 0. */
-  finish(request: Record<never, never>): Promise<void>;
+  /** Runs the sinks' last step. Sent to subtask 0, at the end of input or once the job has `stopped`. */
+  finish(request: { stopped?: boolean }): Promise<void>;
   updateAssignment(request: { assignment: Assignment }): void;
 }
 

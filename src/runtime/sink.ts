@@ -1,3 +1,9 @@
+/**
+ * A job that was `stopped` resumes from a savepoint, which lists no pending output. One that was `interrupted`, by a
+ * failure or a cancellation, resumes from its last checkpoint, and repeats the commits that this lists.
+ */
+export type EarlyEnd = "stopped" | "interrupted";
+
 export interface SinkContext {
   /** The id that the job gave this sink. */
   readonly id: string;
@@ -45,4 +51,9 @@ export interface Sink<T, Pending = unknown> {
   sweep?(context: SinkContext): void | Promise<void>;
   /** Called on one subtask after the last commit of a job that finished. It may be repeated. */
   finish?(context: SinkContext): void | Promise<void>;
+  /**
+   * Called on one subtask when a job ends before its input does, after the last commit and `sweep`. The sink lets go of
+   * all that a resumption does not need. It may be repeated, and is left out if no slot is free.
+   */
+  release?(end: EarlyEnd, context: SinkContext): void | Promise<void>;
 }

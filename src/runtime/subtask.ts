@@ -138,10 +138,11 @@ export class Subtask implements TaskCommands {
     this.#scheduler.wake();
   }
 
-  finish(): Promise<void> {
+  finish({ stopped }: { stopped?: boolean } = {}): Promise<void> {
     return this.#orFail(async () => {
       await this.#eachSink("sweep");
-      await this.#eachSink("finish");
+      if (stopped) for (const sink of this.#wiring.sinks.values()) await sink.release("stopped");
+      else await this.#eachSink("finish");
     });
   }
 
@@ -160,7 +161,8 @@ export class Subtask implements TaskCommands {
       // Only now: before, a file that still had to be committed would have looked like one to sweep.
       await this.#eachSink("sweep");
     }
-    if (!deployment.settle) {
+    if (deployment.settle) for (const sink of sinks.values()) await sink.release("interrupted");
+    else {
       const [splits] = await Promise.all([this.#obtainSplits(restored), this.#restoreKeyed(restored)]);
       for (const sink of sinks.values()) await sink.open();
       scope.throwIfClosed();

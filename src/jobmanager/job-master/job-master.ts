@@ -310,7 +310,7 @@ export class JobMaster {
     this.#state = "RUNNING";
     this.#checkpoints.restored();
     const ended = await this.#checkpoints.runUntilEnd(execution, commits, start);
-    if (ended && commits) await execution.command("finish", {}, 1);
+    if (commits && (ended || this.#stoppedAt)) await execution.command("finish", { stopped: !ended }, 1);
     // Also after a stop, so that its writers have closed when it is shown as ended.
     if (!ended) throw ENDED_ON_REQUEST;
   }

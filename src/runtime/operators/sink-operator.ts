@@ -3,7 +3,7 @@ import type { InlineHandle } from "../../protocol/checkpoint.ts";
 import { valueFromBase64, valueToBase64 } from "../codec/general.ts";
 import type { Barrier, Operator } from "../operator.ts";
 import type { SinkNode } from "../plan.ts";
-import type { SinkContext, SinkWriter } from "../sink.ts";
+import type { EarlyEnd, SinkContext, SinkWriter } from "../sink.ts";
 import { explainUnstorable, failureIn, isThenable } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 
@@ -49,6 +49,10 @@ export class SinkOperator implements Operator {
   /** Runs one of the sink's steps that happen once for all subtasks. */
   run(hook: "check" | "sweep" | "finish"): Promise<void> {
     return this.#asStep(() => this.#node.sink[hook]?.(this.#context));
+  }
+
+  release(end: EarlyEnd): Promise<void> {
+    return this.#asStep(() => this.#node.sink.release?.(end, this.#context));
   }
 
   /** Makes the commits that a restored checkpoint lists. They may have been made before. */
