@@ -11,6 +11,8 @@ import { characterOf, csvDialect, isBase64, isOn, pathOf, type Table } from "./f
 import { isPattern, type Sandbox } from "./sandbox.ts";
 
 const EXTENSIONS: Record<string, string> = { csv: "csv", json: "jsonl", parquet: "parquet" };
+/** A JSON string, which is kept, or a word that DuckDB writes for a number although JSON has no such word. */
+const STRING_OR_NON_FINITE = String.raw`("(?:[^"\\]|\\.)*")|(-?Infinity|NaN)`;
 
 export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<string> {
   const folder = sandbox.check(pathOf(table));
@@ -57,10 +59,21 @@ export function shapedForTable(query: string, width: number, table: Table, given
     const checked = column.logicalType.nullable
       ? value
       : `coalesce(${value}, error(${quoteText(`The column ${column.name} is NOT NULL, but was given a NULL.`)}))`;
-    const written = isBase64(column, table) ? `to_base64(${checked})` : checked;
+    const written = isBase64(column, table) ? `to_base64(${checked})` : withNonFiniteAsText(checked, column, table);
     return `${isOn(table, "csv.disable-quote-character") ? unquotable(written, column, table) : written} AS ${quoteName(column.name)}`;
   };
   return `SELECT ${table.columns.map(expression)} FROM (${query}\n) source(${names.map((_, index) => `c${index}`)})`;
+}
+
+/** In a JSON table, puts NaN and the infinities in quotes, at any depth. The table reads them back as numbers. */
+function withNonFiniteAsText(value: string, { logicalType }: Column, { options }: Table): string {
+  if (options.format !== "json" || !/"type":"(FLOAT|DOUBLE)"/.test(JSON.stringify(logicalType))) return value;
+  const json = `to_json(${value})::VARCHAR`;
+  // A replacement has no condition, so both kinds of match get marks, and the empty pairs go. JSON escapes these two.
+  const marked = String.raw`regexp_replace(json, '${STRING_OR_NON_FINITE}', '\1' || chr(1) || '\2' || chr(2), 'g')`;
+  const quoted = `translate(replace(${marked}, chr(1) || chr(2), ''), chr(1) || chr(2), '""')`;
+  // A lambda, so that the value is worked out once.
+  return `list_transform([${json}], lambda json: CASE WHEN contains(json, 'NaN') OR contains(json, 'Infinity') THEN ${quoted} ELSE json END)[1]::JSON`;
 }
 
 /** Without quotes, a delimiter or a line break in a value would be read back as another field or row. */
