@@ -7,6 +7,7 @@ import type { Column, Relation, TableDefinition } from "../../protocol/sql.ts";
 import { duckTypeText, flinkTypeText } from "../syntax/data-types.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { BAD_VALUE } from "./errors.ts";
+import { assertWhole, hasPackedName } from "./packed-files.ts";
 import { isPattern, type Sandbox } from "./sandbox.ts";
 
 /** DuckDB reads a JSON fraction as a double, which damages a DECIMAL. So each is put in quotes first. */
@@ -25,6 +26,9 @@ export async function scanOf(table: Table, sandbox: Sandbox, connection: DuckDBC
   const select = (expression: (column: Column) => string): string =>
     `SELECT ${columns.map((column) => `CAST(${expression(column)} AS ${duckTypeText(column.logicalType)}) AS ${quoteName(column.name)}`)}`;
   if (files.length === 0) return `${select(() => "NULL")} WHERE false`;
+  await assertWhole(
+    files.filter((file) => (options.format === "parquet" || hasPackedName(file)) && sandbox.allows(file)),
+  );
 
   // DuckDB takes every name for a pattern.
   const list = `[${files.map((file) => quoteText(file.replace(/[*?[]/g, "[$&]")))}], hive_partitioning = false`;

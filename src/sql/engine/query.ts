@@ -17,6 +17,8 @@ import { tokenize } from "../syntax/tokens.ts";
 import { assertSoundGuess, guessedCsvPaths } from "./csv-guard.ts";
 import { sqlError } from "./errors.ts";
 import { scanOf } from "./file-tables.ts";
+import { assertWhole } from "./packed-files.ts";
+import { packedFilesOf } from "./read-files.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 /** One request on a connection of its own. Its tables exist only within a transaction that is never committed. */
@@ -33,9 +35,10 @@ export class Query {
 
   /** Parses and binds the user's query, and refuses anything but one SELECT. */
   async prepare(): Promise<DuckDBPreparedStatement> {
-    const { query, relations, timeZone } = this.#request;
+    const { query, params, relations, timeZone } = this.#request;
     if (timeZone !== "UTC") await this.#connection.run(`SET TimeZone = ${quoteText(timeZone)}`);
     const texts = [query, ...relations.flatMap((relation) => (relation.kind === "view" ? relation.query : []))];
+    for (const text of texts) await assertWhole(await packedFilesOf(text, params, this.#sandbox, this.#connection));
     for (const path of texts.flatMap((text) => guessedCsvPaths(tokenize(text)))) {
       // Text that only looks like a path is left to the query, and so is any error that it would meet too.
       await assertSoundGuess(this.#connection, path).catch((error: unknown) => {

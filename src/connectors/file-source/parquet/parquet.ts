@@ -1,14 +1,17 @@
-import type { AsyncBuffer, FileMetaData } from "hyparquet";
+import { gunzipSync } from "node:zlib";
+import type { AsyncBuffer, Compressors, FileMetaData } from "hyparquet";
 import type { ReadContext } from "../../../api/connector.ts";
 import { isMillraceError, messageOf } from "../../../base/errors.ts";
 import { setField } from "../../../base/set-field.ts";
 import { damaged } from "../errors.ts";
 import type { Range, RawBatch } from "../format.ts";
+import { isGzip } from "../gzip.ts";
 import type { InputFile } from "../input-file.ts";
 import type { FileSourceOptions } from "../options.ts";
 import type { Input } from "../records.ts";
 import { type Handle, readAt } from "../store.ts";
 import { converterFor, withRawValues } from "./values.ts";
+import { metadataOfWholeFile } from "./whole-file.ts";
 
 /** Its offsets, ranges and positions count rows. */
 export interface ParquetReader {
@@ -23,8 +26,7 @@ export function parquetReader({ schema, timestamps }: FileSourceOptions): Parque
 
   async function metadataOf(file: InputFile, handle: Handle): Promise<FileMetaData> {
     if (last?.file.path === file.path && last.file.tail === file.tail) return last.metadata;
-    const { parquetMetadataAsync } = await import("hyparquet");
-    const metadata = await decoding(file, () => parquetMetadataAsync(bufferOf(file, handle)));
+    const metadata = await decoding(file, () => metadataOfWholeFile(bufferOf(file, handle)));
     last = { file, metadata };
     return metadata;
   }
@@ -100,7 +102,7 @@ async function readColumns(
   names: string[],
   { signal }: ReadContext,
 ): Promise<ArrayLike<unknown>[]> {
-  const [{ parquetScan }, { compressors }] = await Promise.all([import("hyparquet"), import("hyparquet-compressors")]);
+  const [{ parquetScan }, compressors] = await Promise.all([import("hyparquet"), decompressors()]);
   const group = whole.row_groups[index];
   const metadata = { ...whole, schema: withRawValues(whole.schema), row_groups: [group], num_rows: group.num_rows };
   const scan = await parquetScan({ file, metadata, compressors, utf8: false, useOffsetIndex: false });
@@ -113,6 +115,17 @@ async function readColumns(
     columns.push(values);
   }
   return columns;
+}
+
+/** The library's gzip checks no checksum, and fills a page that ends early with zeros. It is kept for bare deflate. */
+async function decompressors(): Promise<Compressors> {
+  const { compressors } = await import("hyparquet-compressors");
+  const inflate = compressors.GZIP as NonNullable<Compressors["GZIP"]>;
+  return {
+    ...compressors,
+    GZIP: (page, length) =>
+      isGzip(page) ? new Uint8Array(gunzipSync(page, { maxOutputLength: length || 1 })) : inflate(page, length),
+  };
 }
 
 function bufferOf({ size }: InputFile, handle: Handle): AsyncBuffer {
