@@ -17,6 +17,8 @@ export interface SinkContext {
   readonly directory: string;
   /** The `s3.*` options of the supervisor, as they were given. */
   readonly options: Readonly<Record<string, string>>;
+  /** The `readsFiles` of the job's sources, for a sink that deletes files. */
+  readonly inputFiles?: readonly string[];
   /** Aborted when the attempt stops. */
   readonly signal: AbortSignal;
   /** Sends text to the standard output of `run` or of an attached `submit`. */

@@ -62,6 +62,8 @@ export interface Source<T, S extends Split = Split, Position = unknown> {
   readonly splitsEnd?: boolean;
   /** It reads file descriptor 0, which only `millrace run` passes on. As that cannot be read again, the job never restarts. */
   readonly readsStandardInput?: boolean;
+  /** The path or glob that it reads, as `fileSource` takes it. No `fileSink` of the job overwrites those files. */
+  readonly readsFiles?: string;
   /** Makes it an error for a job not to read this source's `deadLetters()`. */
   readonly needsDeadLetters?: boolean;
   /** Called on one subtask when a job starts without a checkpoint. From then on, checkpoints keep the list. */

@@ -74,7 +74,8 @@ export function wire(
         return [node.ahead?.(operator, task) ?? operator];
       }
       case "sink": {
-        const sink = new SinkOperator(node, task);
+        const inputFiles = plan.flatMap((other) => (other.kind === "source" && other.source.readsFiles) || []);
+        const sink = new SinkOperator(node, task, inputFiles);
         wiring.sinks.set(node.name, sink);
         return [sink];
       }

@@ -18,5 +18,6 @@ export function fileSource<T = Record<string, unknown>>(path: string, options?: 
 export function fileSource<T>(path: string, options: FileSourceOptions<T> = {}): Source<T> {
   checkArguments(path, options);
   const source = path === STANDARD_INPUT ? standardInputSource({ ...options }) : createFileSource(path, { ...options });
-  return { ...source, needsDeadLetters: options.onBadRecord === "dead-letter" };
+  const readsFiles = path === STANDARD_INPUT ? undefined : path;
+  return { ...source, readsFiles, needsDeadLetters: options.onBadRecord === "dead-letter" };
 }

@@ -21,7 +21,7 @@ export class SinkOperator implements Operator {
   #running: Promise<unknown> | undefined;
   #commits: Promise<unknown> = Promise.resolve();
 
-  constructor(node: SinkNode, task: TaskContext) {
+  constructor(node: SinkNode, task: TaskContext, inputFiles: readonly string[]) {
     const { runId, attempt, subtask, directory } = task.deployment;
     this.#node = node;
     this.#task = task;
@@ -33,6 +33,7 @@ export class SinkOperator implements Operator {
       parallelism: task.parallelism,
       directory,
       options: task.options,
+      inputFiles,
       warn: (message) => task.log("warn", message),
       print: (text) => task.print(text),
       get signal() {
