@@ -126,7 +126,7 @@ test("no value leads out of its partition's folder, and DuckDB reads each back",
   ).toHaveLength(1);
 });
 
-test("files roll by size and by age, and more partitions than open files lose nothing", async () => {
+test("files roll by size and by age, and each of many partitions gets one file", async () => {
   const batches = Array.from({ length: 10 }, (_, batch) =>
     Array.from({ length: 100 }, (_, n) => ({ n: 1000 + batch * 100 + n })),
   );
@@ -138,6 +138,7 @@ test("files roll by size and by age, and more partitions than open files lose no
   };
   expect((await write({ maxFileAge: 1 }, batches.slice(0, 3), { between })).parts).toHaveLength(3);
   const many = await write({ partitionBy: ({ n }) => ({ rest: n % 150 }) }, batches.slice(0, 3));
+  expect(many.parts).toHaveLength(150);
   expect(parseLines(many.bytes.join("")).sort((a, b) => a.n - b.n)).toEqual(batches.slice(0, 3).flat());
 });
 
@@ -158,6 +159,17 @@ describeWith(["minio"], "on S3", () => {
   test("the sink conforms, with partitions", async () => {
     const sink = fileSink(`s3://${minio.bucket}/conform é+`, { partitionBy: ({ n }) => ({ odd: `${n % 2} é+` }) });
     await checkSink(sink, { record: (n) => ({ n }), read: () => read("conform é+/"), options: minio.settings });
+  });
+
+  test("each of many partitions gets one object", async () => {
+    const sink = fileSink(`s3://${minio.bucket}/many`, { partitionBy: ({ n }) => ({ rest: n % 140 }) });
+    const context = { id: "out", runId: "a", attempt: 1, subtask: 0, options: minio.settings };
+    const writer = await sink.open(context);
+    for (const from of [0, 140]) await writer.write(Array.from({ length: 140 }, (_, n) => ({ n: from + n })));
+    await sink.commit(await writer.flush(), context);
+    expect([(await minio.keys("many/")).length, new Set((await read("many/")).map(({ n }) => n)).size]).toEqual([
+      140, 280,
+    ]);
   });
 
   test("a job writes every record once through the loss of a worker and of the leader, and a rescale", async () => {

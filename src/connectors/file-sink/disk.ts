@@ -4,6 +4,9 @@ import { MillraceError } from "../../api/connector.ts";
 import { makeFolder, syncFolder } from "../../base/durable.ts";
 import { codeOf, messageOf } from "../../base/errors.ts";
 
+/** How many files are written, renamed or removed at a time. One by one, each would wait for its own sync. */
+export const FILES_AT_ONCE = 16;
+
 /** What the file sink needs of a file system. The simulation gives it a faulty one. */
 export interface Disk {
   /** Creates the file's folder too. */

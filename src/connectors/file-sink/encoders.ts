@@ -8,20 +8,31 @@ import { Columns } from "./columns.ts";
 import type { FileSinkOptions } from "./options.ts";
 
 const BUFFER_CHARACTERS = 256 * 1024;
+/** What V8 spends on joining two strings without copying them, a few times over for each batch. */
+const JOIN_BYTES = 128;
 
 /** Turns one file's records into its bytes. */
 export interface Encoder {
   add(records: readonly unknown[]): void;
   /** About how many bytes `take` would give. */
   readonly buffered: number;
-  /** Whether it is time to call `take`. */
-  readonly full: boolean;
+  /** About how much memory those records hold. */
+  readonly memoryBytes: number;
+  /** Gives up the buffered records, in a form that only `putBack` reads. */
+  setAside(): Uint8Array;
+  putBack(piece: Uint8Array): void;
   take(last: boolean): string | Uint8Array | Promise<Uint8Array>;
 }
 
 export interface Encoding {
   extension: string;
+  /** It is time to call `take` when this much is buffered. */
+  chunkBytes: number;
   newFile(): Encoder;
+}
+
+export function extensionOf({ format = "jsonl", compression }: FileSinkOptions): string {
+  return format === "parquet" ? format : `${format === "text" ? "txt" : format}${compression ? ".gz" : ""}`;
 }
 
 /** One for each writer, whose files then all have the same columns. */
@@ -40,32 +51,57 @@ export async function encodingFor(options: FileSinkOptions): Promise<Encoding> {
     return first ? row(columns.names) + rows : rows;
   };
   return {
-    extension: `${format === "text" ? "txt" : format}${compression ? ".gz" : ""}`,
-    newFile: () => textEncoder(encode, compression === "gzip"),
+    extension: extensionOf(options),
+    chunkBytes: BUFFER_CHARACTERS,
+    newFile: () => new LineEncoder(encode, compression === "gzip"),
   };
 }
 
-function textEncoder(encode: (records: readonly unknown[], first: boolean) => string, compress: boolean): Encoder {
-  let text = "";
-  let first = true;
-  return {
-    add(records) {
-      text += encode(records, first);
-      first = false;
-    },
-    get buffered() {
-      return text.length;
-    },
-    get full() {
-      return text.length >= BUFFER_CHARACTERS;
-    },
-    take() {
-      const taken = text;
-      text = "";
-      // Members that follow each other are one gzip file.
-      return compress && taken ? promisify(gzip)(taken) : taken;
-    },
-  };
+type Encode = (records: readonly unknown[], first: boolean) => string;
+
+class LineEncoder implements Encoder {
+  memoryBytes = 0;
+  readonly #encode: Encode;
+  readonly #compress: boolean;
+  #text = "";
+  #first = true;
+
+  constructor(encode: Encode, compress: boolean) {
+    this.#encode = encode;
+    this.#compress = compress;
+  }
+
+  get buffered(): number {
+    return this.#text.length;
+  }
+
+  add(records: readonly unknown[]): void {
+    const text = this.#encode(records, this.#first);
+    this.#text += text;
+    this.#first = false;
+    this.memoryBytes += text.length + JOIN_BYTES;
+  }
+
+  setAside(): Uint8Array {
+    return Buffer.from(this.#takeText());
+  }
+
+  putBack(piece: Uint8Array): void {
+    this.#text += Buffer.from(piece.buffer, piece.byteOffset, piece.length).toString();
+  }
+
+  take(): string | Promise<Uint8Array> {
+    const text = this.#takeText();
+    // Members that follow each other are one gzip file.
+    return this.#compress && text ? promisify(gzip)(text) : text;
+  }
+
+  #takeText(): string {
+    const text = this.#text;
+    this.#text = "";
+    this.memoryBytes = 0;
+    return text;
+  }
 }
 
 function cellOf(value: unknown, escapeFormulas: boolean): string {

@@ -1,10 +1,20 @@
 import { basename, resolve } from "node:path";
 import { MillraceError, type Sink, type SinkContext } from "../../api/connector.ts";
+import { inLanes } from "../../base/lanes.ts";
 import { formatS3Location, isS3Location, parseS3Location } from "../../storage/s3-location.ts";
-import { type Disk, localDisk, usable } from "./disk.ts";
-import { encodingFor } from "./encoders.ts";
+import { type Disk, FILES_AT_ONCE, localDisk, usable } from "./disk.ts";
+import { encodingFor, extensionOf } from "./encoders.ts";
 import { checkArguments, type FileSinkOptions } from "./options.ts";
-import { isAbandoned, isOtherRunsPart, isOtherRunsPending, pendingName, SUCCESS } from "./part-names.ts";
+import { assertNoInputAmong, assertOutputUnread } from "./own-input.ts";
+import {
+  isAbandoned,
+  isOtherRunsPart,
+  isOtherRunsPending,
+  isOwnPart,
+  partName,
+  pendingName,
+  SUCCESS,
+} from "./part-names.ts";
 import { PartWriter, type PendingParts } from "./part-writer.ts";
 import { partitioner } from "./partitions.ts";
 import { s3Disk } from "./s3-disk.ts";
@@ -29,24 +39,35 @@ export function fileSinkOn(local: Disk, given: string, options: FileSinkOptions 
   });
 
   // Put off until there is output to show, so that a job that fails at its start leaves the old output as it was.
-  const tookOver = new WeakSet<SinkContext>();
-  const takeOver = async (place: Place, context: SinkContext, marked: boolean): Promise<void> => {
-    if (tookOver.has(context)) return;
+  const takeOvers = new WeakMap<SinkContext, Promise<void>>();
+  const clear = async (place: Place, context: SinkContext, marked: boolean): Promise<void> => {
+    const replaced = ifExists === "overwrite" ? replacedAmong(await allNames(place), context) : [];
+    // Again, since a resumed job repeats its commits ahead of `check`.
+    await assertNoInputAmong(replaced, place.folder, context);
     if (marked) await place.disk.remove(`${place.folder}/${SUCCESS}`);
-    if (ifExists === "overwrite") {
-      await removeAll(
-        place,
-        await allNames(place),
-        (name) => isOtherRunsPart(basename(name), context) || isOtherRunsPending(name, context),
-      );
-    }
-    tookOver.add(context);
+    await removeAll(place, replaced);
+  };
+  const takeOver = (place: Place, context: SinkContext, marked: boolean): Promise<void> => {
+    const work =
+      takeOvers.get(context) ??
+      clear(place, context, marked).catch((error: unknown) => {
+        takeOvers.delete(context);
+        throw error;
+      });
+    takeOvers.set(context, work);
+    return work;
   };
 
   return {
     async check(context) {
       const place = placeOf(context);
-      const names = await usable(place.folder, ifExists === "error" ? allNames(place) : place.disk.list(place.folder));
+      const names = await usable(place.folder, ifExists === "append" ? place.disk.list(place.folder) : allNames(place));
+      if (ifExists === "overwrite") {
+        await assertNoInputAmong(replacedAmong(names, context), place.folder, context);
+        // A run that has output here is past its start, and goes on.
+        if (!names.some((name) => isOwnPart(name, context)))
+          await assertOutputUnread(partName(context, 0, extensionOf(options)), place.folder, context);
+      }
       const other = names.find((name) => isOtherRunsPart(basename(name), context));
       if (other === undefined || ifExists !== "error") return;
       throw new MillraceError("OUTPUT_EXISTS", {
@@ -61,20 +82,21 @@ export function fileSinkOn(local: Disk, given: string, options: FileSinkOptions 
     async commit({ folder, parts }, context) {
       const place = placeOf(context, folder);
       const { disk } = place;
-      for (const part of parts) {
+      await inLanes(parts, FILES_AT_ONCE, async (part) => {
         const [pending, committed] = [`${folder}/${pendingName(part)}`, `${folder}/${part}`];
-        if (!tookOver.has(context)) {
+        if (!takeOvers.has(context)) {
           // In this order. A _SUCCESS that was there while this part was pending is another run's. In the other order,
           // a replaced attempt that stalls in between would take away the one that its own run has since written.
           const marked = await disk.exists(`${folder}/${SUCCESS}`);
           if (await disk.exists(pending)) await takeOver(place, context, marked);
         }
-        if ((await disk.rename(pending, committed)) || (await disk.exists(committed))) continue;
+        await takeOvers.get(context);
+        if ((await disk.rename(pending, committed)) || (await disk.exists(committed))) return;
         throw new MillraceError("OUTPUT_LOST", {
           message: `${committed} belongs to a checkpoint, but is neither there nor pending.`,
           fix: "If you moved it away, put it back, or an empty file in its place. Every worker must see the same folder.",
         });
-      }
+      });
     },
 
     async sweep(context) {
@@ -83,7 +105,10 @@ export function fileSinkOn(local: Disk, given: string, options: FileSinkOptions 
       const names = await usable(place.folder, place.disk.list(place.folder));
       await usable(
         place.folder,
-        removeAll(place, names, (name) => isAbandoned(name, context)),
+        removeAll(
+          place,
+          names.filter((name) => isAbandoned(name, context)),
+        ),
       );
     },
 
@@ -104,6 +129,11 @@ async function allNames({ disk, folder }: Place): Promise<string[]> {
   return [...(await disk.list(folder)), ...(await disk.listPartitions(folder))];
 }
 
-async function removeAll({ disk, folder }: Place, names: string[], unwanted: (name: string) => boolean): Promise<void> {
-  for (const name of names) if (unwanted(name)) await disk.remove(`${folder}/${name}`);
+/** What `ifExists: "overwrite"` deletes. */
+function replacedAmong(names: string[], context: SinkContext): string[] {
+  return names.filter((name) => isOtherRunsPart(basename(name), context) || isOtherRunsPending(name, context));
+}
+
+async function removeAll({ disk, folder }: Place, names: string[]): Promise<void> {
+  await inLanes(names, FILES_AT_ONCE, (name) => disk.remove(`${folder}/${name}`));
 }

@@ -19,6 +19,11 @@ export function isOtherRunsPart(name: string, context: SinkContext): boolean {
   return name.startsWith("part-") && !name.startsWith(runPrefix(context));
 }
 
+/** Whether this run wrote it, committed or not. */
+export function isOwnPart(name: string, context: SinkContext): boolean {
+  return basename(name).replace(/^\./, "").startsWith(runPrefix(context));
+}
+
 export function isOtherRunsPending(name: string, context: SinkContext): boolean {
   return name.endsWith(".pending") && name.startsWith(".") && isOtherRunsPart(name.slice(1), context);
 }

@@ -1,12 +1,24 @@
+// One subtask's unfinished files. There may be thousands, so few are open: the records of the others wait in memory,
+// and in a spool when that is full, until their file is closed and written in one go.
+import { randomUUID } from "node:crypto";
+import { tmpdir } from "node:os";
 import type { SinkContext, SinkWriter } from "../../api/connector.ts";
-import { type Disk, type OpenFile, usable } from "./disk.ts";
+import { inLanes } from "../../base/lanes.ts";
+import { isS3Location } from "../../storage/s3-location.ts";
+import { type Disk, FILES_AT_ONCE, type OpenFile, usable } from "./disk.ts";
 import type { Encoder, Encoding } from "./encoders.ts";
 import type { Rolling } from "./options.ts";
 import { partName, pendingName } from "./part-names.ts";
+import { Spool } from "./spool.ts";
 
-const MAX_OPEN_FILES = 128;
-/** Open files may together be this many times as large as one. On S3 they are in memory. */
-const OPEN_FILES_OF_FULL_SIZE = 4;
+/** Each costs about a kilobyte while it waits. With more, the oldest is closed early. */
+const MAX_UNFINISHED_FILES = 50_000;
+const MAX_OPEN_FILES = 16;
+/** These are in memory until they are closed. */
+const MAX_OPEN_FILES_ON_S3 = 4;
+const MEMORY_BYTES = 32 * 1024 * 1024;
+/** Larger files are closed one at a time, which bounds the memory that closing takes. */
+const SMALL_FILE_BYTES = 1024 * 1024;
 
 /** The folder is absolute, so that parts are committed in place even if changed code names another. */
 export interface PendingParts {
@@ -16,10 +28,13 @@ export interface PendingParts {
 }
 
 interface Part {
+  subfolder: string;
   name: string;
   encoder: Encoder;
   openedMs: number;
   written: number;
+  /** About how many bytes of the file its records in the spool will make. */
+  spooled: number;
   file?: OpenFile;
 }
 
@@ -30,55 +45,73 @@ export interface PartWriterSetup {
   encoding: Encoding;
   rolling: Rolling;
   partitionOf: ((record: unknown) => string) | undefined;
+  /** What the records of all files may take before they go to the spool. */
+  memoryBytes?: number;
 }
 
-/** One subtask's open files, one for each subfolder. */
 export class PartWriter implements SinkWriter<unknown, PendingParts> {
   readonly #setup: PartWriterSetup;
+  readonly #maxOpenFiles: number;
+  readonly #spool: Spool<Part>;
   /** By subfolder, oldest first. */
-  readonly #open = new Map<string, Part>();
+  readonly #unfinished = new Map<string, Part>();
   readonly #closed: string[] = [];
   #sequence = 0;
+  #openFiles = 0;
+  /** The sum of the encoders' `memoryBytes`. */
+  #memoryBytes = 0;
 
   constructor(setup: PartWriterSetup) {
     this.#setup = setup;
+    const remote = isS3Location(setup.folder);
+    this.#maxOpenFiles = remote ? MAX_OPEN_FILES_ON_S3 : MAX_OPEN_FILES;
+    // Named like a pending part, so that a sweep takes it if the process dies in the moment that it has a name.
+    const name = pendingName(partName(setup.context, 0, randomUUID()));
+    this.#spool = new Spool(`${remote ? tmpdir() : setup.folder}/${name}`);
   }
 
   async write(records: unknown[]): Promise<void> {
-    const { rolling, encoding, context } = this.#setup;
+    const { rolling, encoding, context, memoryBytes = MEMORY_BYTES } = this.#setup;
     const nowMs = performance.now();
-    for (const [subfolder, part] of this.#open) {
+    for (const part of this.#unfinished.values()) {
       if (nowMs - part.openedMs < rolling.maxAgeMs) break;
-      await this.#close(subfolder);
+      await this.#close(part);
     }
     for (const [subfolder, own] of this.#divide(records)) {
-      if (!this.#open.has(subfolder)) {
-        if (this.#open.size === MAX_OPEN_FILES) await this.#close(this.#open.keys().next().value as string);
-        const name = partName(context, this.#sequence++, encoding.extension);
-        this.#open.set(subfolder, { name, encoder: encoding.newFile(), openedMs: nowMs, written: 0 });
+      if (!this.#unfinished.has(subfolder)) {
+        if (this.#unfinished.size === MAX_UNFINISHED_FILES)
+          await this.#close(this.#unfinished.values().next().value as Part);
+        const [name, encoder] = [partName(context, this.#sequence++, encoding.extension), encoding.newFile()];
+        this.#unfinished.set(subfolder, { subfolder, name, encoder, openedMs: nowMs, written: 0, spooled: 0 });
       }
-      const part = this.#open.get(subfolder) as Part;
+      const part = this.#unfinished.get(subfolder) as Part;
+      this.#memoryBytes -= part.encoder.memoryBytes;
       part.encoder.add(own);
-      if (sizeOf(part) >= rolling.maxBytes) await this.#close(subfolder);
-      else if (part.encoder.full) await this.#spill(part, false);
+      this.#memoryBytes += part.encoder.memoryBytes;
+      const mayBeOpen = part.file !== undefined || this.#openFiles < this.#maxOpenFiles;
+      if (sizeOf(part) >= rolling.maxBytes) await this.#close(part);
+      else if (mayBeOpen && part.spooled + part.encoder.buffered >= encoding.chunkBytes) await this.#drain(part, false);
     }
-    if (this.#open.size <= OPEN_FILES_OF_FULL_SIZE) return;
-    const bySize = [...this.#open].sort(([, a], [, b]) => sizeOf(b) - sizeOf(a));
-    if (bySize.reduce((sum, [, part]) => sum + sizeOf(part), 0) > rolling.maxBytes * OPEN_FILES_OF_FULL_SIZE)
-      await this.#close(bySize[0][0]);
+    if (this.#memoryBytes > memoryBytes) this.#freeMemory();
   }
 
   async flush(): Promise<PendingParts | undefined> {
-    for (const subfolder of this.#open.keys()) await this.#close(subfolder);
+    const parts = [...this.#unfinished.values()];
+    const isSmall = (part: Part): boolean => sizeOf(part) <= SMALL_FILE_BYTES;
+    const [small, large] = [parts.filter(isSmall), parts.filter((part) => !isSmall(part))];
+    for (const part of large) await this.#close(part);
+    await inLanes(small, FILES_AT_ONCE, (part) => this.#close(part));
     return this.#closed.length > 0 ? { folder: this.#setup.folder, parts: this.#closed.splice(0) } : undefined;
   }
 
   async close(): Promise<void> {
     const { disk, folder } = this.#setup;
-    const begun = [...this.#open.values()].filter(({ file }) => file);
+    this.#spool.close();
+    const begun = [...this.#unfinished.values()].filter(({ file }) => file);
     for (const { file } of begun) await file?.close(false);
-    for (const name of [...this.#closed, ...begun.map((part) => part.name)])
-      await disk.remove(`${folder}/${pendingName(name)}`);
+    await inLanes([...this.#closed, ...begun.map((part) => part.name)], FILES_AT_ONCE, (name) =>
+      disk.remove(`${folder}/${pendingName(name)}`),
+    );
   }
 
   #divide(records: unknown[]): Map<string, unknown[]> {
@@ -92,24 +125,53 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
     return divided;
   }
 
-  async #spill(part: Part, last: boolean): Promise<OpenFile> {
+  #freeMemory(): void {
+    this.#spool.compact();
+    for (const part of this.#unfinished.values()) {
+      if (part.encoder.memoryBytes === 0) continue;
+      part.spooled += part.encoder.buffered;
+      this.#spool.put(part, part.encoder.setAside());
+    }
+    this.#memoryBytes = 0;
+  }
+
+  /** Moves the part's records to its file: those in the spool, then the newer ones in memory. */
+  async #drain(part: Part, last: boolean): Promise<OpenFile> {
+    const { encoder } = part;
+    this.#memoryBytes -= encoder.memoryBytes;
+    if (this.#spool.has(part)) {
+      const newest = encoder.setAside();
+      for (const piece of this.#spool.take(part)) {
+        encoder.putBack(piece);
+        if (encoder.buffered >= this.#setup.encoding.chunkBytes) await this.#append(part, false);
+      }
+      encoder.putBack(newest);
+      part.spooled = 0;
+    }
+    return this.#append(part, last);
+  }
+
+  async #append(part: Part, last: boolean): Promise<OpenFile> {
     const { disk, folder } = this.#setup;
     const content = await part.encoder.take(last);
-    part.file ??= await usable(folder, disk.create(`${folder}/${pendingName(part.name)}`));
+    if (!part.file) {
+      part.file = await usable(folder, disk.create(`${folder}/${pendingName(part.name)}`));
+      this.#openFiles++;
+    }
     part.written += content.length;
     if (content.length > 0) await part.file.append(content);
     return part.file;
   }
 
-  async #close(subfolder: string): Promise<void> {
-    const part = this.#open.get(subfolder) as Part;
-    const file = await this.#spill(part, true);
-    this.#open.delete(subfolder);
-    this.#closed.push(subfolder + part.name);
+  async #close(part: Part): Promise<void> {
+    const file = await this.#drain(part, true);
+    this.#unfinished.delete(part.subfolder);
+    this.#closed.push(part.subfolder + part.name);
+    this.#openFiles--;
     await file.close(true);
   }
 }
 
-function sizeOf({ written, encoder }: Part): number {
-  return written + encoder.buffered;
+function sizeOf({ written, spooled, encoder }: Part): number {
+  return written + spooled + encoder.buffered;
 }
