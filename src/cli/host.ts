@@ -5,6 +5,7 @@ import { systemRandom } from "../base/random.ts";
 import { Scope } from "../base/scope.ts";
 import type { Config } from "../config/config.ts";
 import type { Backend } from "../ha/backend.ts";
+import { guardClusterFolder } from "../ha/services.ts";
 import type { JobManager, JobManagerEnvironment } from "../jobmanager/job-manager.ts";
 import { TcpTransport } from "../rpc/tcp.ts";
 import { assertStorageInstalled, openStorage } from "../storage/open.ts";
@@ -51,6 +52,7 @@ export class Host {
   }
 
   async startJobManager(): Promise<JobManager> {
+    guardClusterFolder(this.environment.config);
     const { JobManager } = await import("../jobmanager/job-manager.ts");
     this.#manager = await JobManager.start(this.scope, this.environment);
     return this.#manager;

@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { systemClock } from "../base/clock.ts";
 import { deferred } from "../base/deferred.ts";
@@ -15,6 +15,7 @@ import { assertParallelismFits } from "../jobmanager/dispatcher/submission.ts";
 import type { JobManager } from "../jobmanager/job-manager.ts";
 import type { JobSpec, JobStatus } from "../protocol/job.ts";
 import { isLoopback } from "../rpc/binding.ts";
+import { type Access, MODES, makeStorageFolder, setMode } from "../storage/access.ts";
 import { argsFrom, configFrom, type JobFlags } from "./flags.ts";
 import { followJob } from "./follow-job.ts";
 import { Host } from "./host.ts";
@@ -40,6 +41,7 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
     localStoreFolder(config),
     config.get("high-availability.lease-duration"),
     systemClock,
+    config.get("security.storage-access"),
   );
   const host = new Host(
     config,
@@ -122,7 +124,7 @@ function configForRun(config: Config, stateDir: string, { graph, args, from }: J
     .update(JSON.stringify([graph.name, args, from ?? null]))
     .digest("hex")
     .slice(0, 16);
-  ignoreInGit(`${stateDir}/runs`);
+  ignoreInGit(`${stateDir}/runs`, config.get("security.storage-access"));
   return config.with({
     "high-availability.type": "local",
     "high-availability.enable-job-recovery": "true",
@@ -142,10 +144,11 @@ function configForRun(config: Config, stateDir: string, { graph, args, from }: J
   });
 }
 
-function ignoreInGit(folder: string): void {
+function ignoreInGit(folder: string, access: Access): void {
   try {
-    mkdirSync(folder, { recursive: true });
-    writeFileSync(`${folder}/.gitignore`, "*\n", { flag: "wx" });
+    makeStorageFolder(folder, access);
+    setMode(folder, MODES[access].folder);
+    writeFileSync(`${folder}/.gitignore`, "*\n", { flag: "wx", mode: MODES[access].file });
   } catch {
     // It is there already, or the store will not open either, and say why.
   }
@@ -160,11 +163,11 @@ function assertSoleRun(backend: LocalBackend, { graph }: JobSpec): void {
   });
 }
 
-/** Restarts and failures reach the user through the job's status, so only what a task itself says is logged. */
+/** Restarts and failures reach the user through the job's status. Only a task's words and leftover files are logged. */
 function warningsLog(): Log {
   return new Log((level, message, fields) => {
     const isTasks = fields.slot !== undefined && fields.job !== undefined;
-    if (level === "error" || (level === "warn" && isTasks)) warn(message);
+    if (level === "error" || (level === "warn" && (isTasks || fields.leftover))) warn(message);
     else if (level === "info" && isTasks) say(message);
   });
 }

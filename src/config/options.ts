@@ -389,6 +389,11 @@ export const OPTIONS = {
     default: "false",
     doc: "Allows binding beyond loopback without a token. Whoever reaches the cluster can then run code on it.",
   },
+  "security.storage-access": {
+    type: oneOf(["owner", "group"]),
+    default: "owner",
+    doc: "Who may use the checkpoints, savepoints and jobs that are stored on a file system: `owner`, or its `group` too.",
+  },
   "security.ssl.internal.enabled": {
     type: flag,
     default: "false",

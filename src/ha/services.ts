@@ -6,6 +6,7 @@ import type { Random } from "../base/random.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Config } from "../config/config.ts";
 import type { Address } from "../rpc/transport.ts";
+import { MODES, setMode } from "../storage/access.ts";
 import { resolveLocation, type Storage } from "../storage/storage.ts";
 import type { Backend } from "./backend.ts";
 import { Election } from "./election.ts";
@@ -56,7 +57,8 @@ export function catalogStore(
   storage: Storage,
   directory: string,
 ): CatalogStore {
-  if (!backend) return new LocalCatalogStore(term.scope, `${directory}/.millrace/catalog`);
+  if (!backend)
+    return new LocalCatalogStore(term.scope, `${directory}/.millrace/catalog`, config.get("security.storage-access"));
   return new FencedCatalogStore(new FencedEntries(backend, term, log), storage, `${clusterFolder(config)}/catalog`);
 }
 
@@ -73,8 +75,20 @@ export async function openBackend(config: Config, clock: Clock): Promise<Backend
     case "kubernetes":
       return (await import("./kubernetes/index.ts")).openKubernetes(config, clusterId(config), clock);
     case "local":
-      return new (await import("./local/backend.ts")).LocalBackend(localStoreFolder(config), leaseMs, clock);
+      return new (await import("./local/backend.ts")).LocalBackend(
+        localStoreFolder(config),
+        leaseMs,
+        clock,
+        config.get("security.storage-access"),
+      );
   }
+}
+
+/** Gives the cluster's folder the mode of `security.storage-access`, which then guards all that is in it already. */
+export function guardClusterFolder(config: Config): void {
+  if (config.get("high-availability.type") === "none") return;
+  const folder = clusterFolder(config);
+  if (isAbsolute(folder)) setMode(folder, MODES[config.get("security.storage-access")].folder);
 }
 
 export function localStoreFolder(config: Config): string {

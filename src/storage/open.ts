@@ -1,5 +1,5 @@
-import type { Config, Settings } from "../config/config.ts";
-import { directoryStorage } from "./directory.ts";
+import { Config, type Settings } from "../config/config.ts";
+import { directoryStorageFor } from "./directory.ts";
 import { S3Storage } from "./s3.ts";
 import { assertSdkInstalled } from "./s3-client.ts";
 import { formatS3Location, isS3Location, parseS3Location } from "./s3-location.ts";
@@ -9,7 +9,9 @@ import type { Storage } from "./storage.ts";
 /** The storage behind every location that the options can name. */
 export function openStorage(settings: Settings): Storage {
   const s3 = new S3Storage(s3Options(settings));
-  const behind = (location: string): Storage => (isS3Location(location) ? s3 : directoryStorage);
+  const own = Object.fromEntries(Object.entries(settings).filter(([key]) => key === "security.storage-access"));
+  const directory = directoryStorageFor(Config.defaults.with(own).get("security.storage-access"));
+  const behind = (location: string): Storage => (isS3Location(location) ? s3 : directory);
   return {
     read: (location) => behind(location).read(location),
     write: (location, bytes) => behind(location).write(location, bytes),

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { badOption, MillraceError, messageOf } from "../base/errors.ts";
+import { badOption, codeOf, MillraceError, messageOf } from "../base/errors.ts";
 import { formatS3Location, isS3Location, parseS3Location } from "./s3-location.ts";
 
 /** Whole files by location. An operation that rejects may still have happened. */
@@ -36,7 +36,10 @@ function badLocation(message: string): MillraceError {
 export function storageFailure(action: string, location: string, cause: unknown): MillraceError {
   return new MillraceError("STORAGE_UNAVAILABLE", {
     message: `Cannot ${action} ${location}: ${messageOf(cause)}.`,
-    fix: "Check that the storage is reachable, writable and not full.",
+    fix:
+      codeOf(cause) === "EACCES"
+        ? "Check that this user may use the folder. If several users share it, set security.storage-access to group for all."
+        : "Check that the storage is reachable, writable and not full.",
     retry: "always",
     cause,
   });

@@ -1,9 +1,9 @@
-import { mkdirSync } from "node:fs";
 import { open, type RootDatabase } from "lmdb";
 import type { Clock, Stop } from "../../base/clock.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
 import { Scope } from "../../base/scope.ts";
 import type { Leader, LeaderAddress } from "../../protocol/cluster.ts";
+import { type Access, openWithAccess } from "../../storage/access.ts";
 import type { Backend, CommitOutcome, Entry, Grant, Operation } from "../backend.ts";
 import { type Lease, LeaseObserver, leaderOf } from "../lease.ts";
 import { planOperations, withoutLock } from "../operations.ts";
@@ -23,15 +23,16 @@ export class LocalBackend implements Backend {
   readonly #scope: Scope;
   readonly #observer: LeaseObserver;
 
-  constructor(folder: string, leaseMs: number, clock: Clock) {
+  constructor(folder: string, leaseMs: number, clock: Clock, access: Access = "owner") {
     this.#folder = folder;
     this.#leaseMs = leaseMs;
     this.#scope = new Scope(clock);
     this.#observer = new LeaseObserver(clock);
     try {
-      mkdirSync(folder, { recursive: true });
       // With overlapping syncs, a commit would resolve before it is durable.
-      this.#db = open({ path: folder, noSubdir: false, encoding: "string", overlappingSync: false });
+      this.#db = openWithAccess(folder, access, (mode) =>
+        open({ ...mode, path: folder, noSubdir: false, encoding: "string", overlappingSync: false }),
+      );
     } catch (error) {
       throw new MillraceError("STORAGE_UNAVAILABLE", {
         message: `Cannot open the store in ${folder}: ${messageOf(error)}.`,

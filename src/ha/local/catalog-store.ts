@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import type { RootDatabase } from "lmdb";
 import type { Scope } from "../../base/scope.ts";
+import { type Access, openWithAccess } from "../../storage/access.ts";
 import { storageFailure } from "../../storage/storage.ts";
 import type { CatalogStore } from "../stores/catalog-store.ts";
 
@@ -10,9 +11,11 @@ const KEY = "catalog";
 export class LocalCatalogStore implements CatalogStore {
   readonly #scope: Scope;
   readonly #folder: string;
+  readonly #access: Access;
   #db: RootDatabase<string, string> | undefined;
 
-  constructor(scope: Scope, folder: string) {
+  constructor(scope: Scope, folder: string, access: Access = "owner") {
+    this.#access = access;
     this.#scope = scope;
     this.#folder = folder;
   }
@@ -34,13 +37,15 @@ export class LocalCatalogStore implements CatalogStore {
     this.#scope.throwIfClosed();
     if (this.#db) return this.#db;
     try {
-      mkdirSync(this.#folder, { recursive: true });
-      const db = open<string, string>({
-        path: this.#folder,
-        noSubdir: false,
-        encoding: "string",
-        overlappingSync: false,
-      });
+      const db = openWithAccess(this.#folder, this.#access, (mode) =>
+        open<string, string>({
+          ...mode,
+          path: this.#folder,
+          noSubdir: false,
+          encoding: "string",
+          overlappingSync: false,
+        }),
+      );
       this.#scope.onClose(() => void db.close());
       this.#db = db;
       return db;
