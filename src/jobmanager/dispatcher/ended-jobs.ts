@@ -1,3 +1,4 @@
+import { deferred } from "../../base/deferred.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import type { Scope } from "../../base/scope.ts";
@@ -8,6 +9,8 @@ import type { JobStatus } from "../../protocol/job.ts";
 import type { Storage } from "../../storage/storage.ts";
 
 const LONGEST_EXPIRY_CHECK_MS = 60_000;
+/** After this many failures to delete a job's checkpoints, nobody waits for that any longer. */
+const AWAITED_REMOVALS = 3;
 
 /** The stored results: cleans up after each, and keeps it for a while so that its job is never run again. */
 export class EndedJobs {
@@ -46,18 +49,33 @@ export class EndedJobs {
       this.#clean.add(status);
       return;
     }
-    const cleanup = this.#cleanUp(result).catch((error: unknown) => this.#report(error));
-    this.#cleaning.set(status.jobId, cleanup);
+    const stuck = deferred();
+    const cleanup = this.#cleanUp(result, stuck.resolve).catch((error: unknown) => this.#report(error));
+    this.#cleaning.set(status.jobId, Promise.race([cleanup, stuck.promise]));
   }
 
+  /** Also resolves once the storage has refused several times. The cleanup goes on. */
   async cleanedUp(jobId: string): Promise<void> {
     await this.#cleaning.get(jobId);
   }
 
-  async #cleanUp(result: JobResult): Promise<void> {
+  async #cleanUp(result: JobResult, onStuck: () => void): Promise<void> {
     const { graphs, results, persist } = this.#stores;
     const { status, discard } = result;
-    await Promise.all([graphs.remove(status.jobId), discard && persist(() => this.#storage.removeFolder(discard))]);
+    let failures = 0;
+    const failed = (error: unknown): never => {
+      if (++failures === AWAITED_REMOVALS) {
+        this.#log
+          .with({ job: status.jobId, leftover: discard })
+          .warn(`The job has ended, but its checkpoints are not deleted yet. ${messageOf(error)}`);
+        onStuck();
+      }
+      throw error;
+    };
+    await Promise.all([
+      graphs.remove(status.jobId),
+      discard && persist(() => this.#storage.removeFolder(discard).catch(failed)),
+    ]);
     await results.put({ ...result, clean: true });
     this.#cleaning.delete(status.jobId);
     this.#clean.add(status);
