@@ -3,7 +3,9 @@ import type { Readable } from "node:stream";
 import { ignore } from "../base/deferred.ts";
 import { MillraceError } from "../base/errors.ts";
 import type { Sending } from "./s3-deadline.ts";
+import { addMiddleware, type MiddlewareStack } from "./s3-middleware.ts";
 import type { S3Limits, S3Options } from "./s3-options.ts";
+import { followRegions, type Sender } from "./s3-regions.ts";
 
 const SDK = "@aws-sdk/client-s3";
 /** Later releases drop Node 20. */
@@ -34,6 +36,8 @@ export interface S3Client {
     { Errors?: { Key?: string; Code?: string; Message?: string }[] }
   >;
 }
+
+type SdkClient = S3Client & Sender & { middlewareStack: MiddlewareStack };
 
 const shared = new Map<string, Promise<S3Client>>();
 
@@ -66,9 +70,20 @@ export async function openS3Client(options: S3Options, limits: S3Limits, locatio
   assertSdkInstalled(location);
   // The SDK's notice about Node 20 and its other warnings would land amid our log lines.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+  const { S3 }: { S3: new (config: object) => SdkClient } = await import(SDK);
+  const openIn = (region: string): SdkClient => {
+    const client = new S3(sdkConfig({ ...options, region }, limits));
+    addMiddleware(client.middlewareStack);
+    return client;
+  };
+  const home = openIn(options.region);
+  followRegions(home, options.region, openIn);
+  return home;
+}
+
+function sdkConfig(options: S3Options, limits: S3Limits): object {
   const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
-  const { S3 }: { S3: new (config: object) => S3Client } = await import(SDK);
-  return new S3({
+  return {
     ...options,
     // A copy, since the SDK writes into it.
     credentials: options.credentials && { ...options.credentials },
@@ -86,5 +101,5 @@ export async function openS3Client(options: S3Options, limits: S3Limits, locatio
       // Without this, the timeout only warns.
       throwOnRequestTimeout: true,
     },
-  });
+  };
 }

@@ -1,6 +1,7 @@
 import { MillraceError, messageOf } from "../base/errors.ts";
 import { formatS3Location, type S3Location } from "./s3-location.ts";
 import type { S3Options } from "./s3-options.ts";
+import { regionNamedBy } from "./s3-regions.ts";
 
 const DENIALS = new Set([
   "AccessDenied",
@@ -14,12 +15,25 @@ const DENIALS = new Set([
 /** The SDK's error is not kept as the cause: its fields can hold the signed request and a session token. */
 export function s3Failure(action: string, location: S3Location, error: unknown, options: S3Options): MillraceError {
   const name = error instanceof Error ? error.name : "Error";
+  const status = statusOf(error);
+  const failed = `Cannot ${action} ${formatS3Location(location)} at ${options.endpoint ?? "Amazon S3"}`;
+  if (status === 301 || status === 308 || name === "AuthorizationHeaderMalformed") {
+    const region = regionNamedBy(error);
+    return new MillraceError("STORAGE_WRONG_REGION", {
+      message: `${failed}: the bucket is in ${region ? `the region ${region}` : "another region"}, or behind another endpoint (HTTP ${status}).`,
+      fix: `Set s3.region to the region of the bucket "${location.bucket}", and s3.endpoint, if it is set, to that region's.`,
+    });
+  }
   const secret = options.credentials?.secretAccessKey;
-  const said = `${name === "Error" ? "" : `${name}: `}${messageOf(error).replace(/\.$/, "")}`;
+  // The SDK has no words for an answer without a body.
+  const said =
+    messageOf(error) === "UnknownError"
+      ? `the server answered with HTTP ${status}`
+      : `${name === "Error" ? "" : `${name}: `}${messageOf(error).replace(/\.$/, "")}`;
   const cause = secret ? said.replaceAll(secret, "***") : said;
-  const { code, fix } = diagnose(name, statusOf(error), location.bucket);
+  const { code, fix } = diagnose(name, status, location.bucket);
   return new MillraceError(code, {
-    message: `Cannot ${action} ${formatS3Location(location)} at ${options.endpoint ?? "Amazon S3"}: ${cause}.`,
+    message: `${failed}: ${cause}.`,
     fix,
     // Keys and buckets too are repaired outside the job, which should still be there afterwards.
     retry: "always",
@@ -34,8 +48,11 @@ function diagnose(name: string, status: number | undefined, bucket: string): { c
   if (name === "NoSuchBucket") {
     return { code: "STORAGE_BUCKET_MISSING", fix: `Create the bucket "${bucket}", or check its name and s3.endpoint.` };
   }
-  if (name === "PermanentRedirect" || name === "AuthorizationHeaderMalformed") {
-    return { code: "STORAGE_UNAVAILABLE", fix: `Set s3.region to the region of the bucket "${bucket}".` };
+  if (status === 302 || status === 307) {
+    return {
+      code: "STORAGE_UNAVAILABLE",
+      fix: `Set s3.region to the region of the bucket "${bucket}", and check s3.endpoint.`,
+    };
   }
   if (name === "RequestTimeTooSkewed") return { code: "STORAGE_UNAVAILABLE", fix: "Correct this machine's clock." };
   if (DENIALS.has(name) || status === 401 || status === 403) {

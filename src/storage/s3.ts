@@ -1,14 +1,18 @@
 import { addAbortSignal, type Readable } from "node:stream";
 import { ignore } from "../base/deferred.ts";
 import { codeOf, isMillraceError } from "../base/errors.ts";
+import { inLanes } from "../base/lanes.ts";
 import { openS3Client, type S3Client, type UploadedPart } from "./s3-client.ts";
 import { type Sending, withDeadline } from "./s3-deadline.ts";
-import { s3Failure } from "./s3-errors.ts";
+import { s3Failure, statusOf } from "./s3-errors.ts";
 import { formatS3Location, parseS3Location } from "./s3-location.ts";
 import { S3_LIMITS, type S3Limits, type S3Options } from "./s3-options.ts";
 import type { Storage } from "./storage.ts";
 
 const PARTS_AT_ONCE = 4;
+const DELETIONS_AT_ONCE = 16;
+/** How servers refuse DeleteObjects as such, or the checksums that come with it. */
+const BATCH_REFUSALS = [400, 405, 501];
 
 type Target = { Bucket: string; Key: string };
 
@@ -95,15 +99,25 @@ export class S3Storage implements Storage {
       // A page has at most 1,000 keys, which is also the most that one request may delete.
       for await (const keys of this.#pages(client, target)) {
         if (keys.length === 0) continue;
-        const batch = { Bucket: target.Bucket, Delete: { Objects: keys.map((Key) => ({ Key })), Quiet: true } };
-        const { Errors = [] } = await this.#bounded((options) => client.deleteObjects(batch, options));
-        const refused = Errors.filter(({ Code }) => Code !== "NoSuchKey");
-        if (refused.length === 0) continue;
-        const [{ Key, Code = "Error", Message }] = refused;
-        const message = `${Message} (${Key}; ${refused.length} of ${keys.length} keys remain)`;
-        throw Object.assign(new Error(message), { name: Code });
+        const { Bucket } = target;
+        await this.#removeBatch(client, Bucket, keys).catch((error: unknown) => {
+          if (!BATCH_REFUSALS.includes(statusOf(error) ?? 0)) throw error;
+          return inLanes(keys, DELETIONS_AT_ONCE, (Key) =>
+            this.#bounded((options) => client.deleteObject({ Bucket, Key }, options)),
+          );
+        });
       }
     });
+  }
+
+  async #removeBatch(client: S3Client, Bucket: string, keys: string[]): Promise<void> {
+    const batch = { Bucket, Delete: { Objects: keys.map((Key) => ({ Key })), Quiet: true } };
+    const { Errors = [] } = await this.#bounded((options) => client.deleteObjects(batch, options));
+    const refused = Errors.filter(({ Code }) => Code !== "NoSuchKey");
+    if (refused.length === 0) return;
+    const [{ Key, Code = "Error", Message }] = refused;
+    const message = `${Message} (${Key}; ${refused.length} of ${keys.length} keys remain)`;
+    throw Object.assign(new Error(message), { name: Code });
   }
 
   async #perform<T>(action: string, text: string, work: (client: S3Client, target: Target) => Promise<T>): Promise<T> {

@@ -8,7 +8,8 @@ import { type S3Limits, s3Options } from "../../src/storage/s3-options.ts";
 import type { Storage } from "../../src/storage/storage.ts";
 import { faultyProxy } from "../support/faulty-proxy.ts";
 import { project } from "../support/files.ts";
-import { until } from "../support/processes.ts";
+import { defines, millrace, until } from "../support/processes.ts";
+import { errorBody, s3Front } from "../support/s3-front.ts";
 import { type Minio, startMinio } from "./minio-server.ts";
 import { describeWith } from "./programs.ts";
 
@@ -133,6 +134,93 @@ describeWith(["minio"], "storage in S3", () => {
         expect(error.message).not.toContain(secret);
       }
     }
+  });
+
+  const behindFront = async (answer: Parameters<typeof s3Front>[1]) =>
+    s3({ "s3.endpoint": await s3Front(minio.port, answer) }, { maxAttempts: 1 });
+  const isBatchDeletion = ({ url }) => /\?delete/.test(url);
+
+  /** Runs a job that writes one record to `folder`, and keeps its checkpoints below it. */
+  async function runBehind(answer: Parameters<typeof s3Front>[1], folder: string) {
+    const cwd = project({
+      "job.ts": `import { defineJob, fileSink, fromArray } from "millrace";
+        export default defineJob("s3", (job) => job.read("in", fromArray([1])).write("out", fileSink("${folder}")));`,
+    });
+    const settings = {
+      ...minio.settings,
+      "s3.endpoint": await s3Front(minio.port, answer),
+      "execution.checkpointing.dir": `${folder}/checkpoints`,
+    };
+    return millrace(["run", "job.ts", ...defines(settings)], { cwd });
+  }
+
+  test("a server that needs Content-MD5 gets it, and one without DeleteObjects gets single deletions", async () => {
+    const needsMd5 = (request) =>
+      (request.method === "DELETE" && { status: 403 }) ||
+      (isBatchDeletion(request) &&
+        !request.headers["content-md5"] && { status: 400, body: errorBody("MissingContentMD5") });
+    const lacksBatches = (request) => isBatchDeletion(request) && { status: 501, body: errorBody("NotImplemented") };
+    for (const answer of [needsMd5, lacksBatches]) {
+      const [storage, folder] = [await behindFront(answer), newFolder()];
+      for (const name of ["a", "b"]) await storage.write(`${folder}/${name}`, BYTES);
+      await storage.removeFolder(folder);
+      expect(await storage.list(folder)).toEqual([]);
+    }
+  });
+
+  test("a job whose checkpoints cannot be deleted ends, and says so", async () => {
+    const denied = (request) => isBatchDeletion(request) && { status: 403, body: errorBody("AccessDenied") };
+    const { code, stderr } = await runBehind(denied, newFolder());
+    expect([code, stderr]).toEqual([0, expect.stringMatching(/checkpoints are not deleted.*AccessDenied/)]);
+  });
+
+  test.each([301, 307, 400])("an answer %i that names the bucket's region is followed from then on", async (status) => {
+    let misdirected = 0;
+    const storage = await behindFront(({ headers }) => {
+      if (headers.authorization?.includes("/eu-west-1/")) return undefined;
+      misdirected++;
+      return { status, headers: { "x-amz-bucket-region": "eu-west-1" } };
+    });
+    const location = newFolder();
+    await storage.write(location, BYTES);
+    expect([await textAt(storage, location), misdirected]).toEqual(["state", 1]);
+  });
+
+  test.each([
+    [{}, "another region"],
+    [{ "x-amz-bucket-region": "eu-west-1" }, "the region eu-west-1"],
+  ])("a redirect with the headers %o that leads nowhere ends the job, and is named", async (headers, cause) => {
+    const { code, stderr } = await runBehind(() => ({ status: 301, headers }), newFolder());
+    expect([code, stderr]).toEqual([1, expect.stringMatching(new RegExp(`${cause}.*s3.region`, "s"))]);
+  });
+
+  test.each([errorBody("InternalError"), " \n ", "<html>Welcome</html>", "<CopyObjectResult><ETag>"])(
+    "the status 200 with the body %j is no copy, no listing and no upload",
+    async (body) => {
+      const location = newFolder();
+      await s3().write(location, BYTES);
+      const storage = await behindFront(() => ({ status: 200, body }));
+      const completes = ({ method, url }) => method === "POST" && url.includes("uploadId=") && { status: 200, body };
+      const inParts = s3({ "s3.endpoint": await s3Front(minio.port, completes) }, { partBytes: 3, maxAttempts: 1 });
+      const failure = { code: "STORAGE_UNAVAILABLE" };
+      await expect(storage.copy(location, `${location}-copy`)).rejects.toMatchObject(failure);
+      await expect(storage.list(location)).rejects.toMatchObject(failure);
+      await expect(inParts.write(location, BYTES)).rejects.toMatchObject(failure);
+    },
+  );
+
+  test("a listing that is cut off without a way to go on is an error", async () => {
+    const body = "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>";
+    await expect((await behindFront(() => ({ status: 200, body }))).list(newFolder())).rejects.toThrow("only some");
+  });
+
+  test("a job's output survives copies that fail with the status 200", async () => {
+    let failures = 5;
+    const failing = ({ headers }) =>
+      headers["x-amz-copy-source"] && failures-- > 0 && { status: 200, body: errorBody("InternalError") };
+    const folder = newFolder();
+    expect((await runBehind(failing, folder)).code).toBe(0);
+    expect(await s3().list(folder)).toEqual(["_SUCCESS", expect.stringMatching(/^part-/)]);
   });
 
   test("a missing bucket is not mistaken for a missing file", async () => {

@@ -49,7 +49,8 @@ export class FencedEntries {
   async persist<T>(work: () => Promise<T>): Promise<T> {
     const result = await retry(this.term.scope, work, {
       failed: (error) => {
-        if (isMillraceError(error) && error.retry === "never") throw error;
+        // A wrong s3.endpoint is mended by starting this process anew, and the stored jobs must still be there then.
+        if (isMillraceError(error) && error.retry === "never" && error.code !== "STORAGE_WRONG_REGION") throw error;
         if (error !== CONFLICT) this.#outage.failed(error);
       },
     });
