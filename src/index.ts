@@ -2,6 +2,9 @@ export type {
   BadRecord,
   Duration,
   EarlyEnd,
+  Enumerated,
+  Enumerator,
+  EnumeratorRound,
   ReadContext,
   Sink,
   SinkContext,
@@ -46,6 +49,7 @@ export { type FileSinkOptions, fileSink } from "./connectors/file-sink/index.ts"
 export { type FileSourceOptions, fileSource } from "./connectors/file-source/index.ts";
 export { fromArray } from "./connectors/from-array.ts";
 export { type GenerateOptions, generate } from "./connectors/generate.ts";
+export type { TimeUnit } from "./runtime/event-time.ts";
 export type { KeyedContext, SideOutput } from "./runtime/keyed-logic.ts";
 export type { DeadLetter } from "./runtime/operators/map-async.ts";
 export type { Key } from "./runtime/state/keys.ts";

@@ -5,6 +5,9 @@ export type { StandardSchema } from "../base/standard-schema.ts";
 export type { EarlyEnd, Sink, SinkContext, SinkWriter } from "../runtime/sink.ts";
 export type {
   BadRecord,
+  Enumerated,
+  Enumerator,
+  EnumeratorRound,
   ReadContext,
   Source,
   SourceBatch,

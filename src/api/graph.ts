@@ -17,5 +17,6 @@ export function graphOf(name: string, plan: Plan): JobGraph {
     .update(JSON.stringify([nodes, commits, ...(readsStandardInput ? [true] : [])]))
     .digest("hex")
     .slice(0, 32);
-  return { version: JOB_GRAPH_VERSION, name, nodes, commits, readsStandardInput, fingerprint };
+  const confirms = plan.nodes.some((node) => node.kind === "source" && node.source.checkpointed) || undefined;
+  return { version: JOB_GRAPH_VERSION, name, nodes, commits, readsStandardInput, fingerprint, confirms };
 }

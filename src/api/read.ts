@@ -2,6 +2,7 @@ import { type Duration, toMs } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
+import { DAY_MS, TIME_UNITS, type TimeUnit } from "../runtime/event-time.ts";
 import { DEAD_LETTERS } from "../runtime/plan.ts";
 import type { Source } from "../runtime/source.ts";
 import { checkCallback, positiveMs } from "./callbacks.ts";
@@ -11,13 +12,17 @@ import type { SourceStream } from "./types.ts";
 
 export interface ReadOptions<T> {
   /** Gives epoch milliseconds, a Date, or date text with one reading. Text without a zone is UTC. */
-  eventTime?: (record: T) => number | Date | string;
+  eventTime?: (record: T) => number | bigint | Date | string;
+  /** What the numbers of `eventTime` count since 1970. Without it, those that look like another unit than "ms" are refused. */
+  timeUnit?: TimeUnit;
   /** How far a record may lag behind the latest one of its split. Without it, a bounded source has no late records. */
   maxDelay?: Duration;
   /** A split that has been silent for this long on the clock no longer holds the watermark back. */
   idleAfter?: Duration;
   /** A split pauses while it is further ahead than this of the slowest split of any source that has this option. */
   maxDrift?: Duration;
+  /** A record further ahead than this of both the clock and its split's latest time moves no watermark. Defaults to a day. */
+  maxFuture?: Duration;
 }
 
 export function read<T>(
@@ -36,14 +41,20 @@ export function read<T>(
   }
   if (source.bounded && source.discover)
     throw badArgument(`The source of ${label} is bounded, but discovers splits.`, "Make it unbounded.");
-  checkOptionNames(label, options, ["eventTime", "maxDelay", "idleAfter", "maxDrift"]);
-  const { eventTime, maxDelay, idleAfter, maxDrift } = options;
+  if (source.discover && source.enumerator)
+    throw badArgument(`The source of ${label} has both discover and an enumerator.`, "Keep one of them.");
+  checkOptionNames(label, options, ["eventTime", "timeUnit", "maxDelay", "idleAfter", "maxDrift", "maxFuture"]);
+  const { eventTime, timeUnit, maxDelay, idleAfter, maxDrift, maxFuture } = options;
+  if (timeUnit !== undefined && !TIME_UNITS.includes(timeUnit))
+    throw badArgument(`timeUnit of ${label} is ${show(timeUnit)}.`, 'Use "s", "ms", "us" or "ns".');
   const timed = eventTime !== undefined;
   const needs = (given: keyof ReadOptions<T>, needed: keyof ReadOptions<T>): void => {
     if (options[given] !== undefined && options[needed] === undefined)
       throw badArgument(`${label} has ${given} but no ${needed}.`, `Add ${needed}.`);
   };
   needs("maxDelay", "eventTime");
+  needs("timeUnit", "eventTime");
+  needs("maxFuture", "maxDelay");
   needs("idleAfter", "maxDelay");
   needs("maxDrift", "maxDelay");
   if (timed && !source.bounded && maxDelay === undefined) {
@@ -62,6 +73,8 @@ export function read<T>(
     maxDelayMs: maxDelay === undefined ? Number.POSITIVE_INFINITY : Math.ceil(toMs(maxDelay, `maxDelay of ${label}`)),
     idleAfterMs: idleAfter === undefined ? undefined : positiveMs(idleAfter, `idleAfter of ${label}`),
     maxDriftMs: maxDrift === undefined ? undefined : toMs(maxDrift, `maxDrift of ${label}`),
+    maxFutureMs: maxFuture === undefined ? DAY_MS : toMs(maxFuture, `maxFuture of ${label}`),
+    timeUnit,
   });
   return Object.assign(streamOf<T>(tap), { deadLetters: () => streamOf(builder.side(tap, DEAD_LETTERS, false)) });
 }

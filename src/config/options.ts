@@ -254,6 +254,12 @@ export const OPTIONS = {
     perJob: true,
     doc: "Whether windows aggregate records before they are sent to their key's subtask. It only costs if few records share a key.",
   },
+  "execution.state-recovery.reset-watermarks": {
+    type: flag,
+    default: "false",
+    perJob: true,
+    doc: "Whether a restored watermark that is more than a day ahead of the clock starts afresh.",
+  },
   "execution.checkpointing.interval": {
     type: duration,
     default: "5s",

@@ -1,7 +1,7 @@
 import type { RecordCounts } from "./job.ts";
 
 /** The version of every file of a checkpoint. docs/formats.md describes it. */
-export const CHECKPOINT_FORMAT = 1;
+export const CHECKPOINT_FORMAT = 2;
 
 /** Names a completed checkpoint. A checkpoint exists once this is stored. */
 export interface CheckpointPointer {
@@ -44,6 +44,8 @@ export interface InlineHandle {
   /** Nothing is lost if its step is removed. */
   expendable?: boolean;
   data: string;
+  /** On subtask 0, for a source with an enumerator: the state of that, in the same encoding. */
+  enumerator?: string;
 }
 
 export function filesOf(handle: StateHandle): string[] {

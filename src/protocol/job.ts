@@ -25,6 +25,8 @@ export interface JobGraph {
   readsStandardInput?: boolean;
   /** A hash of the fields above, by which a worker sees that it built the same job. */
   fingerprint: string;
+  /** Whether a source is told of completed checkpoints, so that the job must end with one. */
+  confirms?: boolean;
 }
 
 /** All that a job is run from, besides its id. Two submissions of the same work are equal. */
@@ -58,6 +60,8 @@ export interface RecordCounts {
   late: number;
   /** Bad records that a source was told to leave out. */
   skipped: number;
+  /** Dated so far ahead that they moved no watermark. Left out if there were none. */
+  future?: number;
 }
 
 /** What the job's own code has counted and measured in its current attempt, by name, summed over its subtasks. */
@@ -99,12 +103,13 @@ export interface JobOutput {
 }
 
 export function addCounts(parts: Iterable<Partial<RecordCounts>>): RecordCounts {
-  const total = { read: 0, written: 0, late: 0, skipped: 0 };
-  for (const { read = 0, written = 0, late = 0, skipped = 0 } of parts) {
+  const total: RecordCounts = { read: 0, written: 0, late: 0, skipped: 0 };
+  for (const { read = 0, written = 0, late = 0, skipped = 0, future } of parts) {
     total.read += read;
     total.written += written;
     total.late += late;
     total.skipped += skipped;
+    if (future) total.future = (total.future ?? 0) + future;
   }
   return total;
 }

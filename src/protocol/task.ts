@@ -34,6 +34,8 @@ export interface Deployment {
   checkpointFolder: string;
   restore?: CheckpointPointer;
   dropState?: string[];
+  /** Restored watermarks that lie in the future start afresh. */
+  resetWatermarks?: boolean;
   noCombining?: boolean;
   /** Set if keyed state is kept on disk. */
   disk?: { directory?: string; cacheKeys: number };

@@ -35,7 +35,7 @@ const status = z.object({
   parallelism: count,
   startTime: time,
   endTime: time.optional(),
-  records: z.object({ read: count, written: count, late: count, skipped: count }),
+  records: z.object({ read: count, written: count, late: count, skipped: count, future: count.optional() }),
   checkpoint: z.object({ id: count, path: z.string() }).optional().describe("The last completed checkpoint."),
   savepoint: z.string().optional().describe("Where it was saved, if it ended by a stop."),
   metrics: z.object({ counters: numbers, gauges: numbers }).optional().describe("The job's own, in this attempt."),

@@ -47,6 +47,7 @@ export const submitRequest: z.ZodType<SubmitRequest> = z.object({
       version: z.literal(JOB_GRAPH_VERSION),
       name: z.string().min(1).max(200),
       commits: z.boolean(),
+      confirms: z.boolean().optional(),
       fingerprint: z.string().max(64),
       nodes: z
         .array(

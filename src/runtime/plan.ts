@@ -1,5 +1,6 @@
 import type { LogLevel } from "../base/log.ts";
 import type { JobMetrics } from "../protocol/job.ts";
+import type { TimeUnit } from "./event-time.ts";
 import type { KeyedLogic } from "./keyed-logic.ts";
 import type { Operator, Pump } from "./operator.ts";
 import type { Sink } from "./sink.ts";
@@ -34,6 +35,8 @@ export interface SourceNode extends Node {
   maxDelayMs: number;
   idleAfterMs?: number;
   maxDriftMs?: number;
+  maxFutureMs: number;
+  timeUnit?: TimeUnit;
 }
 
 export interface TransformNode extends Node {

@@ -46,12 +46,46 @@ export interface BadRecord {
   record?: unknown;
 }
 
-export interface SplitProgress<S extends Split, Position> {
+export interface SplitProgress<S extends Split = Split, Position = unknown> {
   split: S;
   /** Undefined if nothing has been read. */
   position: Position | undefined;
   /** Whether it has been read to its end. */
   done: boolean;
+}
+
+/** What an enumerator knows at the start of a round. */
+export interface EnumeratorRound<S extends Split = Split, Position = unknown, State = unknown> {
+  /** What the round before returned. Undefined in the job's first round. */
+  state: State | undefined;
+  /** The splits that have been read to their end, each told of in exactly one round, with its last position. */
+  ended: SplitProgress<S, Position>[];
+  /** The splits that have been handed out and have not ended, oldest first. */
+  open: S[];
+}
+
+/** What a round found. A checkpoint holds all of it or none. */
+export interface Enumerated<S extends Split = Split, State = unknown> {
+  /** New splits, in the order in which to read them. */
+  splits: S[];
+  /** Plain data for the next round. A round never changes the state that it was given: it returns another. */
+  state: State;
+  /** There is input that it cannot hand out yet. The source's watermark stands still until a round leaves this out. */
+  holdsWatermark?: boolean;
+  /** There will be no more rounds, and the source ends with its splits. */
+  last?: boolean;
+}
+
+/** Finds a source's splits while the job runs. There is one for all subtasks, and checkpoints keep its state. */
+export interface Enumerator<S extends Split = Split, Position = unknown, State = unknown> {
+  /** Milliseconds from the end of a round to the next. Defaults to 10,000. An attempt's first round comes at once. */
+  readonly everyMs?: number;
+  next(
+    round: EnumeratorRound<S, Position, State>,
+    context: SourceContext,
+  ): Enumerated<S, State> | Promise<Enumerated<S, State>>;
+  /** Splits of one lane go to one subtask, in order. Any other goes to the subtask that has the fewest. */
+  laneOf?(split: S): string | undefined;
 }
 
 /** Where records come from. Reading a split again from a position must give the same records. */
@@ -64,6 +98,8 @@ export interface Source<T, S extends Split = Split, Position = unknown> {
   readonly readsStandardInput?: boolean;
   /** Makes it an error for a job not to read this source's `deadLetters()`. */
   readonly needsDeadLetters?: boolean;
+  /** A record without an event time is left out, as one that `context.skipped` reports is. */
+  readonly skipsBadRecords?: boolean;
   /** Called on one subtask when a job starts without a checkpoint. From then on, checkpoints keep the list. */
   splits(context: SourceContext): S[] | Promise<S[]>;
   /** Reads a split from `position`, or from its start if that is undefined. Usually a generator. */
@@ -72,14 +108,16 @@ export interface Source<T, S extends Split = Split, Position = unknown> {
     position: Position | undefined,
     context: ReadContext,
   ): Iterable<SourceBatch<T, Position>> | AsyncIterable<SourceBatch<T, Position>>;
+  /** For a source whose splits appear while it runs. */
+  readonly enumerator?: Enumerator<S, Position>;
   /**
-   * For an endless source whose splits appear while it runs. Every subtask calls it again and again, and it returns those
-   * whose id is `wanted`. An id is wanted by one subtask, once.
+   * The short form of `enumerator`, for an endless source that knows a split by its id alone. One subtask calls it again
+   * and again, and it returns the splits whose id is `wanted`. An id is wanted once, so checkpoints keep them all.
    */
   discover?(wanted: (id: string) => boolean, context: SourceContext): S[] | Promise<S[]>;
   /** Milliseconds between two calls of `discover`. Defaults to 10,000. */
   readonly discoverEveryMs?: number;
-  /** Tells of this subtask's positions in a checkpoint that has completed. It may be left out, and an error is only logged. */
+  /** Tells of this subtask's positions in a checkpoint that has completed. Only a job's last is sure to be told of. An error is logged. */
   checkpointed?(progress: SplitProgress<S, Position>[], context: SourceContext): void | Promise<void>;
   /** For a source whose splits depend on the parallelism: divides the unread rest anew when that has changed. */
   resplit?(progress: SplitProgress<S, Position>[], context: SourceContext): S[];

@@ -7,13 +7,13 @@ import type { Deployment, TaskCommands } from "../protocol/task.ts";
 import type { Transport } from "../rpc/transport.ts";
 import { folderOf, readMetadata } from "../storage/checkpoint-files.ts";
 import type { Storage } from "../storage/storage.ts";
-import { valueFromBase64, valueToBase64 } from "./codec/general.ts";
+import { valueFromBase64 } from "./codec/general.ts";
 import { Mesh } from "./exchange/mesh.ts";
 import { Network } from "./exchange/network.ts";
-import { assignSplits, type SplitShare } from "./operators/split-states.ts";
 import type { Plan } from "./plan.ts";
 import { assertSameKeyGroups, RestoredState } from "./restored.ts";
 import { Scheduler } from "./scheduler.ts";
+import { deal, type SplitState, sourceState } from "./sources/split-states.ts";
 import { groupsOf } from "./state/keys.ts";
 import { abandoned, SubtaskCheckpoint } from "./subtask-checkpoint.ts";
 import type { TaskContext } from "./task-context.ts";
@@ -29,7 +29,7 @@ export interface SubtaskHost extends Pick<TaskContext, "print" | "log"> {
   failed(error: unknown): void;
 }
 
-type SplitsBySource = Map<string, SplitShare>;
+type SplitsBySource = Map<string, SplitState[]>;
 
 /** Subtask `deployment.subtask` of every vertex of one attempt of a job. */
 export class Subtask implements TaskCommands {
@@ -75,7 +75,10 @@ export class Subtask implements TaskCommands {
       log: host.log,
     };
     this.#scheduler = new Scheduler(this.#task.scope, this.#task.fail);
-    this.#network = new Network(this.#task, (peer, frame) => this.mesh.send(peer, frame));
+    this.#network = new Network(this.#task, (peer, frame) => this.mesh.send(peer, frame), {
+      last: () => this.#checkpoint?.id ?? 0,
+      begin: (id) => this.#begin(id),
+    });
     this.mesh = new Mesh(scope, host.transport, deployment, {
       frame: (peer, frame) => this.#network.receive(peer, frame),
       failed: this.#task.fail,
@@ -130,7 +133,7 @@ export class Subtask implements TaskCommands {
 
   async commit({ id }: { id: number }): Promise<void> {
     await this.#orFail(() => Promise.all([...this.#wiring.sinks.values()].map((sink) => sink.commit(id))));
-    for (const source of this.#wiring.sources.values()) this.#task.closing(source.checkpointed(id));
+    await Promise.all([...this.#wiring.sources.values()].map((source) => source.checkpointed(id)));
   }
 
   pauseSources({ paused }: { paused: boolean }): void {
@@ -152,7 +155,7 @@ export class Subtask implements TaskCommands {
 
   async #run(): Promise<void> {
     const { scope, deployment } = this.#task;
-    const { sources, keyed, stateful, sinks, pumps } = this.#wiring;
+    const { sources, coordinators, keyed, stateful, sinks, pumps } = this.#wiring;
     const restored = await this.#readCheckpoint();
     // First, since a sink may commit through one.
     await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
@@ -169,9 +172,10 @@ export class Subtask implements TaskCommands {
       for (const [id, operator] of stateful)
         operator.restore(restored.inline(id, "stateful").map(({ data }) => valueFromBase64(data)));
       for (const operator of keyed.values()) operator.start();
-      for (const [id, source] of sources) source.start(splits.get(id) as SplitShare);
+      for (const [id, source] of sources) source.start(splits.get(id) as SplitState[]);
       // Every subtask's first watermark is then known before any record moves.
       await this.#network.rendezvous();
+      for (const coordinator of coordinators.values()) coordinator.start();
       this.#scheduler.start(pumps);
       this.#host.reached("running");
       await scope.guard(Promise.all([...sinks.values()].map(({ ended }) => ended.promise)));
@@ -203,10 +207,10 @@ export class Subtask implements TaskCommands {
     const connected = this.mesh.connect();
     if (this.#task.deployment.subtask !== 0) {
       await connected;
-      return valueFromBase64(await this.#network.awaitSplits()) as SplitsBySource;
+      return (await this.#network.awaitSplits()) as SplitsBySource;
     }
     const [shares] = await Promise.all([this.#planSplits(restored), connected]);
-    for (let peer = 1; peer < shares.length; peer++) this.#network.sendSplits(peer, valueToBase64(shares[peer]));
+    for (let peer = 1; peer < shares.length; peer++) this.#network.sendSplits(peer, shares[peer]);
     return shares[0];
   }
 
@@ -214,10 +218,9 @@ export class Subtask implements TaskCommands {
     const shares: SplitsBySource[] = Array.from({ length: this.#task.parallelism }, () => new Map());
     for (const node of this.#plan.nodes) {
       if (node.kind !== "source") continue;
-      const before = restored.inline(node.name, "source").map(({ data }) => data);
-      const assigned = await assignSplits(node, this.#task, before);
-      const knownIds = node.source.discover ? assigned.flat().map(({ split }) => split.id) : [];
-      for (const [subtask, own] of assigned.entries()) shares[subtask].set(node.name, { own, knownIds });
+      const state = await sourceState(node, this.#task, restored.inline(node.name, "source"));
+      const dealt = this.#wiring.coordinators.get(node.name)?.restore(state) ?? deal(state, shares.length);
+      for (const [subtask, own] of dealt.entries()) shares[subtask].set(node.name, own);
     }
     await this.#eachSink("check");
     return shares;
@@ -228,7 +231,7 @@ export class Subtask implements TaskCommands {
    * first. So a leader that dies halfway through triggering leaves no alignment waiting.
    */
   #begin(id: number): SubtaskCheckpoint {
-    const { sources, keyed, stateful, sinks } = this.#wiring;
+    const { sources, coordinators, keyed, stateful, sinks } = this.#wiring;
     if (this.#checkpoint && this.#checkpoint.id >= id) return this.#checkpoint;
     this.abortCheckpoint({ id: id - 1 });
     const checkpoint = new SubtaskCheckpoint(
@@ -237,7 +240,7 @@ export class Subtask implements TaskCommands {
       this.#restoredCounts,
     );
     this.#checkpoint = checkpoint;
-    for (const source of sources.values()) source.barrier(checkpoint);
+    for (const [name, source] of sources) source.barrier(checkpoint, coordinators.get(name)?.snapshot());
     return checkpoint;
   }
 

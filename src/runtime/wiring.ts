@@ -6,14 +6,18 @@ import type { Barrier, Operator, Pump } from "./operator.ts";
 import { FanOut } from "./operators/fan-out.ts";
 import { KeyedOperator } from "./operators/keyed.ts";
 import { SinkOperator } from "./operators/sink-operator.ts";
-import { SourcePump } from "./operators/source-pump.ts";
 import { WithSides } from "./operators/with-sides.ts";
 import type { PlanNode, Sides, StatefulOperator } from "./plan.ts";
+import { enumeratorOf } from "./sources/enumerator.ts";
+import { SourcePump } from "./sources/source-pump.ts";
+import { SplitCoordinator } from "./sources/split-coordinator.ts";
 import type { TaskContext } from "./task-context.ts";
 
 /** One subtask's operators. Those with state are filed by their id. */
 export interface Wiring {
   sources: Map<string, SourcePump>;
+  /** On subtask 0, for the sources that have an enumerator. */
+  coordinators: Map<string, SplitCoordinator>;
   keyed: Map<string, KeyedOperator>;
   stateful: Map<string, StatefulOperator>;
   sinks: Map<string, SinkOperator>;
@@ -34,6 +38,7 @@ export function wire(
   const wiring: Wiring = {
     meter,
     sources: new Map(),
+    coordinators: new Map(),
     keyed: new Map(),
     stateful: new Map(),
     sinks: new Map(),
@@ -48,7 +53,13 @@ export function wire(
   const build = (node: PlanNode, index: number, next: Operator, sides: Sides): Operator[] => {
     switch (node.kind) {
       case "source": {
-        const source = new SourcePump(next, node, task, sides, network.alignment);
+        const send = network.splitMessages(index, (peer, message) => {
+          if (message.kind === "order") source.link?.receive(message);
+          else wiring.coordinators.get(node.name)?.receive(peer, message);
+        });
+        const source = new SourcePump(next, node, task, sides, network.alignment, send);
+        const enumerator = deployment.subtask === 0 && enumeratorOf(node.source);
+        if (enumerator) wiring.coordinators.set(node.name, new SplitCoordinator(node, enumerator, task, send));
         wiring.sources.set(node.name, source);
         wiring.pumps.push(source);
         return [];

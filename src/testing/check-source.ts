@@ -8,6 +8,7 @@ import { Scope } from "../base/scope.ts";
 import { show } from "../base/show.ts";
 import { copyValue } from "../runtime/codec/copy.ts";
 import type { Source, SourceBatch, SourceContext, Split, SplitProgress } from "../runtime/source.ts";
+import { ROUND_EVERY_MS } from "../runtime/sources/enumerator.ts";
 import { difference, stored, textOf } from "./conformance.ts";
 
 const POSITIONS_PER_SPLIT = 20;
@@ -70,13 +71,14 @@ class SourceCheck {
     const source = this.#source;
     const splits = checkSplits(await source.splits(this.#context(1)), "splits()");
     const readings = await this.#readAll([...splits, ...(await this.#discover(splits))], 1);
+    await this.#enumerate(readings);
     const records = recordsOf(readings);
     if (records.length === 0)
       throw broken("The source gave no records, so nothing could be checked.", "Give it some data to read.");
     for (const reading of readings) await this.#readAgain(reading, 1);
 
     const wide = await this.#readAll(checkSplits(await source.splits(this.#context(3)), "splits()"), 3);
-    const differs = source.bounded && difference(records, recordsOf(wide));
+    const differs = source.bounded && !source.enumerator && difference(records, recordsOf(wide));
     if (differs)
       throw broken(`At parallelism 3 the source has ${differs}.`, "Make its splits cover each record exactly once.");
     if (source.resplit) for (const parallelism of [1, 2, 5]) await this.#resplit(wide, parallelism);
@@ -95,6 +97,32 @@ class SourceCheck {
     };
     await discover(() => false);
     return discover((id) => !known.some((split) => split.id === id));
+  }
+
+  /** Adds the splits of the enumerator's rounds to `readings`, until a round is its last or has nothing more. */
+  async #enumerate(readings: Reading[]): Promise<void> {
+    const { enumerator, bounded, splitsEnd } = this.#source;
+    if (!enumerator) return;
+    const ends = bounded || splitsEnd;
+    for (let state: unknown, told = 0; ; ) {
+      const ended = (ends ? readings.slice(told) : []).map(({ split, batches }) => ({
+        split,
+        position: batches.at(-1)?.position,
+        done: true,
+      }));
+      const before = textOf(state);
+      told = readings.length;
+      const open = ends ? [] : readings.map(({ split }) => split);
+      const found = await enumerator.next({ state, ended, open }, this.#context(1));
+      if (textOf(state) !== before)
+        throw broken("The enumerator changed the state that it was given.", "Return a changed copy instead.");
+      state = stored("BAD_SOURCE", found?.state, "the enumerator's state");
+      readings.push(...(await this.#readAll(checkSplits(found?.splits, "The enumerator"), 1)));
+      if (found.last || recordsOf(readings).length >= this.#limit) return;
+      if (found.splits.length > 0) continue;
+      if (!bounded && !found.holdsWatermark) return;
+      await this.#scope.sleep(enumerator.everyMs ?? ROUND_EVERY_MS);
+    }
   }
 
   /** With another batch size, as after a restart. */

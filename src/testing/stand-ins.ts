@@ -43,7 +43,7 @@ export function useStandIns(plan: Plan, { clock, feeds, sinks }: World, scope: S
     const feed = feeds.get(node.name);
     if (node.kind === "sink") node.sink = sinks.get(node.name) as MemorySink;
     else if (node.kind === "source" && feed) {
-      node.source = feed.source(node.source.bounded, scope);
+      node.source = { ...feed.source(node.source.bounded, scope), skipsBadRecords: node.source.skipsBadRecords };
       // The test sets the order of its inputs, so none may be held back for another.
       node.maxDriftMs = undefined;
       nodes.push({
@@ -66,11 +66,20 @@ export function useStandIns(plan: Plan, { clock, feeds, sinks }: World, scope: S
 
 /** A source that the test has not replaced runs in real time, and markers wait for it. */
 function awaited(source: Source<unknown>, clock: ManualClock, scope: Scope): Source<unknown> {
+  const { enumerator } = source;
   const realTime = new Scope(systemClock);
   scope.onClose(() => realTime.close());
   return {
     bounded: source.bounded,
     splits: (context) => source.splits(context),
+    skipsBadRecords: source.skipsBadRecords,
+    // A test reads what is there when it starts.
+    enumerator: enumerator && {
+      next: async (round, context) => ({
+        ...(await clock.waitFor(Promise.resolve(enumerator.next(round, context)), scope)),
+        last: true,
+      }),
+    },
     resplit: source.resplit?.bind(source),
     read(split, position, context) {
       const own: ReadContext = Object.assign(Object.create(context), {

@@ -18,5 +18,6 @@ export function fileSource<T = Record<string, unknown>>(path: string, options?: 
 export function fileSource<T>(path: string, options: FileSourceOptions<T> = {}): Source<T> {
   checkArguments(path, options);
   const source = path === STANDARD_INPUT ? standardInputSource({ ...options }) : createFileSource(path, { ...options });
-  return { ...source, needsDeadLetters: options.onBadRecord === "dead-letter" };
+  const { onBadRecord = "fail" } = options;
+  return { ...source, needsDeadLetters: onBadRecord === "dead-letter", skipsBadRecords: onBadRecord !== "fail" };
 }

@@ -54,6 +54,7 @@ export function kafkaSource<Value = unknown, Key = string>(
   const source: Source<KafkaRecord<unknown, unknown>, PartitionSplit, number> = {
     bounded: endAt !== undefined,
     needsDeadLetters: options.onBadRecord === "dead-letter",
+    skipsBadRecords: (options.onBadRecord ?? "fail") !== "fail",
     discoverEveryMs: toMs(options.discoverEvery ?? "10s", "discoverEvery"),
 
     async splits(context) {

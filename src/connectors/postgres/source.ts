@@ -57,6 +57,7 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
 
   const source: Source<T, KeyRange, TextRow> = {
     bounded: true,
+    skipsBadRecords: onBadRecord === "skip",
     splits: ({ signal }) =>
       database.transaction("read", signal, async (query) => {
         const table = await describeTable(query, name, ["SELECT"]);

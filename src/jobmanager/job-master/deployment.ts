@@ -36,6 +36,7 @@ export function deploymentOf(
     checkpointFolder: stored.checkpointFolder,
     restore,
     dropState: spec.dropState,
+    resetWatermarks: config.get("execution.state-recovery.reset-watermarks"),
     noCombining: !config.get("pipeline.combine"),
     disk: config.get("state.backend.type") === "disk" ? disk : undefined,
     settle,

@@ -301,7 +301,7 @@ export class JobMaster {
   }
 
   async #process(scope: Scope, delayMs: number, afterFailure: boolean): Promise<void> {
-    const { commits } = this.#job.spec.graph;
+    const { commits, confirms = false } = this.#job.spec.graph;
     const isRestart = afterFailure || this.#state === "RECONCILING";
     const adopted = this.#state === "RECONCILING" ? await this.#adopt(scope) : undefined;
     const start = adopted ? "adopted" : this.#state === "CREATED" ? "fresh" : "restarted";
@@ -309,7 +309,7 @@ export class JobMaster {
     scope.throwIfClosed();
     this.#state = "RUNNING";
     this.#checkpoints.restored();
-    const ended = await this.#checkpoints.runUntilEnd(execution, commits, start);
+    const ended = await this.#checkpoints.runUntilEnd(execution, commits || confirms, start);
     if (commits && (ended || this.#stoppedAt)) await execution.command("finish", { stopped: !ended }, 1);
     // Also after a stop, so that its writers have closed when it is shown as ended.
     if (!ended) throw ENDED_ON_REQUEST;

@@ -1,5 +1,6 @@
 import { type BatchEncoder, readBatch } from "../codec/batch-codec.ts";
 import { ByteReader, ByteWriter, damaged } from "../codec/bytes.ts";
+import { valueFromBase64, valueToBase64 } from "../codec/general.ts";
 import type { Times } from "../operator.ts";
 
 // A frame between workers is its kind (u8), the index of its exchange in the job's graph (u32), and a body.
@@ -17,11 +18,13 @@ export const READY = 7;
 export const IDLE = 8;
 /** For the whole subtask: the lowest watermark of its splits that are aligned. */
 export const PROGRESS = 9;
+/** Between a source's coordinator and a reader: the sender's last checkpoint, then a message. */
+export const SPLIT_MESSAGE = 10;
 
 export const HEADER_BYTES = 5;
 
 export function kindOf(frame: Buffer): number {
-  if (frame.length < HEADER_BYTES + 8 || frame[0] > PROGRESS) throw damaged("a frame has no valid header");
+  if (frame.length < HEADER_BYTES + 8 || frame[0] > SPLIT_MESSAGE) throw damaged("a frame has no valid header");
   return frame[0];
 }
 
@@ -35,6 +38,15 @@ export function signalFrame(kind: number, exchange: number, value = 0): Buffer {
   frame.writeUInt32LE(exchange, 1);
   frame.writeDoubleLE(value, HEADER_BYTES);
   return frame;
+}
+
+/** A signal that is followed by a value in the general encoding. */
+export function valueFrame(kind: number, exchange: number, signal: number, value: unknown): Buffer {
+  return Buffer.concat([signalFrame(kind, exchange, signal), Buffer.from(valueToBase64(value), "latin1")]);
+}
+
+export function valueIn(frame: Buffer): unknown {
+  return valueFromBase64(frame.toString("latin1", HEADER_BYTES + 8));
 }
 
 export function signalOf(frame: Buffer): number {

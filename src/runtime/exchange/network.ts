@@ -1,14 +1,36 @@
 import { Changes } from "../../base/changes.ts";
 import { damaged } from "../codec/bytes.ts";
-import { Alignment } from "../operators/alignment.ts";
+import { Alignment } from "../sources/alignment.ts";
+import type { SendSplitMessage, SplitMessage } from "../sources/split-messages.ts";
 import type { TaskContext } from "../task-context.ts";
 import { Inlet, Outlet } from "./channel.ts";
-import { CREDIT, exchangeOf, HEADER_BYTES, kindOf, PROGRESS, READY, SPLITS, signalFrame, signalOf } from "./frames.ts";
+import {
+  CREDIT,
+  exchangeOf,
+  kindOf,
+  PROGRESS,
+  READY,
+  SPLIT_MESSAGE,
+  SPLITS,
+  signalFrame,
+  signalOf,
+  valueFrame,
+  valueIn,
+} from "./frames.ts";
 
 export interface Channels {
   outlets: Outlet[];
   inlets: Inlet[];
 }
+
+/** The subtask's checkpoints, which its messages about splits are kept in step with. */
+export interface Checkpoints {
+  /** The id of the last that it has begun, or 0. */
+  last(): number;
+  begin(id: number): void;
+}
+
+type SplitListener = (peer: number, message: SplitMessage) => void;
 
 /** Carries the channels of all of a subtask's exchanges, over one connection per peer. */
 export class Network {
@@ -17,11 +39,14 @@ export class Network {
   readonly #send: (peer: number, frame: Buffer) => void;
   readonly #exchanges = new Map<number, Channels>();
   readonly #changes = new Changes();
-  #splits: string | undefined;
+  readonly #checkpoints: Checkpoints;
+  readonly #splitListeners = new Map<number, SplitListener>();
+  #splits: unknown;
   #readyPeers = 0;
 
-  constructor(task: TaskContext, send: (peer: number, frame: Buffer) => void) {
+  constructor(task: TaskContext, send: (peer: number, frame: Buffer) => void, checkpoints: Checkpoints) {
     this.#task = task;
+    this.#checkpoints = checkpoints;
     this.#send = send;
     this.alignment = new Alignment(task.deployment.subtask, task.parallelism, (watermark) =>
       this.#sendToAll(signalFrame(PROGRESS, 0, watermark)),
@@ -58,13 +83,17 @@ export class Network {
     const kind = kindOf(frame);
     if (kind === SPLITS || kind === READY) {
       if (kind === READY) this.#readyPeers++;
-      else this.#splits = frame.toString("latin1", HEADER_BYTES + 8);
+      else this.#splits = valueIn(frame);
       this.#changes.notify();
       return;
     }
     if (kind === PROGRESS) {
       this.alignment.heard(peer, signalOf(frame));
       this.#task.wake();
+      return;
+    }
+    if (kind === SPLIT_MESSAGE) {
+      this.#receiveSplitMessage(peer, frame);
       return;
     }
     const channels = this.#exchanges.get(exchangeOf(frame));
@@ -74,13 +103,23 @@ export class Network {
     this.#task.wake();
   }
 
-  sendSplits(peer: number, base64: string): void {
-    this.#send(peer, Buffer.concat([signalFrame(SPLITS, 0), Buffer.from(base64, "latin1")]));
+  /** Connects the coordinator and the readers of the source at this index of the graph. */
+  splitMessages(source: number, listener: SplitListener): SendSplitMessage {
+    this.#splitListeners.set(source, listener);
+    return (peer, message) => {
+      const frame = valueFrame(SPLIT_MESSAGE, source, this.#checkpoints.last(), message);
+      if (peer === this.#task.deployment.subtask) this.#receiveSplitMessage(peer, frame);
+      else this.#send(peer, frame);
+    };
   }
 
-  async awaitSplits(): Promise<string> {
+  sendSplits(peer: number, splits: unknown): void {
+    this.#send(peer, valueFrame(SPLITS, 0, 0, splits));
+  }
+
+  async awaitSplits(): Promise<unknown> {
     await this.#changes.until(this.#task.scope, () => this.#splits !== undefined);
-    return this.#splits as string;
+    return this.#splits;
   }
 
   /** Resolves once every subtask has called it. All that they sent before has then arrived. */
@@ -88,6 +127,18 @@ export class Network {
     const { parallelism, scope } = this.#task;
     this.#sendToAll(signalFrame(READY, 0));
     await this.#changes.until(scope, () => this.#readyPeers === parallelism - 1);
+  }
+
+  #receiveSplitMessage(peer: number, frame: Buffer): void {
+    const listener = this.#splitListeners.get(exchangeOf(frame));
+    if (!listener) throw damaged("a frame names a source that this job does not have");
+    if (this.#task.scope.closed) return;
+    try {
+      if (signalOf(frame) > this.#checkpoints.last()) this.#checkpoints.begin(signalOf(frame));
+      listener(peer, valueIn(frame) as SplitMessage);
+    } catch (error) {
+      this.#task.fail(error);
+    }
   }
 
   #sendToAll(frame: Buffer): void {

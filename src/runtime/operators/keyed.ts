@@ -6,6 +6,7 @@ import { assertPlainData } from "../codec/batch-codec.ts";
 import { copyValue } from "../codec/copy.ts";
 import { NotPlainData } from "../codec/kinds.ts";
 import { Emitter } from "../emitter.ts";
+import { restoredWatermark } from "../event-time.ts";
 import { LOADED } from "../keyed-logic.ts";
 import { type Barrier, MAX_BATCH, type Operator, type Pump, type Times } from "../operator.ts";
 import type { KeyedNode, Sides } from "../plan.ts";
@@ -84,7 +85,8 @@ export class KeyedOperator implements Operator, Pump {
   async restore(folder: string, handles: readonly KeyedHandle[]): Promise<void> {
     await this.#state.restore(folder, handles);
     // Idle inputs let subtasks differ. With the highest, no window that has been emitted is opened again.
-    this.#context.watermark = Math.max(...handles.map(({ watermark }) => Number(watermark)));
+    const highest = Math.max(...handles.map(({ watermark }) => Number(watermark)));
+    this.#context.watermark = restoredWatermark(highest, this.#node.step, this.#task);
     if (this.#context.watermark < END) this.#present = this.#context.watermark + 1;
   }
 

@@ -1,0 +1,253 @@
+// Reads one subtask's splits of one source.
+import { MillraceError, messageOf } from "../../base/errors.ts";
+import { valueToBase64 } from "../codec/general.ts";
+import { type Barrier, MAX_BATCH, type Operator, type Pump } from "../operator.ts";
+import { DEAD_LETTERS, type Sides, type SourceNode } from "../plan.ts";
+import { explainUnstorable, failureIn } from "../step.ts";
+import type { TaskContext } from "../task-context.ts";
+import type { Alignment } from "./alignment.ts";
+import { CoordinatorLink } from "./coordinator-link.ts";
+import { findsSplits, followsFloor } from "./enumerator.ts";
+import { SourceOutput } from "./source-output.ts";
+import type { Order, SendSplitMessage } from "./split-messages.ts";
+import { type Batch, SplitReader } from "./split-reader.ts";
+import { type SplitState, sourceContext } from "./split-states.ts";
+import { WaitingSplits } from "./waiting-splits.ts";
+
+/** Barriers pass between batches, so a batch should be through in about this long, however slow the job is. */
+const BATCH_TARGET_MS = 20;
+const LOGGED_SKIPS = 10;
+const IDLE_CHECKS = 4;
+const CONFIRM_WITHIN_MS = 30_000;
+const END = Number.POSITIVE_INFINITY;
+
+export class SourcePump implements Pump {
+  readonly counts = { read: 0, skipped: 0, future: 0 };
+  /** Set if the source has an enumerator. */
+  readonly link: CoordinatorLink | undefined;
+  paused = false;
+  readonly #node: SourceNode;
+  readonly #next: Operator;
+  readonly #task: TaskContext;
+  readonly #output: SourceOutput;
+  readonly #deadLetters: Operator | undefined;
+  readonly #alignment: Alignment | undefined;
+  readonly #followsFloor: boolean;
+  readonly #readers: SplitReader[] = [];
+  readonly #waiting: WaitingSplits;
+  /** All of this subtask's splits, by serial number or else by place. */
+  readonly #states = new Map<number, SplitState>();
+  /** The highest watermark of any split that has ended. */
+  #highestEnded = Number.NEGATIVE_INFINITY;
+  #ended = false;
+  #batchSize = 16;
+  #lastBatch: { startedMs: number; size: number } | undefined;
+  #lastBarrier: { id: number; states: SplitState[] } | undefined;
+  #turn = 0;
+  #loggedSkips = 0;
+
+  constructor(
+    next: Operator,
+    node: SourceNode,
+    task: TaskContext,
+    sides: Sides,
+    alignment: Alignment,
+    send: SendSplitMessage,
+  ) {
+    this.#node = node;
+    this.#next = next;
+    this.#task = task;
+    this.#output = new SourceOutput(next, node, task, this.counts, () => this.#lowestWatermark());
+    this.#waiting = new WaitingSplits(node, task, this.#output);
+    this.#deadLetters = sides.get(DEAD_LETTERS);
+    this.#alignment = node.maxDriftMs === undefined ? undefined : alignment;
+    this.#alignment?.report(this, Number.NEGATIVE_INFINITY);
+    this.#followsFloor = followsFloor(node);
+    const watermarks = (): { lowest: number; highest: number } =>
+      this.#followsFloor
+        ? { lowest: this.#lowestActive(), highest: this.#highestInactive() }
+        : { lowest: -END, highest: -END };
+    this.link = findsSplits(node.source) ? new CoordinatorLink(task, send, watermarks) : undefined;
+    task.scope.onClose(() => {
+      for (const reader of this.#readers) reader.close();
+    });
+  }
+
+  start(own: SplitState[]): void {
+    const { idleAfterMs } = this.#node;
+    this.#add(own);
+    if (idleAfterMs !== undefined) this.#task.scope.every(idleAfterMs / IDLE_CHECKS, () => this.#markIdle(idleAfterMs));
+  }
+
+  pump(): boolean {
+    if (this.paused || !this.#next.ready) return false;
+    const order = this.link?.takeOrder();
+    if (order) this.#obey(order);
+    return this.#read() || order !== undefined;
+  }
+
+  /** `enumerator` is the coordinator's state, which subtask 0 stores beside its own splits. */
+  barrier(barrier: Barrier, enumerator: string | undefined): void {
+    const states = [...this.#states.values()];
+    this.#output.judgeUnit("checkpoint");
+    try {
+      barrier.add(this.#node.name, { kind: "source", data: valueToBase64(states), enumerator });
+    } catch (error) {
+      throw failureIn(this.#node.step, explainUnstorable(error, "the splits"));
+    }
+    if (this.#node.source.checkpointed)
+      this.#lastBarrier = { id: barrier.id, states: states.map((state) => ({ ...state })) };
+    barrier.count(this.counts);
+    this.#next.barrier(barrier);
+  }
+
+  /** Tells the source of a completed checkpoint. It waits for the answer only if no later checkpoint may follow. */
+  async checkpointed(id: number): Promise<void> {
+    if (this.#lastBarrier?.id !== id) return;
+    const { states } = this.#lastBarrier;
+    const { scope, log, closing } = this.#task;
+    const warn = (error: unknown): void => {
+      if (!scope.closed) log("warn", `${this.#node.step.label} could not report its progress. ${messageOf(error)}`);
+    };
+    const told = (async () => this.#node.source.checkpointed?.(states, sourceContext(this.#node, this.#task)))();
+    const settled = told.catch(warn);
+    closing(settled);
+    if (this.#ended || this.paused) await scope.within(CONFIRM_WITHIN_MS, settled, noAnswer).catch(warn);
+  }
+
+  #read(): boolean {
+    const { source, maxDriftMs } = this.#node;
+    const nowMs = this.#task.scope.clock.monotonic();
+    const inTurn = (source.bounded || source.splitsEnd) && maxDriftMs === undefined;
+    this.#resize(nowMs);
+    while (this.#waiting.size > 0 && (this.#readers.length === 0 || !inTurn))
+      this.#readers.push(new SplitReader(this.#waiting.take(), this.#node, this.#task, () => this.#batchSize));
+    if (this.#waiting.peeking) return this.#waiting.peek(nowMs);
+    const limit = this.#alignment ? this.#alignment.lowest + (maxDriftMs as number) : END;
+    for (let tried = 0; tried < this.#readers.length; tried++) {
+      this.#turn = (this.#turn + 1) % this.#readers.length;
+      const reader = this.#readers[this.#turn];
+      if (reader.state.watermark > limit) {
+        reader.silentSinceMs = undefined;
+        continue;
+      }
+      const result = reader.poll(nowMs);
+      if (!result) continue;
+      if (reader.skipped.length > 0) this.#passOnSkipped(reader);
+      if (result.done) this.#finish(reader);
+      else this.#take(reader, result.value, nowMs);
+      return true;
+    }
+    return false;
+  }
+
+  #obey({ splits, taken }: Order): void {
+    for (const serial of taken) this.#states.delete(serial);
+    this.#add(splits);
+  }
+
+  #add(states: SplitState[]): void {
+    for (const state of states) {
+      this.#states.set(this.link ? (state.serial as number) : this.#states.size, state);
+      if (state.done) this.#highestEnded = Math.max(this.#highestEnded, state.watermark);
+    }
+    this.#waiting.add(states.filter(({ done }) => !done));
+    this.#splitsChanged();
+  }
+
+  #take(reader: SplitReader, batch: Batch, startedMs: number): void {
+    reader.state.position = batch.position;
+    this.#lastBatch = { startedMs, size: batch.records.length };
+    this.#output.emit(batch, reader.state, reader.skipped);
+    if (reader.skipped.length > 0) this.#passOnSkipped(reader);
+    this.#alignment?.report(this, this.#lowestActive());
+    if (this.#followsFloor) this.link?.reportSoon();
+  }
+
+  #passOnSkipped({ skipped }: SplitReader): void {
+    this.counts.skipped += skipped.length;
+    const records = skipped.splice(0);
+    if (this.#deadLetters) {
+      this.#deadLetters.push(records, undefined);
+      return;
+    }
+    for (const { reason } of records) {
+      if (++this.#loggedSkips <= LOGGED_SKIPS)
+        this.#task.log("warn", `${this.#node.step.label} skipped a record. ${reason}`);
+    }
+  }
+
+  #finish(reader: SplitReader): void {
+    const { state } = reader;
+    state.done = true;
+    this.link?.ended(state);
+    this.#highestEnded = Math.max(this.#highestEnded, state.watermark);
+    this.#readers.splice(this.#readers.indexOf(reader), 1);
+    this.#splitsChanged();
+  }
+
+  #markIdle(idleAfterMs: number): void {
+    const nowMs = this.#task.scope.clock.monotonic();
+    const silent = this.#readers.filter(
+      ({ idle, silentSinceMs = END }) => !idle && nowMs - silentSinceMs >= idleAfterMs,
+    );
+    if (silent.length === 0 || this.paused || !this.#next.ready || this.#waiting.peeking) return;
+    for (const reader of silent) reader.idle = true;
+    try {
+      this.#splitsChanged();
+    } catch (error) {
+      this.#task.fail(error);
+    }
+  }
+
+  #splitsChanged(): void {
+    if (this.#ended) return;
+    const lowest = this.#lowestActive();
+    this.#ended = this.#readers.length + this.#waiting.size === 0 && (this.link?.guidance.last ?? true);
+    if (this.#ended) this.#output.judgeUnit("end");
+    const idle = !this.#ended && lowest === END && (!this.#followsFloor || Boolean(this.link?.guidance.idle));
+    if (!idle) this.#output.wake();
+    this.#output.advance();
+    this.#alignment?.report(this, lowest);
+    if (this.#ended) this.#next.end();
+    else if (idle) this.#output.idle();
+    this.link?.reportSoon();
+    this.#task.wake();
+  }
+
+  /** Infinity if no split is active. */
+  #lowestActive(): number {
+    let lowest = this.#waiting.watermark;
+    for (const { state, idle } of this.#readers) if (!idle) lowest = Math.min(lowest, state.watermark);
+    return lowest;
+  }
+
+  #highestInactive(): number {
+    let highest = this.#highestEnded;
+    for (const { state, idle } of this.#readers) if (idle) highest = Math.max(highest, state.watermark);
+    return highest;
+  }
+
+  /** With all splits idle it is the highest of theirs, so that it does not depend on which fell silent last. */
+  #lowestWatermark(): number {
+    if (this.#ended) return END;
+    if (this.link?.guidance.held) return -END;
+    const lowest = this.#lowestActive();
+    if (lowest < END) return lowest;
+    return this.#followsFloor ? (this.link as CoordinatorLink).guidance.floor : this.#highestInactive();
+  }
+
+  /** The time of a batch runs until the chain can take the next, so backpressure shrinks batches too. */
+  #resize(nowMs: number): void {
+    if (!this.#lastBatch) return;
+    const { startedMs, size } = this.#lastBatch;
+    this.#lastBatch = undefined;
+    if (size === 0) return;
+    const fitting = Math.ceil((size * BATCH_TARGET_MS) / Math.max(nowMs - startedMs, 0.001));
+    this.#batchSize = Math.min(MAX_BATCH, this.#batchSize * 2, fitting);
+  }
+}
+
+function noAnswer(): MillraceError {
+  return new MillraceError("TIMEOUT", { message: `It gave no answer in ${CONFIRM_WITHIN_MS / 1000} s.` });
+}
