@@ -19,5 +19,11 @@ export function fileSource<T>(path: string, options: FileSourceOptions<T> = {}):
   checkArguments(path, options);
   const source = path === STANDARD_INPUT ? standardInputSource({ ...options }) : createFileSource(path, { ...options });
   const readsFiles = path === STANDARD_INPUT ? undefined : path;
-  return { ...source, readsFiles, needsDeadLetters: options.onBadRecord === "dead-letter" };
+  const { onBadRecord = "fail" } = options;
+  return {
+    ...source,
+    readsFiles,
+    needsDeadLetters: onBadRecord === "dead-letter",
+    skipsBadRecords: onBadRecord !== "fail",
+  };
 }
