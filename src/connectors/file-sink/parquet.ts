@@ -102,7 +102,11 @@ class ParquetEncoder implements Encoder {
       return { name, data: types[at] === "json" ? data.map((text) => JSON.parse(text as string)) : data };
     });
     if (rows.length > 0) writer.write({ columnData, rowGroupSize: rows.length });
-    if (last) writer.finish();
+    if (last) {
+      writer.finish();
+      // Whoever closes thousands of files holds on to their encoders until the last is done.
+      this.#file = undefined;
+    }
     const bytes = new Uint8Array(out.getBuffer());
     out.index = 0;
     return bytes;
