@@ -17,7 +17,8 @@ export function s3Failure(action: string, location: S3Location, error: unknown, 
   const name = error instanceof Error ? error.name : "Error";
   const status = statusOf(error);
   const failed = `Cannot ${action} ${formatS3Location(location)} at ${options.endpoint ?? "Amazon S3"}`;
-  if (status === 301 || status === 308 || name === "AuthorizationHeaderMalformed") {
+  const signedForAnother = name === "AuthorizationHeaderMalformed" && /region/i.test(messageOf(error));
+  if (status === 301 || status === 308 || signedForAnother) {
     const region = regionNamedBy(error);
     return new MillraceError("STORAGE_WRONG_REGION", {
       message: `${failed}: the bucket is in ${region ? `the region ${region}` : "another region"}, or behind another endpoint (HTTP ${status}).`,
