@@ -59,6 +59,8 @@ export interface SubtaskSnapshot {
   records: RecordCounts;
   /** Of the files that it has written since the last. */
   bytes?: number;
+  /** A step still works on records that it restored. They may be what failed the last attempt, so this is no progress. */
+  redoing?: boolean;
 }
 
 export interface CheckpointMetadata {

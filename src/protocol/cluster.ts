@@ -80,8 +80,8 @@ export interface JobMasterApi {
   /** What a supervisor's heartbeat said of one of the job's slots. */
   slotReported(request: { allocationId: string; worker?: WorkerEndpoint; task?: TaskReport }): void;
   slotLost(request: { allocationId: string; reason: string }): void;
-  /** One of the job's slots is about to go. */
-  evacuate(request: { allocationId: string }): void;
+  /** One of the job's slots is about to go, or is wanted back. */
+  evacuate(request: { allocationId: string; reason?: string }): void;
   log(line: Omit<LogLine, "time">): void;
   fetchBundle(): Promise<string>;
   print(request: { text: string }): Promise<void>;

@@ -1,4 +1,5 @@
-import type { ErrorData } from "../base/errors.ts";
+import { formatDuration } from "../base/duration.ts";
+import { type ErrorData, MillraceError } from "../base/errors.ts";
 import type { CheckpointPointer, SubtaskSnapshot } from "./checkpoint.ts";
 import type { JobMetrics, RecordCounts } from "./job.ts";
 import type { NodeTotals } from "./monitoring.ts";
@@ -41,6 +42,31 @@ export interface Deployment {
   disk?: { directory?: string; cacheKeys: number };
   /** Process nothing: only make the commits that `restore` lists, and discard all other pending output. */
   settle?: boolean;
+  /** How long a sink may take to open, commit, sweep or finish. */
+  sinkTimeoutMs?: number;
+  heartbeatTimeoutMs?: number;
+}
+
+export const SINK_TIMEOUT = "SINK_TIMEOUT";
+
+/** A service that hangs is in an outage, so the job restarts for as long as that lasts. */
+export function sinkTimedOut(what: string, timeoutMs: number): MillraceError {
+  return new MillraceError(SINK_TIMEOUT, {
+    message: `${what} did not finish within ${formatDuration(timeoutMs)}.`,
+    fix: "Check the sink's service, or raise execution.checkpointing.timeout.",
+    retry: "always",
+  });
+}
+
+/** Subtasks send each other this many beats in `heartbeat.timeout`. The rest of that time is for the report of a silence. */
+export const BEATS_PER_TIMEOUT = 10;
+export const SILENT_BEATS = 6;
+
+export interface Pulse {
+  /** How many beats the subtask has sent. */
+  beats: number;
+  /** The peers that it has not heard for `SILENT_BEATS` of its own, each with the last beat that it did hear. */
+  silent: [subtask: number, lastHeard: number][];
 }
 
 /** `ended`: all input has been processed and handed to the sinks. Checkpoints still pass through. */
@@ -58,6 +84,7 @@ export interface TaskReport {
   records: RecordCounts;
   metrics?: JobMetrics;
   totals?: NodeTotals;
+  pulse?: Pulse;
   /** It was deployed to settle. */
   settling?: boolean;
   blocked?: boolean;

@@ -2,7 +2,7 @@ import type { ErrorData } from "../base/errors.ts";
 import type { LogLevel } from "../base/log.ts";
 import type { JobMetrics, RecordCounts } from "./job.ts";
 import type { NodeTotals } from "./monitoring.ts";
-import type { Deployment, TaskCommand, TaskFailure } from "./task.ts";
+import type { Deployment, Pulse, TaskCommand, TaskFailure } from "./task.ts";
 
 /** The first message that a worker gets. */
 export interface WorkerSetup {
@@ -28,6 +28,7 @@ export interface TaskFigures {
   records: RecordCounts;
   metrics?: JobMetrics;
   totals?: NodeTotals;
+  pulse?: Pulse;
 }
 
 export type FromWorker =

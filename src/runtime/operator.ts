@@ -12,6 +12,8 @@ export interface Barrier {
   /** Adds an operator's share. A promise lets it be written off the record path. */
   add(operatorId: string, handle: StateHandle | Promise<StateHandle>): void;
   count(counts: Partial<RecordCounts>): void;
+  /** Set before `add` by an operator that still works on records that it restored. */
+  redoing?: boolean;
 }
 
 /** One step of a chain. Each call runs down the chain without leaving the call stack. */

@@ -7,6 +7,7 @@ import type { Barrier } from "./operator.ts";
 /** Gathers one subtask's share of one checkpoint, as the barrier passes its operators. */
 export class SubtaskCheckpoint implements Barrier {
   readonly id: number;
+  redoing?: boolean;
   readonly #result = deferred<SubtaskSnapshot>();
   readonly #handles: Promise<[string, StateHandle]>[] = [];
   readonly #operators: number;
@@ -27,7 +28,7 @@ export class SubtaskCheckpoint implements Barrier {
     entry.catch(ignore);
     if (this.#handles.push(entry) < this.#operators) return;
     Promise.all(this.#handles).then(
-      (operators) => this.#result.resolve({ operators, records: this.#records }),
+      (operators) => this.#result.resolve({ operators, records: this.#records, redoing: this.redoing }),
       this.#result.reject,
     );
   }

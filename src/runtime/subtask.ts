@@ -3,7 +3,7 @@ import type { Scope } from "../base/scope.ts";
 import type { SubtaskSnapshot } from "../protocol/checkpoint.ts";
 import { addCounts, type JobMetrics, type RecordCounts } from "../protocol/job.ts";
 import type { NodeTotals } from "../protocol/monitoring.ts";
-import type { Deployment, TaskCommands } from "../protocol/task.ts";
+import { type Deployment, sinkTimedOut, type TaskCommands } from "../protocol/task.ts";
 import type { Transport } from "../rpc/transport.ts";
 import { folderOf, readMetadata } from "../storage/checkpoint-files.ts";
 import type { Storage } from "../storage/storage.ts";
@@ -13,6 +13,7 @@ import { Network } from "./exchange/network.ts";
 import type { Plan } from "./plan.ts";
 import { assertSameKeyGroups, RestoredState } from "./restored.ts";
 import { Scheduler } from "./scheduler.ts";
+import type { EarlyEnd } from "./sink.ts";
 import { deal, type SplitState, sourceState } from "./sources/split-states.ts";
 import { groupsOf } from "./state/keys.ts";
 import { abandoned, SubtaskCheckpoint } from "./subtask-checkpoint.ts";
@@ -132,7 +133,8 @@ export class Subtask implements TaskCommands {
   }
 
   async commit({ id }: { id: number }): Promise<void> {
-    await this.#orFail(() => Promise.all([...this.#wiring.sinks.values()].map((sink) => sink.commit(id))));
+    const sinks = [...this.#wiring.sinks];
+    await this.#orFail(() => Promise.all(sinks.map(([name, sink]) => this.#inTime(name, "commit", sink.commit(id)))));
     await Promise.all([...this.#wiring.sources.values()].map((source) => source.checkpointed(id)));
   }
 
@@ -144,7 +146,7 @@ export class Subtask implements TaskCommands {
   finish({ stopped }: { stopped?: boolean } = {}): Promise<void> {
     return this.#orFail(async () => {
       await this.#eachSink("sweep");
-      if (stopped) for (const sink of this.#wiring.sinks.values()) await sink.release("stopped");
+      if (stopped) await this.#release("stopped");
       else await this.#eachSink("finish");
     });
   }
@@ -160,14 +162,14 @@ export class Subtask implements TaskCommands {
     // First, since a sink may commit through one.
     await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
     if (deployment.subtask === 0) {
-      for (const [id, sink] of sinks) await sink.recommit(restored.inline(id, "sink"));
+      for (const [id, sink] of sinks) await this.#inTime(id, "commit", sink.recommit(restored.inline(id, "sink")));
       // Only now: before, a file that still had to be committed would have looked like one to sweep.
       await this.#eachSink("sweep");
     }
-    if (deployment.settle) for (const sink of sinks.values()) await sink.release("interrupted");
+    if (deployment.settle) await this.#release("interrupted");
     else {
       const [splits] = await Promise.all([this.#obtainSplits(restored), this.#restoreKeyed(restored)]);
-      for (const sink of sinks.values()) await sink.open();
+      for (const [id, sink] of sinks) await this.#inTime(id, "open", sink.open());
       scope.throwIfClosed();
       for (const [id, operator] of stateful)
         operator.restore(restored.inline(id, "stateful").map(({ data }) => valueFromBase64(data)));
@@ -245,7 +247,19 @@ export class Subtask implements TaskCommands {
   }
 
   async #eachSink(hook: "check" | "sweep" | "finish"): Promise<void> {
-    for (const sink of this.#wiring.sinks.values()) await sink.run(hook);
+    for (const [id, sink] of this.#wiring.sinks) await this.#inTime(id, hook, sink.run(hook));
+  }
+
+  async #release(end: EarlyEnd): Promise<void> {
+    for (const [id, sink] of this.#wiring.sinks) await this.#inTime(id, "release", sink.release(end));
+  }
+
+  #inTime(sinkId: string, hook: string, work: Promise<void>): Promise<void> {
+    const { sinkTimeoutMs } = this.#task.deployment;
+    if (sinkTimeoutMs === undefined) return work;
+    return this.#task.scope.within(sinkTimeoutMs, work, () =>
+      sinkTimedOut(`The ${hook}() of write ${JSON.stringify(sinkId)}`, sinkTimeoutMs),
+    );
   }
 
   async #orFail<T>(work: () => Promise<T>): Promise<T> {

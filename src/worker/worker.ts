@@ -177,7 +177,8 @@ export class Worker {
 }
 
 function figuresOf({ subtask }: Task): TaskFigures {
-  return { records: subtask?.records ?? addCounts([]), metrics: subtask?.metrics, totals: subtask?.totals };
+  const { records = addCounts([]), metrics, totals, mesh } = subtask ?? {};
+  return { records, metrics, totals, pulse: mesh?.pulse };
 }
 
 function graphMismatch(): MillraceError {

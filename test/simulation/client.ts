@@ -23,6 +23,8 @@ export class SimJob {
   onStopped: (savepoint: string) => void = () => {};
   accepted = false;
   cancelRequested = false;
+  /** From then on it is not asked for again. */
+  cancelAcknowledged = false;
   lost = false;
   /** The first end that was shown, and when. */
   end: JobStatus | undefined;
@@ -59,8 +61,10 @@ export class SimJob {
     while (!this.accepted && !this.lost) await this.submit();
     while (!this.settled) {
       await this.#look(async (dispatcher) => {
-        if (this.cancelRequested)
+        if (this.cancelRequested && !this.cancelAcknowledged) {
           await dispatcher.cancel(this.id).catch((error) => error.code === "JOB_ENDED" || Promise.reject(error));
+          this.cancelAcknowledged = true;
+        }
         return (await dispatcher.view(this.id, { waitMs: POLL_MS })).status;
       });
     }
@@ -104,17 +108,20 @@ export class SimJob {
   }
 
   /** Asks until the job runs at that parallelism, or the request is refused. */
-  async rescale(parallelism: number): Promise<void> {
+  async rescale(parallelism: number): Promise<boolean> {
     const { kernel } = this.#cluster;
     while (!this.settled) {
       const answer = await this.#ask(async (dispatcher) => {
         await dispatcher.rescale(this.id, parallelism, parallelism);
         return (await dispatcher.view(this.id, { waitMs: 100 })).status;
       });
+      if (answer && "code" in answer && answer.code === "RESCALE_UNDER_WAY") return false;
       if (!answer || "code" in answer || answer.value.state !== "RUNNING" || answer.value.parallelism !== parallelism)
         continue;
-      return kernel.note(`client: job ${this.id.slice(0, 4)} runs at parallelism ${parallelism}`);
+      kernel.note(`client: job ${this.id.slice(0, 4)} runs at parallelism ${parallelism}`);
+      return true;
     }
+    return false;
   }
 
   /** Asks once more. An end that was shown must be shown for ever. */
@@ -126,7 +133,7 @@ export class SimJob {
     const { kernel, backend } = this.#cluster;
     // A leader that has been replaced without knowing it may show an old state, or not know the job.
     let current = false;
-    const { end: shown, accepted } = this;
+    const { end: shown, accepted, cancelAcknowledged } = this;
     const answer = await this.#ask(async (dispatcher, epoch) => {
       current = epoch === backend.store.epoch;
       return request(dispatcher);
@@ -136,6 +143,8 @@ export class SimJob {
     const status = answer.value;
     if (shown && current && status.state !== shown.state)
       kernel.violate(`Job ${this.id} was ${shown.state}, and is now ${status.state}.`);
+    if (cancelAcknowledged && current && status.state === "RESTARTING")
+      kernel.violate(`Job ${this.id} was cancelled, and restarts.`);
     if (hasEnded(status.state) && !this.end) {
       [this.end, this.endedAtMs] = [status, kernel.nowMs];
       kernel.note(`client: job ${this.id.slice(0, 4)} is ${status.state}`);

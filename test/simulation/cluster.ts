@@ -42,6 +42,8 @@ export class SimCluster {
   readonly managers: ManagerNode[] = [];
   readonly supervisors: SupervisorNode[] = [];
   readonly workers = new Set<WorkerNode>();
+  /** The jobs that ended with a warning that a commit hung. */
+  readonly gaveUpCommits = new Set<string>();
   onDeploy: (worker: WorkerNode, deployment: Deployment) => void = () => {};
   readonly #config: Config;
   #pids = 0;
@@ -117,6 +119,7 @@ export class SimCluster {
 
   #environmentOf(process: SimProcess, bindOption: string) {
     const log = new Log((level, message, { job }) => {
+      if (/may not be committed.*did not finish/.test(message)) this.gaveUpCommits.add(`${job}`);
       if (level === "error") this.kernel.violate(`${process.name} logged an error: ${message}`);
       else if (this.kernel.trace)
         this.kernel.note(`${process.name}: ${job ? `[${`${job}`.slice(0, 4)}] ` : ""}${message}`);

@@ -122,6 +122,15 @@ export const FAULTS: Record<string, Fault> = {
       services(cluster),
     ),
 
+  /** Some take effect all the same. */
+  hangingCommits({ files }) {
+    files.commitsHang = true;
+    const heal = () => {
+      files.commitsHang = false;
+    };
+    return { what: "commits hang", heal };
+  },
+
   sessionExpiry({ backend }) {
     backend.expireSession();
     return { what: "the leader's session expires" };

@@ -17,6 +17,8 @@ export class Files {
   /** When each folder of the disk was last listed. */
   readonly listedAtMs = new Map<string, number>();
   onRename: (to: string, file: SimFile, replaced: SimFile | undefined) => void = () => {};
+  /** While it is set, a commit never answers. */
+  commitsHang = false;
   readonly #service: Service;
 
   constructor(service: Service) {
@@ -39,6 +41,10 @@ export class Files {
   diskOf(process: SimProcess): Disk {
     const failure = (cause: string) => Object.assign(new Error(cause), { code: "EIO" });
     const call = <T>(writes: boolean, work: () => T) => this.#service.call(process, { writes, failure }, work);
+    const hang: typeof call = (writes, work) => {
+      if (kernel.dice.chance(0.5)) call(writes, work).catch(() => {});
+      return new Promise(() => {});
+    };
     const { disk } = this;
     const { kernel } = process;
     return {
@@ -52,7 +58,7 @@ export class Files {
         return { append, close: () => call(false, () => {}) };
       },
       rename: (from, to) =>
-        call(true, () => {
+        (this.commitsHang ? hang : call)(true, () => {
           const file = disk.get(from);
           if (!file) return false;
           this.onRename(to, file, disk.get(to));

@@ -4,8 +4,8 @@ import { count, defineJob, generate, sum, tumbling } from "../../src/index.ts";
 
 /** A simulated bundle is this, as JSON. */
 export interface Recipe {
-  /** `short` commits nothing. `poison` always fails halfway. */
-  kind: "ledger" | "windows" | "poison" | "short";
+  /** `short` commits nothing. `poison` always fails halfway. `watched` is `windows` over files that keep coming. */
+  kind: "ledger" | "windows" | "watched" | "poison" | "short";
   count: number;
   perSecond: number;
 }
@@ -13,15 +13,46 @@ export interface Recipe {
 const KEYS = 7;
 const WINDOW = 10;
 
+const PER_FILE = 3;
+
+/** The numbers in order, in files that come in bursts. One that the watermark passed too soon would spoil its window. */
+function watchedFolder({ count, perSecond }: Omit<Recipe, "kind">) {
+  const files = Math.ceil(count / PER_FILE);
+  return {
+    bounded: false,
+    splitsEnd: true,
+    splits: () => [],
+    enumerator: {
+      everyMs: (PER_FILE * 1000) / perSecond,
+      next({ state = { round: 0, found: 0, ended: 0 }, ended, open }) {
+        if (state.ended + ended.length + open.length !== state.found)
+          throw new Error(`${state.found} files were found, but ${open.length} are open and the rest did not end.`);
+        const found = Math.min(files, state.found + [1, 0, 4, 1, 0, 2][state.round % 6]);
+        return {
+          splits: Array.from({ length: found - state.found }, (_, at) => ({ id: `${state.found + at}` })),
+          state: { round: state.round + 1, found, ended: state.ended + ended.length },
+          last: found === files,
+        };
+      },
+    },
+    async *read({ id }, position = id * PER_FILE, context) {
+      for (let i = position; i < Math.min(count, (Number(id) + 1) * PER_FILE); i++) {
+        // Some files are slow, so that later ones overtake them.
+        await context.sleep(id % 3 === 0 ? 150 : 1);
+        yield { records: [i], position: i + 1 };
+      }
+    },
+  };
+}
+
 export function jobFrom({ kind, ...rate }: Recipe, disk: Disk) {
   return defineJob(kind, (job) => {
-    const numbers = job.read(
-      "numbers",
-      generate((i) => i, rate),
-      { eventTime: (i) => i, maxDelay: 0 },
-    );
+    const numbers = job.read("numbers", kind === "watched" ? watchedFolder(rate) : generate((i) => i, rate), {
+      eventTime: (i) => i,
+      maxDelay: 0,
+    });
     const sink = kind === "short" ? { open: () => ({ write() {} }) } : fileSinkOn(disk, job.args.output);
-    if (kind === "windows") {
+    if (kind === "windows" || kind === "watched") {
       const windows = numbers
         .keyBy((i) => i % 2)
         .window("tens", tumbling(WINDOW))
@@ -47,7 +78,8 @@ export function jobFrom({ kind, ...rate }: Recipe, disk: Disk) {
 export function expectedLines({ kind, count }: Recipe): Set<string> {
   const lines: string[][] = [];
   for (let i = 0; i < count && kind !== "short"; i++) {
-    if (kind !== "windows") lines.push([`record ${i}`], [`key ${i % KEYS} counts ${Math.floor(i / KEYS) + 1}`]);
+    if (kind !== "windows" && kind !== "watched")
+      lines.push([`record ${i}`], [`key ${i % KEYS} counts ${Math.floor(i / KEYS) + 1}`]);
     else if (i % WINDOW < 2) {
       const members = [0, 2, 4, 6, 8].map((step) => i + step).filter((member) => member < count);
       lines.push([

@@ -28,7 +28,8 @@ export function census({ leader, supervisors, workers, backend, network }: SimCl
  * Checks a job that has settled. Returns how many hidden files it left in the two ways that docs/guarantees.md
  * admits: a replaced attempt made one after the last sweep, or faults kept a job that did not finish from sweeping.
  */
-export function checkOutput({ kernel, files, options }: SimCluster, job: SimJob, faultsEndedAtMs: number): number {
+export function checkOutput(cluster: SimCluster, job: SimJob, faultsEndedAtMs: number): number {
+  const { kernel, files, options } = cluster;
   const { id, end, recipe, folder, committed, expected } = job;
   if (!end) return 0;
   const allowed = [
@@ -53,7 +54,7 @@ export function checkOutput({ kernel, files, options }: SimCluster, job: SimJob,
     if (end.records.read !== recipe.count)
       kernel.violate(`Job ${id} counts ${end.records.read} of ${recipe.count} records.`);
     if (!names.includes("_SUCCESS")) kernel.violate(`Job ${id} finished without _SUCCESS.`);
-  } else if (end.checkpoint) {
+  } else if (end.checkpoint && !cluster.gaveUpCommits.has(id)) {
     const metadata = files.storage.files.get(end.checkpoint.path);
     const { records } = metadata ? JSON.parse(Buffer.from(metadata).subarray(16).toString()) : { records: undefined };
     if (records?.written !== committed.size)

@@ -17,7 +17,7 @@ export const MUTANTS = {
   "the leader id check in registration": [
     ["jobmanager/resource-manager/job-sessions.ts", "answer) !== jobMasterLeaderId)", "answer) === null)"],
   ],
-  "the replay of commits on restore": [["runtime/subtask.ts", "await sink.recommit(", "void ("]],
+  "the replay of commits on restore": [["runtime/subtask.ts", "sink.recommit(", "Promise.resolve("]],
   "the order of result and cleanup": [
     [
       "jobmanager/dispatcher/dispatcher.ts",

@@ -22,6 +22,7 @@ async function start(options = {}) {
   return {
     ...sim,
     stored,
+    statusOf: (job) => cluster.leader.manager.leadership.dispatcher.list().find(({ jobId }) => jobId === job.id),
     deployments: () => lines.filter((line) => / runs .* subtask 0/.test(line)).length,
     /** Runs `action` as the first commit that `matches` reaches the backend, before anyone has heard of it. */
     atCommit(matches: (operation: Operation) => boolean, action: () => void) {
@@ -107,12 +108,106 @@ test("tasks that hear from no leader stop after supervisor.orphan-timeout, and t
 test("a task that was only settling is not adopted as the job's own", async () => {
   const { cluster, running, runUntil, killLeader, expectCleanEnd } = await start();
   const job = await running(LEDGER, 1);
+  job.cancelRequested = true;
   void cluster.leader.manager.leadership.dispatcher.cancel(job.id);
   const tasks = () => cluster.supervisors.map(({ supervisor }) => supervisor.slotReports()[0].task);
   await runUntil("the job settled", () => tasks().some((task) => task?.settling && task.phase === "ended"));
   killLeader();
   await expectCleanEnd();
-  expect([job.end.state, job.committed.size]).toEqual(["FINISHED", job.expected.size]);
+  expect(job.end.state).toBe("CANCELED");
+});
+
+test("a cancellation that was acknowledged outlives its leader", async () => {
+  const { cluster, running, runUntil, killLeader, expectCleanEnd, deployments } = await start();
+  const job = await running();
+  job.cancelRequested = true;
+  let acknowledged = false;
+  job.cancelAcknowledged = true;
+  void cluster.leader.manager.leadership.dispatcher.cancel(job.id).then(() => {
+    killLeader();
+    acknowledged = true;
+  });
+  await runUntil("it was acknowledged", () => acknowledged);
+  await expectCleanEnd();
+  expect([job.end.state, deployments()]).toEqual(["CANCELED", 1]);
+});
+
+test("of two rescales at once, one wins and the other is told", async () => {
+  const { running, runUntil, expectCleanEnd, deployments } = await start({ supervisors: 3 });
+  const job = await running(LEDGER, 1);
+  let outcomes: boolean[];
+  void Promise.all([job.rescale(2), job.rescale(3)]).then((both) => {
+    outcomes = both;
+  });
+  await runUntil("both were answered", () => outcomes);
+  await expectCleanEnd();
+  expect([outcomes.toSorted(), deployments()]).toEqual([[false, true], 2]);
+});
+
+test("a cut between two supervisors that both reach the leader is reported within heartbeat.timeout", async () => {
+  const { cluster, kernel, running, runUntil, expectCleanEnd, statusOf } = await start({
+    settings: { "heartbeat.interval": "1s", "heartbeat.timeout": "10s" },
+  });
+  const job = await running();
+  const [a, b] = cluster.supervisors.map(({ process }) => process.host);
+  const [heals, cutAtMs] = [[cluster.network.block(a, b), cluster.network.block(b, a)], kernel.nowMs];
+  await runUntil("it was noticed", () => statusOf(job).error);
+  expect(kernel.nowMs - cutAtMs).toBeLessThan(10_000);
+  expect(statusOf(job).error.message).toMatch(/on supervisor-\d hears nothing from subtask \d on supervisor-\d/);
+  for (const heal of heals) heal();
+  await expectCleanEnd();
+  expect(job.end.state).toBe("FINISHED");
+});
+
+test("a worker that is busy for longer than heartbeat.timeout is not taken for cut off", async () => {
+  const { cluster, kernel, running, expectCleanEnd } = await start({
+    settings: { "execution.checkpointing.timeout": "1min" },
+  });
+  const job = await running();
+  const [{ process }] = cluster.workers;
+  process.freeze();
+  await kernel.run(8_000);
+  process.thaw();
+  await expectCleanEnd();
+  expect(job.end).toMatchObject({ state: "FINISHED", restarts: 0 });
+});
+
+test("a commit that hangs is reported and timed out, and keeps no savepoint or cancellation waiting", async () => {
+  const { cluster, running, runUntil, statusOf } = await start();
+  const job = await running();
+  cluster.files.commitsHang = true;
+  await runUntil("it was reported", () => /to commit checkpoint/.test(statusOf(job).waitingFor));
+  let answered = false;
+  void job.save(false).then(() => {
+    answered = true;
+  });
+  await runUntil("the savepoint was refused", () => answered);
+  expect(statusOf(job).error.message).toBe('The commit() of write "out" did not finish within 3 s.');
+  job.cancelRequested = true;
+  await runUntil("it was cancelled", () => job.end);
+  expect(job.end).toMatchObject({ state: "CANCELED", error: { code: "SINK_TIMEOUT" } });
+});
+
+test("small jobs run beside a large one that cannot start yet, and never starve it", async () => {
+  const { kernel, submit, running, runUntil, statusOf } = await start({ supervisors: 3 });
+  const ENDLESS = { ...LEDGER, count: 5_000 };
+  const first = await running(ENDLESS, 1);
+  const large = submit(BRIEF, 3);
+  await runUntil("the large job waited", () => large.accepted && statusOf(large).waitingFor);
+  const [small, lasting] = [submit(BRIEF, 1), await running(ENDLESS, 1)];
+  await runUntil("the small job ended", () => small.end);
+  expect(large.end).toBeUndefined();
+
+  first.cancelRequested = true;
+  const others = [];
+  while (!large.end && others.length < 100) {
+    others.push(submit({ ...BRIEF, perSecond: 10 }, 1));
+    await kernel.run(400);
+  }
+  expect(large.end.state).toBe("FINISHED");
+  const committed = lasting.committed.size;
+  await runUntil("the others went on", () => others.every(({ end }) => end) && lasting.committed.size > committed);
+  expect(statusOf(lasting)).toMatchObject({ state: "RUNNING", restarts: 0 });
 });
 
 test("an end is stored before it is shown, and a job that failed for good does not run again (FLINK-39704)", async () => {

@@ -91,10 +91,25 @@ export async function simulate(seed: number, trace?: (line: string) => void) {
   const { cluster, kernel, jobs, submit, expectCleanEnd } = await startSimulation(options);
   const { dice } = kernel;
 
-  for (let left = dice.whole(1, 4); left > 0; left--) {
+  // In a crowded cluster, some jobs want all of its slots and others outlast the loan of one.
+  const crowded = shape.chance(0.25);
+  for (let left = crowded ? dice.whole(3, 6) : dice.whole(1, 4); left > 0; left--) {
     kernel.after(dice.fraction() ** 2 * SPAN_MS, () => {
-      const kind = dice.pick(["ledger", "ledger", "ledger", "windows", "windows", "poison", "short"] as const);
-      const recipe = { kind, count: kind === "short" ? 1 : dice.whole(2, 60), perSecond: dice.pick([8, 15, 100]) };
+      const kind = dice.pick([
+        "ledger",
+        "ledger",
+        "ledger",
+        "windows",
+        "watched",
+        "watched",
+        "poison",
+        "short",
+      ] as const);
+      const recipe = {
+        kind,
+        count: kind === "short" ? 1 : dice.whole(2, 60),
+        perSecond: dice.pick([crowded ? 4 : 8, 15, 100]),
+      };
       const own =
         kind === "poison"
           ? {
@@ -102,11 +117,12 @@ export async function simulate(seed: number, trace?: (line: string) => void) {
               "restart-strategy.exponential-delay.max-backoff": "100ms",
             }
           : {};
-      const anyParallelism = () => dice.whole(1, Math.min(3, supervisors * slots));
+      const anyParallelism = () =>
+        crowded ? dice.pick([1, 1, 2, supervisors * slots]) : dice.whole(1, Math.min(3, supervisors * slots));
       const job = submit(recipe, anyParallelism(), own);
       const soon = (action: () => unknown) => kernel.after(dice.between(0, SPAN_MS / 3), action);
       job.onStopped = () => submit(recipe, anyParallelism(), own, job);
-      if (dice.chance(0.25)) soon(() => job.rescale(anyParallelism()));
+      for (const chance of [0.25, 0.1]) if (dice.chance(chance)) soon(() => job.rescale(anyParallelism()));
       if (dice.chance(0.2)) soon(() => job.save(false));
       if (dice.chance(0.25)) soon(() => job.save(true));
       if (dice.chance(0.5)) kernel.after(dice.between(0, SPAN_MS), () => void job.submit());

@@ -16,6 +16,8 @@ export interface JobProgress {
   /** Whether that attempt's tasks may be running. */
   begun: boolean;
   checkpoint?: CheckpointPointer;
+  /** A cancellation has been acknowledged, so no leader runs the job again. */
+  cancelled?: boolean;
 }
 
 export interface StoredJob extends JobProgress {

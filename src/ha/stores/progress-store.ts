@@ -1,4 +1,5 @@
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
+import type { Entry } from "../backend.ts";
 import { encodeStored } from "../stored-format.ts";
 import type { FencedEntries } from "./fenced-entries.ts";
 import { decodeJob, type JobProgress, jobKey, type StoredJob } from "./job-graph-store.ts";
@@ -27,20 +28,33 @@ export class ProgressStore {
     return stored.checkpoint?.path === checkpoint.path;
   }
 
+  /** It does nothing to a job that has ended and been removed meanwhile. */
+  async cancel(jobId: string): Promise<void> {
+    await this.#change(jobId, (entry) =>
+      !entry || decodeJob(jobId, entry).cancelled ? undefined : { cancelled: true },
+    );
+  }
+
   /** Resolves once all earlier changes have taken effect. */
   read(jobId: string): Promise<JobProgress> {
     return this.#update(jobId, () => undefined);
   }
 
-  /** `changes` returns undefined once there is nothing left to change, since a retry may find its own work. */
   async #update(jobId: string, changes: (job: StoredJob) => Partial<StoredJob> | undefined): Promise<StoredJob> {
+    return decodeJob(jobId, await this.#change(jobId, (entry) => changes(decodeJob(jobId, entry))));
+  }
+
+  /** `changes` returns undefined once there is nothing left to change, since a retry may find its own work. */
+  #change(
+    jobId: string,
+    changes: (entry: Entry | undefined) => Partial<StoredJob> | undefined,
+  ): ReturnType<FencedEntries["change"]> {
     const key = jobKey(jobId);
-    const after = await this.#entries.change(key, (entry) => {
-      const job = decodeJob(jobId, entry);
-      const changed = changes(job);
+    return this.#entries.change(key, (entry) => {
+      const changed = changes(entry);
       if (!entry || !changed) return [];
-      return [{ kind: "update", key, value: encodeStored({ ...job, ...changed }), version: entry.version }];
+      const value = encodeStored({ ...decodeJob(jobId, entry), ...changed });
+      return [{ kind: "update", key, value, version: entry.version }];
     });
-    return decodeJob(jobId, after);
   }
 }

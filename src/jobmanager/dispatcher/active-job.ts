@@ -54,7 +54,9 @@ export class ActiveJob {
     });
   }
 
-  cancel(): void {
+  /** Stored first, so that the job stays cancelled if this leader dies. */
+  async cancel(): Promise<void> {
+    if (!this.#cancelled) await this.#environment.stores.progress.cancel(this.id);
     this.#cancelled = true;
     this.#master?.cancel();
   }
@@ -75,14 +77,13 @@ export class ActiveJob {
       const job = {
         jobId: this.id,
         spec,
-        stored,
+        stored: this.#cancelled ? { ...stored, cancelled: true } : stored,
         config: config.with(spec.settings),
         print: this.print,
         monitor: this.monitor,
       };
       this.#master = new JobMaster(this.#scope, job, this.#environment);
-      if (this.#cancelled) this.#master.cancel();
-      return await this.#master.run();
+      return await this.#master.result();
     } catch (error) {
       this.#scope.throwIfClosed();
       const { name, startTime, restarts, runId, attempt, checkpoint, checkpointFolder } = stored;

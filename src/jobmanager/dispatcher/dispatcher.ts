@@ -175,10 +175,10 @@ export class Dispatcher {
     );
   }
 
-  /** Begins to cancel. A job that is finishing may still finish. */
+  /** Resolves once the cancellation is stored and has begun. A job that is finishing may still finish. */
   async cancel(jobId: string): Promise<void> {
     const { status } = await this.view(jobId);
-    if (!hasEnded(status.state)) this.#active.get(jobId)?.cancel();
+    if (!hasEnded(status.state)) await this.#active.get(jobId)?.cancel();
     else if (status.state !== "CANCELED") throw jobEnded(jobId, status.state);
   }
 

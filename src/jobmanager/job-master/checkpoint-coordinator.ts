@@ -7,6 +7,7 @@ import type { Config } from "../../config/config.ts";
 import type { ProgressStore } from "../../ha/stores/progress-store.ts";
 import type { CheckpointMetadata, CheckpointPointer } from "../../protocol/checkpoint.ts";
 import { addCounts } from "../../protocol/job.ts";
+import { sinkTimedOut } from "../../protocol/task.ts";
 import { removeObsoleteFiles, writeMetadata } from "../../storage/checkpoint-files.ts";
 import { isSavepoint } from "../../storage/savepoint.ts";
 import type { Storage } from "../../storage/storage.ts";
@@ -16,6 +17,7 @@ import type { SharedStorage } from "./shared-storage.ts";
 
 /** After a restart or a failed checkpoint, the next comes at least this soon. */
 const CATCH_UP_MS = 1_000;
+const SLOW_COMMIT_MS = 5_000;
 
 export interface CheckpointEnvironment {
   jobId: string;
@@ -27,7 +29,7 @@ export interface CheckpointEnvironment {
   progress: ProgressStore;
   log: Log;
   monitor: JobMonitor;
-  /** The job has read more than at the checkpoint before. */
+  /** The job has read more than at the checkpoint before, and is through with what an earlier attempt left undone. */
   progressed(): void;
 }
 
@@ -45,8 +47,8 @@ export interface Demand {
 export class CheckpointCoordinator {
   /** The latest that is known to be stored. */
   latest: CheckpointPointer | undefined;
-  /** Why the last one failed, if it did. */
-  trouble: string | undefined;
+  /** Set while checkpoints fail, or a commit is slow. */
+  waitingFor: string | undefined;
   /** Oldest first. */
   readonly demands: Demand[] = [];
   readonly #environment: CheckpointEnvironment;
@@ -82,7 +84,7 @@ export class CheckpointCoordinator {
     this.#lastId = lastId;
     await execution.command("abortCheckpoint", { id: lastId });
     await execution.command("pauseSources", { paused: false });
-    if (this.latest?.attempt === execution.attempt) await execution.command("commit", { id: this.latest.id });
+    if (this.latest?.attempt === execution.attempt) await this.#commit(execution, this.latest.id);
   }
 
   /** Resolves to true when all input has ended and all output is committed, and to false after a demand that `isLast`. */
@@ -141,6 +143,7 @@ export class CheckpointCoordinator {
     let metadata: CheckpointMetadata;
     let pointer: CheckpointPointer;
     let bytes = 0;
+    let redoing: boolean;
     const [time, startedMs] = [scope.clock.now(), scope.clock.monotonic()];
     const note = (error?: string): void =>
       this.#environment.monitor.checkpointed({
@@ -156,6 +159,7 @@ export class CheckpointCoordinator {
         timedOut(id, timeoutMs),
       );
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
+      redoing = snapshots.some((snapshot) => snapshot.redoing);
       const subtasks = snapshots.map(({ operators }) => operators);
       metadata = { id, attempt, runId, keyGroups: config.get("pipeline.max-parallelism"), records, subtasks };
       bytes = snapshots.reduce((sum, snapshot) => sum + (snapshot.bytes ?? 0), JSON.stringify(metadata).length);
@@ -168,7 +172,7 @@ export class CheckpointCoordinator {
       // If the attempt is failing, its own cause arrives in a moment, and this one would only mislead.
       scope.after(CATCH_UP_MS / 10, () => {
         if ((this.latest?.id ?? 0) > id) return;
-        this.trouble = messageOf(error);
+        this.waitingFor = `a checkpoint: ${messageOf(error)}`;
         this.#outage.failed(error);
       });
       return { error };
@@ -183,14 +187,34 @@ export class CheckpointCoordinator {
     }
     note();
     this.latest = pointer;
-    this.trouble = undefined;
+    this.waitingFor = undefined;
     this.#outage.ended();
     this.#sweep(metadata);
-    await execution.command("commit", { id });
+    await this.#commit(execution, id);
     this.#committed = pointer;
-    if (metadata.records.read > this.#recordsRead) this.#environment.progressed();
-    this.#recordsRead = metadata.records.read;
+    if (metadata.records.read > this.#recordsRead && !redoing) {
+      this.#environment.progressed();
+      this.#recordsRead = metadata.records.read;
+    }
     return metadata;
+  }
+
+  /** A task times its sinks out, and names the one that hangs. The limit here is for a worker that cannot even do that. */
+  async #commit(execution: Execution, id: number): Promise<void> {
+    const { config, log } = this.#environment;
+    const timeoutMs = config.get("execution.checkpointing.timeout");
+    const wait = execution.scope.child();
+    wait.after(Math.min(SLOW_COMMIT_MS, timeoutMs / 2), () => {
+      this.waitingFor = `its sinks to commit checkpoint ${id}`;
+      log.warn(`The sinks have not committed checkpoint ${id} yet. No other is taken until they have.`);
+      wait.onClose(() => {
+        this.waitingFor = undefined;
+      });
+    });
+    wait.after(timeoutMs + config.get("heartbeat.timeout"), () =>
+      wait.close(sinkTimedOut(`The commit of checkpoint ${id}`, timeoutMs)),
+    );
+    await wait.guard(execution.command("commit", { id })).finally(() => wait.close());
   }
 
   /** What one sweep misses, the next takes. */

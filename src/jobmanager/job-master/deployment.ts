@@ -5,6 +5,9 @@ import type { JobSpec } from "../../protocol/job.ts";
 import type { Deployment } from "../../protocol/task.ts";
 import type { JobMonitor } from "./job-monitor.ts";
 
+/** Someone waits for a job that is ending, so its sinks get no longer than this. */
+export const SETTLE_TIMEOUT_MS = 60_000;
+
 export interface JobToRun {
   jobId: string;
   spec: JobSpec;
@@ -40,5 +43,7 @@ export function deploymentOf(
     noCombining: !config.get("pipeline.combine"),
     disk: config.get("state.backend.type") === "disk" ? disk : undefined,
     settle,
+    sinkTimeoutMs: Math.min(config.get("execution.checkpointing.timeout"), settle ? SETTLE_TIMEOUT_MS : Infinity),
+    heartbeatTimeoutMs: config.get("heartbeat.timeout"),
   };
 }

@@ -4,7 +4,14 @@ import { fromErrorData, isMillraceError, MillraceError, toErrorData } from "../.
 import type { Scope } from "../../base/scope.ts";
 import type { GrantedSlot, JobMasterAddress, JobMasterApi, SupervisorApi, TaskId } from "../../protocol/cluster.ts";
 import { addCounts, addMetrics, type JobMetrics, type RecordCounts } from "../../protocol/job.ts";
-import type { Assignment, Deployment, TaskFailure, TaskReport, WorkerCommands } from "../../protocol/task.ts";
+import {
+  type Assignment,
+  type Deployment,
+  SILENT_BEATS,
+  type TaskFailure,
+  type TaskReport,
+  type WorkerCommands,
+} from "../../protocol/task.ts";
 import type { Gateway } from "../../rpc/node.ts";
 import type { JobMonitor } from "./job-monitor.ts";
 
@@ -123,7 +130,10 @@ export class Execution {
     const task = this.#byAllocation.get(allocationId);
     if (!task || this.scope.closed) return;
     // Phases come by `observe` alone. A heartbeat takes another connection, and may be the older of the two.
-    if (report?.attempt === this.attempt && report.phase === task.report.phase) this.#take(task, report);
+    if (report?.attempt === this.attempt && report.phase === task.report.phase) {
+      this.#take(task, report);
+      this.#lookForCut(task);
+    }
     if (worker?.incarnation === task.slot.worker?.incarnation) return;
     task.slot = { ...task.slot, worker };
     if (this.#deploying > 0 && this.#tasks.length > 1)
@@ -154,6 +164,21 @@ export class Execution {
       failures.find(({ code }) => !secondary.includes(code)) ??
       failures[0]
     );
+  }
+
+  /** A peer that is silent because its code keeps it busy sends no beats either. One that does send them is cut off. */
+  #lookForCut({ report, slot }: Task): void {
+    for (const [subtask, lastHeard] of report.pulse?.silent ?? []) {
+      const peer = this.#tasks[subtask];
+      if ((peer.report.pulse?.beats ?? 0) - lastHeard < SILENT_BEATS) continue;
+      this.scope.close(
+        new MillraceError("PEER_CUT_OFF", {
+          message: `Subtask ${report.subtask} on ${slot.address.host} hears nothing from subtask ${subtask} on ${peer.slot.address.host}, although both reach the leader.`,
+          fix: "Check the network and the firewall between the two supervisors.",
+          retry: "always",
+        }),
+      );
+    }
   }
 
   #assignment(): Assignment {

@@ -1,5 +1,6 @@
-import { formatDuration } from "../../base/duration.ts";
-import { type ErrorData, isMillraceError, MillraceError, toErrorData } from "../../base/errors.ts";
+// Runs one job to its end: it feeds events to the transition function of job-state.ts, and performs the effects.
+import { deferred } from "../../base/deferred.ts";
+import { fromErrorData } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import type { Scope } from "../../base/scope.ts";
 import { plural } from "../../base/show.ts";
@@ -7,40 +8,33 @@ import type { JobLeaders, Term } from "../../ha/leader-services.ts";
 import type { JobStores } from "../../ha/persistent-services.ts";
 import type { JobResult } from "../../ha/stores/job-result-store.ts";
 import type { CheckpointMetadata } from "../../protocol/checkpoint.ts";
-import {
-  type GrantedSlot,
-  type JobMasterAddress,
-  type JobMasterApi,
-  jobMasterEndpoint,
-  RESOURCE_MANAGER,
-  SUPERVISOR,
-} from "../../protocol/cluster.ts";
-import {
-  addCounts,
-  type EndState,
-  type JobMetrics,
-  type JobState,
-  type JobStatus,
-  jobEnded,
-} from "../../protocol/job.ts";
-import type { TaskFailure } from "../../protocol/task.ts";
+import { type JobMasterApi, jobMasterEndpoint, RESOURCE_MANAGER, SUPERVISOR } from "../../protocol/cluster.ts";
+import { type JobStatus, jobEnded } from "../../protocol/job.ts";
 import type { RpcNode } from "../../rpc/node.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { assertParallelismFits } from "../dispatcher/submission.ts";
+import { Attempts } from "./attempts.ts";
 import { CheckpointCoordinator, type Demand } from "./checkpoint-coordinator.ts";
-import { deploymentOf, type JobToRun } from "./deployment.ts";
-import { Execution } from "./execution.ts";
-import { RestartPolicy } from "./restart-policy.ts";
+import type { JobToRun } from "./deployment.ts";
+import {
+  type Effect,
+  isEnding,
+  type Job,
+  type JobEvent,
+  type Rules,
+  rescaleRefusal,
+  type Step,
+  start,
+  type Transition,
+  transition,
+} from "./job-state.ts";
 import { savepointDemand, savepointFailed } from "./savepoint-demand.ts";
-import { settle } from "./settle.ts";
 import type { SharedStorage } from "./shared-storage.ts";
 import { SlotClient } from "./slot-client.ts";
 
 const MAX_DEMANDS = 16;
-const ENDED_ON_REQUEST = new MillraceError("ENDED_ON_REQUEST", {
-  message: "The job stops, moves or is rescaled.",
-  retry: "always",
-});
+
+type End = Extract<Effect, { kind: "end" }>;
 
 export interface JobMasterEnvironment {
   term: Term;
@@ -52,61 +46,38 @@ export interface JobMasterEnvironment {
   log: Log;
 }
 
-/**
- * Runs one job to its end, attempt after attempt.
- *
- *   CREATED → RUNNING ⇄ RESTARTING        RUNNING → FINISHED
- *   under a new leader: RECONCILING → RUNNING if its tasks are adopted, and otherwise → RESTARTING
- *   any of these → FAILING → FAILED       any of these → CANCELLING → CANCELED
- */
 export class JobMaster {
   readonly #scope: Scope;
-  /** Closed by `cancel`. What follows an end, such as owed commits, runs outside it. */
-  readonly #work: Scope;
-  readonly #job: JobToRun;
+  readonly #run: JobToRun;
+  readonly #rules: Rules;
   readonly #environment: JobMasterEnvironment;
-  readonly #jobLog: Log;
-  readonly #address: JobMasterAddress;
+  readonly #log: Log;
   readonly #slots: SlotClient;
-  readonly #policy: RestartPolicy;
   readonly #checkpoints: CheckpointCoordinator;
-  #state: Exclude<JobState, EndState>;
-  #attempt: number;
-  #restarts: number;
-  /** Of the current attempt. */
-  #parallelism: number;
-  /** For the next attempt, once the job has been rescaled. */
-  #rescaledTo: number | undefined;
-  /** Closing it ends the current attempt. */
-  #attemptScope: Scope | undefined;
-  #stoppedAt: Pick<JobStatus, "savepoint" | "records"> | undefined;
-  #metrics: JobMetrics | undefined;
-  /** Whether any attempt may have reached a worker. */
-  #deployed: boolean;
-  #execution: Execution | undefined;
-  #records = addCounts([]);
-  #waitingFor: string | undefined;
-  #error: ErrorData | undefined;
+  readonly #attempts: Attempts;
+  readonly #end = deferred<End>();
+  #job: Job;
+  /** The step whose answer counts. */
+  #step: Step | undefined;
 
-  constructor(scope: Scope, job: JobToRun, environment: JobMasterEnvironment) {
+  /** The job starts at once. */
+  constructor(scope: Scope, run: JobToRun, environment: JobMasterEnvironment) {
     const { term, rpc, leaders, stores, storage, sharedStorage } = environment;
-    const { jobId, stored, config } = job;
+    const { jobId, stored, config, monitor } = run;
     const leaderId = leaders.leaderIdFor(term, jobId);
     this.#scope = scope;
-    this.#work = scope.child();
-    this.#job = job;
+    this.#run = run;
+    this.#rules = { config, commits: run.spec.graph.commits };
     this.#environment = environment;
-    this.#jobLog = environment.log
+    this.#log = environment.log
       .with({ job: jobId })
-      .tee((level, message) => job.monitor.log({ level, message, attempt: this.#attempt }));
-    this.#address = { address: rpc.address, session: { id: leaderId, epoch: term.session.epoch } };
+      .tee((level, message) => monitor.log({ level, message, attempt: this.#job.attempt }));
     this.#slots = new SlotClient(
       scope,
       rpc.gateway(rpc.address, RESOURCE_MANAGER, term.session),
       { jobId, jobMasterLeaderId: leaderId },
       rpc.address,
     );
-    this.#policy = new RestartPolicy(config);
     this.#checkpoints = new CheckpointCoordinator(
       {
         jobId,
@@ -116,67 +87,78 @@ export class JobMaster {
         storage,
         sharedStorage,
         progress: stores.progress,
-        log: this.#jobLog,
-        monitor: job.monitor,
-        progressed: () => this.#policy.progressed(),
+        log: this.#log,
+        monitor,
+        progressed: () => this.#handle({ kind: "progressed" }),
       },
       stored.checkpoint,
     );
-    this.#state = stored.begun ? "RECONCILING" : "CREATED";
-    this.#attempt = stored.attempt;
-    this.#restarts = stored.restarts;
-    this.#rescaledTo = stored.parallelism;
-    this.#parallelism = stored.parallelism ?? config.get("parallelism.default");
-    this.#deployed = stored.attempt > 0;
+    const attempts = new Attempts(scope, {
+      run,
+      job: () => this.#job,
+      address: { address: rpc.address, session: { id: leaderId, epoch: term.session.epoch } },
+      slots: this.#slots,
+      checkpoints: this.#checkpoints,
+      progress: stores.progress,
+      supervisorOf: ({ address }) => rpc.gateway(address, SUPERVISOR, term.session),
+      log: this.#log,
+    });
+    this.#attempts = attempts;
 
     rpc.host<JobMasterApi>(scope, jobMasterEndpoint(jobId), ({ id }) => id === leaderId, {
       identify: () => ({ jobId }),
       disconnected: () => this.#slots.disconnected(),
-      slotReported: (report) => this.#execution?.slotReported(report),
-      slotLost: (loss) => this.#execution?.slotLost(loss),
-      evacuate: ({ allocationId }) => this.#evacuate(allocationId),
-      log: (line) => job.monitor.log(line),
+      slotReported: (report) => attempts.execution?.slotReported(report),
+      slotLost: (loss) => attempts.execution?.slotLost(loss),
+      evacuate: ({ allocationId, reason }) => {
+        if (!attempts.execution?.holds(allocationId)) return;
+        if (reason) monitor.log({ level: "info", message: reason, attempt: this.#job.attempt });
+        this.#handle({ kind: "evacuate", allocationId });
+      },
+      log: (line) => monitor.log(line),
       fetchBundle: async () => stores.blobs.textOf(stored.bundle),
-      print: ({ text }) => job.print(text),
+      print: ({ text }) => run.print(text),
     });
+    const first = start(stored, this.#rules);
+    this.#job = first[0];
+    this.#apply(first);
   }
 
   /** Never shows an end: that is stored first. */
   status(): JobStatus {
-    const { jobId, stored } = this.#job;
-    const { latest, trouble } = this.#checkpoints;
-    const blocked = this.#execution?.blocked ?? [];
+    const { jobId, stored } = this.#run;
+    const { state, restarts, parallelism, error } = this.#job;
+    const { latest } = this.#checkpoints;
+    const blocked = this.#attempts.execution?.blocked ?? [];
     return {
       jobId,
       name: stored.name,
-      state: this.#state,
-      restarts: this.#restarts,
-      parallelism: this.#parallelism,
-      metrics: this.#execution?.metrics ?? this.#metrics,
+      state,
+      restarts,
+      parallelism,
+      ...this.#attempts.figures,
       startTime: stored.startTime,
-      records: this.#execution?.records ?? this.#records,
       checkpoint: latest && { id: latest.id, path: latest.path },
-      waitingFor: this.#waitingFor ?? (trouble && `a checkpoint: ${trouble}`),
+      waitingFor: this.#waitingFor(),
       blocked: blocked.length > 0 ? blocked : undefined,
-      error: this.#error,
+      error,
     };
   }
 
   cancel(): void {
-    if (this.#work.closed) return;
-    this.#state = "CANCELLING";
-    this.#work.close();
+    this.#handle({ kind: "cancel" });
   }
 
   /** Resolves once it is written. With `stop`, the job then ends there, unless it fails or is cancelled first. */
   async savepoint(newFolder: () => string, stop: boolean): Promise<string> {
     const accept = (savepoint: string, { attempt, records }: CheckpointMetadata): boolean => {
-      const current = attempt === this.#execution?.attempt && !this.#execution.scope.closed;
-      if (current && stop) this.#stoppedAt = { savepoint, records };
+      const { execution } = this.#attempts;
+      const current = attempt === execution?.attempt && !execution.scope.closed;
+      if (current && stop) this.#handle({ kind: "stop-saved", stoppedAt: { savepoint, records } });
       return current;
     };
-    const demand = savepointDemand({ ...this.#environment, ...this.#job.stored, newFolder, stop, accept });
-    if (this.#work.closed) throw jobEnded(this.#job.jobId, this.#state);
+    const demand = savepointDemand({ ...this.#environment, ...this.#run.stored, newFolder, stop, accept });
+    if (isEnding(this.#job)) throw jobEnded(this.#run.jobId, this.#job.state);
     if (this.#checkpoints.demands.length >= MAX_DEMANDS)
       throw savepointFailed(`${MAX_DEMANDS} requests are waiting for a checkpoint already.`);
     this.#demand(demand);
@@ -184,220 +166,101 @@ export class JobMaster {
   }
 
   rescale(parallelism: number): void {
-    assertParallelismFits(this.#job.config.with({ "parallelism.default": `${parallelism}` }));
-    if (this.#work.closed) throw jobEnded(this.#job.jobId, this.#state);
-    if (parallelism === (this.#rescaledTo ?? this.#parallelism)) return;
-    this.#rescaledTo = parallelism;
-    this.#redeploy(() => this.#rescaledTo !== this.#parallelism);
+    assertParallelismFits(this.#run.config.with({ "parallelism.default": `${parallelism}` }));
+    if (isEnding(this.#job)) throw jobEnded(this.#run.jobId, this.#job.state);
+    const refusal = rescaleRefusal(this.#job, parallelism);
+    if (refusal) throw refusal;
+    this.#handle({ kind: "rescale", parallelism });
   }
 
   /** Rejects only if the scope closes. */
-  async run(): Promise<JobResult> {
-    const { stored, spec } = this.#job;
-    const state = await this.#runAttempts();
-    this.#work.close();
-    for (const demand of this.#checkpoints.demands.splice(0)) demand.failed(jobEnded(this.#job.jobId, state));
-    if (state !== "FAILED") this.#error = undefined;
-    if (state !== "FINISHED" && spec.graph.commits && this.#deployed) await this.#settle();
+  async result(): Promise<JobResult> {
+    const { jobId, stored } = this.#run;
+    const { state, stoppedAt } = await this.#scope.guard(this.#end.promise);
     await this.#slots.release();
     // An attempt that was cut short may have left a write under way. The result must come after it, and tell of it.
-    this.#checkpoints.latest = (await this.#environment.stores.progress.read(this.#job.jobId)).checkpoint;
-
-    const status = {
-      ...this.status(),
-      state,
-      endTime: this.#scope.clock.now(),
-      waitingFor: undefined,
-      blocked: undefined,
-    };
+    const { checkpoint } = await this.#environment.stores.progress.read(jobId);
+    this.#checkpoints.latest = checkpoint;
+    const status = { ...this.status(), state, endTime: this.#scope.clock.now(), waitingFor: undefined };
     if (state !== "FINISHED") {
-      return {
-        status,
-        resume: {
-          runId: stored.runId,
-          checkpointFolder: stored.checkpointFolder,
-          attempt: this.#attempt,
-          checkpoint: this.#checkpoints.latest,
-        },
-        clean: false,
-      };
+      const { runId, checkpointFolder } = stored;
+      return { status, resume: { runId, checkpointFolder, attempt: this.#job.attempt, checkpoint }, clean: false };
     }
     const wroteFiles = this.#checkpoints.used || stored.attempt > 0;
     return {
-      status: { ...status, checkpoint: undefined, ...this.#stoppedAt },
+      status: { ...status, checkpoint: undefined, ...stoppedAt },
       discard: wroteFiles ? stored.checkpointFolder : undefined,
       clean: false,
     };
   }
 
-  get #log(): Log {
-    return this.#jobLog.with({ attempt: this.#attempt });
+  #handle(event: JobEvent): void {
+    this.#apply(transition(this.#job, event, this.#rules));
+  }
+
+  #apply([job, ...effects]: Transition): void {
+    this.#job = job;
+    for (const effect of effects) this.#perform(effect);
+  }
+
+  #perform(effect: Effect): void {
+    const { jobId, monitor } = this.#run;
+    const { attempt } = this.#job;
+    switch (effect.kind) {
+      case "end-at-checkpoint":
+        this.#endAtCheckpoint(effect.allocationId);
+        break;
+      case "refuse-savepoints": {
+        const { because } = effect;
+        for (const demand of this.#checkpoints.demands.splice(0))
+          demand.failed(typeof because === "string" ? jobEnded(jobId, because) : fromErrorData(because));
+        break;
+      }
+      case "record-failure":
+        monitor.failed(effect.error);
+        break;
+      case "note":
+        monitor.log({ level: "info", message: effect.message, attempt });
+        break;
+      case "log":
+        this.#log.with({ attempt })[effect.level](effect.message);
+        break;
+      case "end":
+        this.#step = undefined;
+        this.#attempts.close();
+        this.#end.resolve(effect);
+        break;
+      default:
+        this.#step = effect;
+        this.#attempts
+          .perform(effect)
+          .then((outcome) => this.#step === effect && !this.#scope.closed && this.#handle(outcome))
+          .catch(this.#end.reject);
+    }
+  }
+
+  /** If the checkpoint fails, the attempt ends all the same. */
+  #endAtCheckpoint(allocationId: string | undefined): void {
+    const isNeeded = (): boolean =>
+      !isEnding(this.#job) &&
+      (allocationId === undefined
+        ? this.#job.rescaledTo !== this.#job.parallelism
+        : this.#attempts.execution?.holds(allocationId) === true);
+    if (this.#checkpoints.demands.some((demand) => demand.isNeeded?.())) return;
+    const failed = (): void => void (isNeeded() && this.#job.phase.name === "processing" && this.#attempts.interrupt());
+    this.#demand({ isLast: true, use: async () => {}, failed, isNeeded });
   }
 
   #demand(demand: Demand): void {
     this.#checkpoints.demands.push(demand);
-    this.#execution?.wake();
+    this.#attempts.execution?.wake();
   }
 
-  /** A job that may not restart, such as a query, is left to finish if it can. */
-  #evacuate(allocationId: string): void {
-    const isNeeded = (): boolean => this.#execution?.holds(allocationId) === true;
-    if (this.#job.config.get("restart-strategy.type") === "none" || this.#work.closed || !isNeeded()) return;
-    if (!this.#checkpoints.demands.some((demand) => demand.isNeeded?.())) this.#redeploy(isNeeded);
-  }
-
-  /** A job that runs takes a checkpoint first, so that nothing is done twice. If that fails, it goes on all the same. */
-  #redeploy(isNeeded: () => boolean): void {
-    const endAttempt = (): void => void (isNeeded() && this.#attemptScope?.close(ENDED_ON_REQUEST));
-    if (this.#state === "RUNNING") this.#demand({ isLast: true, use: async () => {}, failed: endAttempt, isNeeded });
-    else endAttempt();
-  }
-
-  async #runAttempts(): Promise<EndState> {
-    for (let delayMs: number | undefined = 0, failed = false; ; ) {
-      const failure = await this.#attemptOnce(this.#work, (scope) => this.#process(scope, delayMs ?? 0, failed));
-      if (!failure || this.#stoppedAt !== undefined) return "FINISHED";
-      if (this.#work.closed) return "CANCELED";
-      failed = failure.code !== ENDED_ON_REQUEST.code;
-      if (!failed) {
-        if (this.#state !== "CREATED") this.#state = "RESTARTING";
-        delayMs = 0;
-        continue;
-      }
-      this.#error = { code: failure.code, message: failure.message, fix: failure.fix };
-      this.#job.monitor.failed(this.#error);
-      delayMs = this.#policy.delayAfter(failure);
-      if (delayMs === undefined) {
-        this.#state = "FAILING";
-        this.#work.close();
-        return "FAILED";
-      }
-      this.#state = "RESTARTING";
-      this.#log.warn(`The job restarts in ${formatDuration(delayMs)}. ${failure.message}`);
-    }
-  }
-
-  /** Resolves to the attempt's failure, once its tasks have stopped. */
-  async #attemptOnce(parent: Scope, body: (scope: Scope) => Promise<void>): Promise<TaskFailure | undefined> {
-    const { config } = this.#job;
-    const scope = parent.child();
-    if (parent === this.#work) this.#attemptScope = scope;
-    try {
-      await body(scope);
-      scope.close();
-      return undefined;
-    } catch (error) {
-      scope.close(error);
-      this.#scope.throwIfClosed();
-      const timeoutMs = config.get("task.cancellation.timeout") + config.get("heartbeat.timeout");
-      return (await this.#execution?.stop(this.#scope, timeoutMs)) ?? toErrorData(error);
-    } finally {
-      if (parent === this.#work) {
-        this.#records = this.#execution?.records ?? this.#records;
-        this.#metrics = this.#execution?.metrics ?? this.#metrics;
-      }
-      this.#execution = undefined;
-    }
-  }
-
-  async #process(scope: Scope, delayMs: number, afterFailure: boolean): Promise<void> {
-    const { commits, confirms = false } = this.#job.spec.graph;
-    const isRestart = afterFailure || this.#state === "RECONCILING";
-    const adopted = this.#state === "RECONCILING" ? await this.#adopt(scope) : undefined;
-    const start = adopted ? "adopted" : this.#state === "CREATED" ? "fresh" : "restarted";
-    const execution = adopted ?? (await this.#start(scope, delayMs, isRestart));
-    scope.throwIfClosed();
-    this.#state = "RUNNING";
-    this.#checkpoints.restored();
-    const ended = await this.#checkpoints.runUntilEnd(execution, commits || confirms, start);
-    if (commits && (ended || this.#stoppedAt)) await execution.command("finish", { stopped: !ended }, 1);
-    // Also after a stop, so that its writers have closed when it is shown as ended.
-    if (!ended) throw ENDED_ON_REQUEST;
-  }
-
-  /** Undefined unless the stored attempt is wholly intact. */
-  async #adopt(scope: Scope): Promise<Execution | undefined> {
-    const slots = await this.#slots.claimRunning(scope, this.#attempt, this.#parallelism);
-    if (!slots) return undefined;
-    const execution = this.#newExecution(scope, slots);
-    const lastCheckpointId = await execution.adopt(this.#address);
-    await execution.untilRunning();
-    await this.#checkpoints.takeOver(execution, lastCheckpointId);
-    this.#log.info("The job's tasks were still running, and have been adopted.");
-    return execution;
-  }
-
-  async #start(scope: Scope, delayMs: number, restart: boolean): Promise<Execution> {
-    scope.throwIfClosed();
-    if (restart) this.#state = "RESTARTING";
-    if (delayMs > 0) await scope.sleep(delayMs);
-    await this.#beginAttempt(scope, restart ? 1 : 0);
-    const slots = await this.#obtainSlots(scope, this.#parallelism, this.#state !== "CREATED");
-    const execution = this.#deploy(scope, slots, false);
-    await execution.untilRunning();
-    this.#job.monitor.log({
-      level: "info",
-      message: `The job runs in ${plural(slots.length, "slot")}.`,
-      attempt: this.#attempt,
-    });
-    return execution;
-  }
-
-  async #settle(): Promise<void> {
-    const failure = await settle(this.#scope, {
-      owesCommits: () => this.#checkpoints.owesCommits,
-      attempt: (body) => this.#attemptOnce(this.#scope, body),
-      begin: (scope) => this.#beginAttempt(scope, 0),
-      obtainSlot: (scope) => this.#obtainSlots(scope, 1, true),
-      run: (scope, slots) => this.#deploy(scope, slots, true).untilEnded(),
-    });
-    if (!failure) return;
-    this.#log.warn(`The output of the last checkpoint may not be committed. ${failure.message}`);
-    this.#error ??= { code: failure.code, message: failure.message, fix: failure.fix };
-  }
-
-  async #beginAttempt(scope: Scope, restarts: number): Promise<void> {
-    scope.throwIfClosed();
-    this.#attempt++;
-    this.#restarts += restarts;
-    this.#parallelism = this.#rescaledTo ?? this.#parallelism;
-    const { checkpoint } = await scope.guard(
-      this.#environment.stores.progress.beginAttempt(this.#job.jobId, this.#attempt, this.#restarts, this.#rescaledTo),
-    );
-    this.#checkpoints.latest = checkpoint;
-  }
-
-  /** A job that has run before is `patient`: lost machines never fail it. */
-  async #obtainSlots(scope: Scope, count: number, patient: boolean): Promise<GrantedSlot[]> {
-    this.#waitingFor = plural(count, "free slot");
-    try {
-      return await this.#slots.request(scope, count);
-    } catch (error) {
-      if (!patient || !isMillraceError(error, "NO_SLOTS")) throw error;
-      this.#log.warn(`${error.message} It goes on waiting.`);
-      return await this.#obtainSlots(scope, count, patient);
-    } finally {
-      this.#waitingFor = undefined;
-    }
-  }
-
-  #newExecution(scope: Scope, slots: GrantedSlot[]): Execution {
-    const { term, rpc } = this.#environment;
-    scope.throwIfClosed();
-    this.#deployed = true;
-    this.#execution = new Execution(
-      scope,
-      this.#attempt,
-      slots,
-      ({ address }) => rpc.gateway(address, SUPERVISOR, term.session),
-      this.#job.monitor,
-    );
-    return this.#execution;
-  }
-
-  #deploy(scope: Scope, slots: GrantedSlot[], settle: boolean): Execution {
-    const execution = this.#newExecution(scope, slots);
-    execution.deploy(deploymentOf(this.#job, this.#checkpoints.latest, settle), this.#address);
-    return execution;
+  #waitingFor(): string | undefined {
+    const step = this.#step;
+    if (step?.kind === "request-slots") return plural(step.count, "free slot");
+    if (step?.kind === "deploy" && step.settle && this.#checkpoints.owesCommits)
+      return "its sinks to commit the last checkpoint";
+    return this.#checkpoints.waitingFor;
   }
 }

@@ -23,6 +23,9 @@ import { findAttempt } from "./running-tasks.ts";
 import { SlotPool } from "./slot-pool.ts";
 import { type RegisteredSupervisor, type Slot, Supervisors } from "./supervisors.ts";
 
+/** A job in lent slots has this long to finish. Then it takes a checkpoint, and waits for its own turn. */
+const RECALL_AFTER_MS = 10_000;
+
 export interface ResourceManagerEnvironment {
   config: Config;
   rpc: RpcNode;
@@ -101,13 +104,14 @@ export class ResourceManager {
   #drain(supervisor: RegisteredSupervisor | undefined): void {
     for (const slot of supervisor?.slots ?? []) {
       this.#pool.remove(slot);
-      if (slot.allocation)
-        this.#jobs
-          .get(slot.allocation.jobId)
-          ?.session?.gateway.evacuate({ allocationId: slot.allocation.id })
-          .catch(ignore);
+      this.#evacuate(slot);
     }
     this.#pool.match();
+  }
+
+  #evacuate({ allocation }: Slot, reason?: string): void {
+    if (!allocation) return;
+    this.#jobs.get(allocation.jobId)?.session?.gateway.evacuate({ allocationId: allocation.id, reason }).catch(ignore);
   }
 
   #lose({ slots, address, scope }: RegisteredSupervisor): void {
@@ -165,12 +169,23 @@ export class ResourceManager {
     job.request = waiting;
 
     const granted = deferred<GrantedSlot[]>();
+    let recallDue = false;
     const request = {
       ticket: job.ticket,
       count,
       granted: (slots: Slot[]) => {
         forget();
         this.#allocate(job, slots).then(granted.resolve, granted.reject);
+      },
+      owed: () => {
+        if (recallDue) return;
+        recallDue = true;
+        waiting.after(RECALL_AFTER_MS, () => {
+          recallDue = false;
+          const reason = `Job ${job.id} was ahead in the queue for slots, and wants back the one that it lent.`;
+          for (const slot of this.#pool.owedTo(request)) this.#evacuate(slot, reason);
+          this.#pool.match();
+        });
       },
     };
     const forget = waiting.onClose(() => {

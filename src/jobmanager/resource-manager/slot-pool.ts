@@ -17,13 +17,22 @@ export interface SlotRequest<Owner> {
   count: number;
   /** The slots have left the free list. */
   granted(slots: PooledSlot<Owner>[]): void;
+  /** It waits only for slots that later requests were given while it waited. It may be told so again and again. */
+  owed?(): void;
 }
 
-/** Matches requests with free slots: all or nothing, in order of their tickets. It does no I/O. */
+/**
+ * Matches requests with free slots: all or nothing, in order of their tickets. It does no I/O.
+ *
+ * While a request cannot be met anyway, the free slots are lent to those behind it. Lending stops as soon as the free
+ * and the lent slots together would do, so a stream of small requests never starves a large one.
+ */
 export class SlotPool<Owner> {
   /** Free the longest first, so that short jobs spread over all slots. */
   readonly #free = new Set<PooledSlot<Owner>>();
   readonly #queue: SlotRequest<Owner>[] = [];
+  /** Each lent slot, with the requests that its holder passed. */
+  readonly #lent = new Map<PooledSlot<Owner>, Set<SlotRequest<Owner>>>();
   #total = 0;
 
   get total(): number {
@@ -44,9 +53,11 @@ export class SlotPool<Owner> {
     slot.removed = true;
     this.#total--;
     this.#free.delete(slot);
+    this.#lent.delete(slot);
   }
 
   giveBack(slot: PooledSlot<Owner>): void {
+    this.#lent.delete(slot);
     if (!slot.removed) this.#free.add(slot);
   }
 
@@ -59,16 +70,29 @@ export class SlotPool<Owner> {
     if (at >= 0) this.#queue.splice(at, 1);
   }
 
+  /** The lent slots that `request` waits for. None if it would have to wait without them too. */
+  owedTo(request: SlotRequest<Owner>): PooledSlot<Owner>[] {
+    const lent = [...this.#lent].flatMap(([slot, passed]) => (passed.has(request) ? [slot] : []));
+    return this.#free.size + lent.length >= request.count ? lent : [];
+  }
+
   /** Grants what can be granted. Call it after a round of changes. */
   match(): void {
+    const passed: SlotRequest<Owner>[] = [];
     for (let at = 0; at < this.#queue.length && this.#free.size > 0; ) {
       const request = this.#queue[at];
-      // One that the whole cluster is too small for would hold up everyone behind it, and to no purpose.
-      if (request.count > this.#total) at++;
-      else if (request.count > this.#free.size) return;
-      else {
+      if (request.count <= this.#free.size) {
+        const slots = this.#take(request.count);
+        if (passed.length > 0) for (const slot of slots) this.#lent.set(slot, new Set(passed));
         this.#queue.splice(at, 1);
-        request.granted(this.#take(request.count));
+        request.granted(slots);
+      } else if (this.owedTo(request).length > 0) {
+        request.owed?.();
+        return;
+      } else {
+        // One that the whole cluster is too small for has no claim on anything.
+        if (request.count <= this.#total) passed.push(request);
+        at++;
       }
     }
   }

@@ -20,11 +20,13 @@ export const IDLE = 8;
 export const PROGRESS = 9;
 /** Between a source's coordinator and a reader: the sender's last checkpoint, then a message. */
 export const SPLIT_MESSAGE = 10;
+/** For the whole subtask: how many of these its sender has sent. */
+export const BEAT = 11;
 
 export const HEADER_BYTES = 5;
 
 export function kindOf(frame: Buffer): number {
-  if (frame.length < HEADER_BYTES + 8 || frame[0] > SPLIT_MESSAGE) throw damaged("a frame has no valid header");
+  if (frame.length < HEADER_BYTES + 8 || frame[0] > BEAT) throw damaged("a frame has no valid header");
   return frame[0];
 }
 

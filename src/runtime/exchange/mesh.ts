@@ -3,8 +3,16 @@ import { deferred, ignore } from "../../base/deferred.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
 import { retry } from "../../base/retry.ts";
 import type { Scope } from "../../base/scope.ts";
-import type { Assignment, Deployment, WorkerEndpoint } from "../../protocol/task.ts";
+import {
+  type Assignment,
+  BEATS_PER_TIMEOUT,
+  type Deployment,
+  type Pulse,
+  SILENT_BEATS,
+  type WorkerEndpoint,
+} from "../../protocol/task.ts";
 import type { Connection, Transport } from "../../rpc/transport.ts";
+import { BEAT, signalFrame, signalOf } from "./frames.ts";
 
 const CONNECT_WITHIN_MS = 60_000;
 const MAX_HELLO_BYTES = 4096;
@@ -25,15 +33,24 @@ export interface MeshEvents {
   failed(error: unknown): void;
 }
 
+interface Peer {
+  connection: Connection;
+  /** The last of its beats that arrived. */
+  lastBeat: number;
+  /** How many beats this subtask had sent when anything last arrived. Its own beats stop while it cannot listen. */
+  heardAtBeat: number;
+}
+
 /** One attempt's connections from this subtask to each of the others. The higher subtask calls the lower. */
 export class Mesh {
   readonly #scope: Scope;
   readonly #transport: Transport;
   readonly #deployment: Deployment;
   readonly #events: MeshEvents;
-  readonly #peers = new Map<number, Connection>();
+  readonly #peers = new Map<number, Peer>();
   readonly #changes = new Changes();
   #assignment: Assignment;
+  #beats = 0;
 
   constructor(scope: Scope, transport: Transport, deployment: Deployment, events: MeshEvents) {
     this.#scope = scope;
@@ -41,6 +58,15 @@ export class Mesh {
     this.#deployment = deployment;
     this.#events = events;
     this.#assignment = deployment.assignment;
+    if (deployment.heartbeatTimeoutMs && deployment.assignment.length > 1)
+      scope.every(deployment.heartbeatTimeoutMs / BEATS_PER_TIMEOUT, () => this.#beat());
+  }
+
+  /** For the JobMaster, which alone can tell a peer that is cut off from one that is busy. */
+  get pulse(): Pulse | undefined {
+    if (this.#peers.size === 0) return undefined;
+    const silent = [...this.#peers].filter(([, { heardAtBeat }]) => this.#beats - heardAtBeat >= SILENT_BEATS);
+    return { beats: this.#beats, silent: silent.map(([subtask, { lastBeat }]) => [subtask, lastBeat]) };
   }
 
   /** A peer whose worker has not reported a port yet is waited for. */
@@ -65,7 +91,12 @@ export class Mesh {
   }
 
   send(peer: number, frame: Buffer): void {
-    (this.#peers.get(peer) as Connection).send(frame);
+    (this.#peers.get(peer) as Peer).connection.send(frame);
+  }
+
+  #beat(): void {
+    const frame = signalFrame(BEAT, 0, ++this.#beats);
+    for (const { connection } of this.#peers.values()) connection.send(frame);
   }
 
   async #call(peer: number): Promise<void> {
@@ -104,12 +135,18 @@ export class Mesh {
   }
 
   #adopt(peer: number, connection: Connection): void {
-    this.#peers.set(peer, connection);
+    const known: Peer = { connection, lastBeat: 0, heardAtBeat: this.#beats };
+    this.#peers.set(peer, known);
     this.#scope.onClose(() => connection.close());
     connection.receive({
-      frame: (frame) => this.#events.frame(peer, frame),
+      frame: (frame) => {
+        known.heardAtBeat = this.#beats;
+        if (frame[0] === BEAT) known.lastBeat = signalOf(frame);
+        else this.#events.frame(peer, frame);
+      },
       closed: (reason) => this.#events.failed(lost(peer, reason)),
     });
+    if (this.#deployment.heartbeatTimeoutMs) connection.send(signalFrame(BEAT, 0, this.#beats));
     this.#changes.notify();
   }
 }

@@ -43,6 +43,7 @@ export interface AsyncMapping {
 interface Call {
   record: unknown;
   time: number;
+  restored?: boolean;
   outcome?: { value: unknown; to: Emitter };
 }
 
@@ -83,7 +84,7 @@ export class MapAsyncOperator implements StatefulOperator {
     const { deployment, parallelism } = this.#task;
     const own = values.filter((_, subtask) => subtask % parallelism === deployment.subtask);
     for (const [record, time] of own.flatMap((calls) => (calls ?? []) as [unknown, number][]))
-      this.#add({ record, time });
+      this.#add({ record, time, restored: true });
   }
 
   push(records: unknown[], times: Times): void {
@@ -109,6 +110,7 @@ export class MapAsyncOperator implements StatefulOperator {
     const calls = [...this.#items].filter((item) => "record" in item);
     // As copies, for the error that names the field.
     const held = calls.map(({ record, time }) => [this.#copyOf(record), time]);
+    barrier.redoing ||= calls.some(({ restored, outcome }) => restored && !outcome);
     barrier.add(this.#mapping.name, {
       kind: "stateful",
       signature: MAP_ASYNC_SIGNATURE,
