@@ -292,7 +292,7 @@ test("a declined JobMaster retries with back-off until it leads, and within one 
   expect(connect).not.toHaveBeenCalled();
 });
 
-test("slots are granted all or nothing, in order of request, within the timeout", async () => {
+test("slots are granted all or nothing, in order of request unless they would lie idle, within the timeout", async () => {
   const { clock, manager, registered, supervisor } = await setUp();
   await supervisor(3);
   const [a, b, c, d] = await Promise.all([..."abcd"].map((letter) => registered(letter.repeat(32))));
@@ -309,7 +309,7 @@ test("slots are granted all or nothing, in order of request, within the timeout"
     );
   }
   await clock.advance(1_000);
-  expect([outcomes, manager.counts.freeSlots]).toEqual([[], 1]);
+  expect([outcomes, manager.counts.freeSlots]).toEqual([["c"], 0]);
   await a.release();
   await clock.advance(2_000);
   expect(outcomes.toSorted()).toEqual(["b", "c", "d: NO_SLOTS"]);
