@@ -71,9 +71,10 @@ export class ByteReader {
   readonly view: DataView;
   offset = 0;
 
-  constructor(buffer: Buffer) {
-    this.buffer = buffer;
-    this.view = viewOf(buffer);
+  /** Whatever its types say, LMDB gives a large value as a plain Uint8Array, whose `toString` does not decode text. */
+  constructor(bytes: Uint8Array) {
+    this.buffer = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.view = viewOf(this.buffer);
   }
 
   get remaining(): number {

@@ -106,8 +106,8 @@ export class DiskStore {
     return this.#root.useReadTransaction();
   }
 
-  spooled(transaction: Transaction, number: number): Buffer {
-    return this.#spool.get(number, { transaction }) as Buffer;
+  spooled(transaction: Transaction, number: number): Uint8Array {
+    return this.#spool.get(number, { transaction }) as Uint8Array;
   }
 
   *entriesOf(transaction: Transaction, group: number): Generator<DiskEntry> {
@@ -146,7 +146,7 @@ export class DiskStore {
   }
 }
 
-function decode<T>(bytes: Buffer): T {
+function decode<T>(bytes: Uint8Array): T {
   return readValue(new ByteReader(bytes), -1) as T;
 }
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { dice, Feed, sorted, throughCrashes } from "../../api/test-support.ts";
+import { dice, Feed, ON_DISK, sorted, throughCrashes } from "../../api/test-support.ts";
 import { range, TestRun } from "../test-support.ts";
 
 const LONG = "x".repeat(3000);
@@ -75,4 +75,34 @@ test("a checkpoint after 1% of keys have changed is small, and timers on disk fi
     .filter((key) => key % 700 !== 0)
     .sort((a, b) => timeOf(a) - timeOf(b));
   expect((await run.finish()).join(" ")).toBe(expected.map((key) => [key, key % 100 < 3 ? 2 : 1]).join(" "));
+});
+
+test("state of over 16 MiB comes back whole from the disk, and from a checkpoint of it", async () => {
+  const text = "é".repeat(17 * 2 ** 20);
+  const [run, feed] = [new TestRun(), new Feed()];
+  const build = (job) =>
+    job
+      .read("in", feed)
+      .keyBy((key) => key)
+      .process("p", {
+        state: () => ({ seen: 0 }),
+        onRecord(key, ctx) {
+          if (key !== "large") return void ctx.state.seen++;
+          const { seen, note, bytes } = ctx.state;
+          ctx.state = { seen: seen + 1, note: text, bytes: Buffer.of(seen) };
+          return [[seen, note === text, bytes]];
+        },
+      });
+  await run.start(1, build, ON_DISK);
+  for (const round of range(3)) {
+    feed.add(["large", ...range(10)]);
+    await run.untilRead((round + 1) * 11);
+    await run.checkpoint();
+    if (round === 1) await run.start(1, build, ON_DISK);
+  }
+  expect(run.committed).toEqual([
+    [0, false, undefined],
+    [1, true, Buffer.of(0)],
+    [2, true, Buffer.of(1)],
+  ]);
 });

@@ -47,7 +47,7 @@ export class StateFileWriter {
   }
 
   /** Adds the blocks of a file that a writer has made. */
-  addFile(file: Buffer): void {
+  addFile(file: Uint8Array): void {
     this.#out.raw(unseal("the log of the state on disk", file, CHECKPOINT_FORMAT));
   }
 
