@@ -57,10 +57,10 @@ test("types are inferred along a job without annotations, and mistakes do not co
     'keyed.process("p", { async onRecord() {} })',
     'keyed.process("p", { state: async () => 0, onRecord() {} })',
     "daily.aggregate({ n: sum(async (f) => f.delay) })",
-    "daily.aggregate({ n: mean((f) => f.origin) })",
+    "daily.aggregate({ n: mean((f) => new Date(f.delay)) })",
     "daily.reduce((a) => a.delay)",
     "daily.reduce(async (a) => a)",
-    "daily.aggregate({ n: top(3, (f) => f.origin) })",
+    "daily.aggregate({ n: top(3, (f) => [f.origin]) })",
     "daily.aggregate({ n: countDistinct((f) => f) })",
     'keyed.window("w", "1h")',
     'keyed.window("w", tumbling("1h"), { time: "processing" })',
@@ -90,6 +90,11 @@ test("types are inferred along a job without annotations, and mistakes do not co
     of(flights.union(flights.map((f) => f.origin), flights.map((f) => f.delay))).is<Flight | string | number>();
     of(daily.aggregate({ n: count(), mean: mean((f) => f.delay), sum: sum((f) => f.gate), gate: max((f) => f.gate) }))
       .is<{ key: string; start: number; end: number; n: number; mean: number; sum: number; gate: number | null }>();
+    of(daily.aggregate({ a: sum((f) => BigInt(f.delay)), b: sum((f) => f.delay.toFixed(2)), c: sum((f) => f.gate?.toFixed(2) ?? null) }).map((w) => [w.a, w.b, w.c] as const))
+      .is<readonly [bigint, string, string | 0]>();
+    of(daily.aggregate({ a: max((f) => new Date(f.delay)), b: mean((f) => BigInt(f.delay)), c: sum((f) => f.gate ?? 0n) }).map((w) => [w.a, w.b, w.c] as const))
+      .is<readonly [Date, string, number | bigint | string]>();
+    of(daily.aggregate({ untyped: sum((f) => JSON.parse(f.origin)) }).map((w) => w.untyped)).is<number>();
     declare const own: Aggregate<Flight, string, Set<string>>;
     of(daily.aggregate({ own }).map((w) => w.own)).is<string>();
     of(keyed.process("p", {

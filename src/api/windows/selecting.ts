@@ -1,17 +1,24 @@
+// The built-in aggregates that keep records or values.
 import { type Key, keyText } from "../../runtime/state/keys.ts";
 import { checkCallback, ownCopy, plainResult, wholeNumber } from "../callbacks.ts";
-import { type Aggregate, builtIn, numberOr } from "./aggregates.ts";
+import { type Aggregate, builtIn, checkOrdered, compareFor } from "./aggregates.ts";
+import { compareData, type Ordered } from "./order.ts";
 import { firstWhere } from "./search.ts";
 
-type Ranked<T> = [score: number, record: T][];
+type Ranked<T> = [score: Ordered, record: T][];
 
-/** The `n` records with the highest score, highest first. A null score is left out. Ties fall in no set order. */
-export function top<T>(n: number, score: (record: T) => number | null): Aggregate<T, T[]> {
+/**
+ * The `n` records with the highest score, highest first. Scores compare as in `max`, and a null is left out. Of records
+ * with equal scores, the one with the lower first field that differs comes first.
+ */
+export function top<T>(n: number, score: (record: T) => Ordered | null): Aggregate<T, T[]> {
   wholeNumber(n, 1, "The count of top()");
   checkCallback("The callback of top()", score);
-  const rank = (ranked: Ranked<T>, value: number, record: T): Ranked<T> => {
-    const at = firstWhere(ranked, ([other]) => other < value);
-    if (at < n) ranked.splice(at, 0, [value, ownCopy(record)]);
+  const rank = (ranked: Ranked<T>, value: Ordered, record: T): Ranked<T> => {
+    const beats = (other: Ranked<T>[number]): boolean =>
+      (compareFor("top", value, other[0]) || compareData(other[1], record)) > 0;
+    if (ranked.length === n && !beats(ranked[n - 1])) return ranked;
+    ranked.splice(firstWhere(ranked, beats), 0, [value, ownCopy(record)]);
     if (ranked.length > n) ranked.pop();
     return ranked;
   };
@@ -19,7 +26,7 @@ export function top<T>(n: number, score: (record: T) => number | null): Aggregat
     create: () => [],
     add(ranked, record) {
       const value = score(record);
-      return value === null ? ranked : rank(ranked, numberOr(0, value, "top"), record);
+      return value === null ? ranked : rank(ranked, checkOrdered(value, "top"), record);
     },
     merge: (ranked, more) => more.reduce((result, [value, record]) => rank(result, value, record), ranked),
     result: (ranked) => ranked.map(([, record]) => record),
