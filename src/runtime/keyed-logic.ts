@@ -70,6 +70,8 @@ export interface KeyedLogic {
   version?: number;
   migrate?(state: unknown, version: number): unknown;
   migrateItem?(item: unknown, collection: string, version: number): unknown;
+  /** Called before a key leaves the disk backend's cache. It may move parts of the state to cells, to keep it small. */
+  pageOut?(state: unknown, cells: Cells): void;
   broadcast?: { value: unknown };
   /** Goes around the handlers and their ttl, so that a record which it holds back neither expires nor counts yet. */
   around?(handlers: KeyedLogic): KeyedLogic;

@@ -18,6 +18,8 @@ export class Folding {
   readonly signature: string;
   /** The name of one that has no `merge`. */
   readonly unmergeable: string | undefined;
+  /** False for a join, whose merged accumulators are as large as their parts, and so are not worth keeping. */
+  readonly condenses: boolean;
   readonly #names: string[];
   readonly #asLate: (record: unknown) => unknown;
 
@@ -26,6 +28,7 @@ export class Folding {
     this.aggregates = entries.map(([, aggregate]) => aggregate);
     this.signature = entries.map(([name, aggregate]) => `${name}: ${kindOf(aggregate)}`).join(", ");
     this.unmergeable = entries.find(([, { merge }]) => !merge)?.[0];
+    this.condenses = entries.every(([, aggregate]) => kindOf(aggregate) !== "join");
     this.#names = entries.map(([name]) => name);
     this.#asLate = asLate;
   }

@@ -21,6 +21,8 @@ import { sessionLogic } from "./session.ts";
 import { sliceMs, slidingLogic, slidingWindowsOf } from "./sliding.ts";
 
 const KINDS = ["tumbling", "sliding", "session", "calendarDays", "count"];
+/** Version 1 had no timelines, and only numbers as the accumulators of sum, mean, min and max. Those are still valid. */
+const STATE_VERSION = 2;
 
 /** Gives the function that adds the window once its aggregates are known. `asLate` makes what `late()` shows of a record. */
 export function checkWindow(
@@ -68,7 +70,7 @@ export function checkWindow(
       contributions.keyOf,
       named,
       signature,
-      { ...logic, rearms: true },
+      { version: STATE_VERSION, migrate: (state) => state, ...logic, rearms: true },
       (keyed, task) => (spans && !atSender(task) ? new Gatherer(keyed, step, spans, folding.aggregates) : keyed),
     );
     return output;

@@ -94,12 +94,15 @@ const around = (zone, date) => ({
 
 const KINDS = {
   tumbling: { window: tumbling(10), spansOf: every(10, 10) },
+  "tumbling, of one millisecond": { window: tumbling(1), spansOf: every(1, 1) },
   "tumbling, unmergeable": { window: tumbling(7), spansOf: every(7, 7), aggregates: UNMERGEABLE },
   ...Object.fromEntries(
     [
       [12, 4],
       [10, 4],
       [4, 10],
+      [150, 1],
+      [50, 3],
     ].flatMap(([size, step]) => {
       const kind = { window: sliding(size, step), spansOf: every(size, step) };
       return [
@@ -117,6 +120,7 @@ const KINDS = {
 
 const MODES = {
   "on time from three splits": { splits: 3, maxDelay: 30, lateness: 0 },
+  "all open until the end": { splits: 2, maxDelay: 1000, lateness: 0 },
   "late and counted": { maxDelay: 1, lateness: 0 },
   "late but allowed": { maxDelay: 0, lateness: 8 },
   "too late and shown": { maxDelay: 2, lateness: 3, showsLate: true },

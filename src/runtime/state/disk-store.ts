@@ -11,9 +11,19 @@ import type { KeyTimers } from "./timers.ts";
 
 /** LMDB limits the length of a key. A longer one is replaced by its SHA-256. */
 const LONGEST_KEY_BYTES = 256;
+const NO_BYTES = Buffer.alloc(0);
+
+/** The timers in a key's entry. With a `horizon`, which is one of them, the key also has far timers, all later than that. */
+export type NearTimers = KeyTimers | { near: number[]; horizon: number };
 
 /** It has a third item if the key has state. */
-export type DiskEntry = [key: Key, timers: KeyTimers, value?: unknown];
+export type DiskEntry = [key: Key, timers: NearTimers, value?: unknown];
+/** An entry with its far timers too. */
+export type WholeEntry = [key: Key, timers: KeyTimers, value?: unknown];
+
+export function hasFarTimers(timers: NearTimers): timers is Exclude<NearTimers, KeyTimers> {
+  return typeof timers === "object" && !Array.isArray(timers);
+}
 
 type Bytes = Database<Buffer, Buffer>;
 
@@ -25,6 +35,11 @@ export class DiskStore {
   readonly #entries: Bytes;
   /** Keys by their earliest timer. An entry may be out of date, which costs a look at its key. */
   readonly #timers: Bytes;
+  /** Timers that their keys' entries leave out, by key group, key and time. */
+  readonly #farTimers: Bytes;
+  #farTimerCount = 0;
+  /** Keys whose latest change is in no state file, by key group and key. */
+  readonly #unlogged: Bytes;
   /** State files that wait for the next snapshot. */
   readonly #spool: Database<Buffer, number>;
   readonly #key = new ByteWriter();
@@ -46,6 +61,8 @@ export class DiskStore {
     }
     this.#entries = this.#root.openDB("entries", { keyEncoding: "binary", encoding: "binary" });
     this.#timers = this.#root.openDB("timers", { keyEncoding: "binary", encoding: "binary" });
+    this.#farTimers = this.#root.openDB("far timers", { keyEncoding: "binary", encoding: "binary" });
+    this.#unlogged = this.#root.openDB("unlogged", { keyEncoding: "binary", encoding: "binary" });
     this.#spool = this.#root.openDB("spool", { encoding: "binary" });
     // The open files stay usable, and are gone with the process however it ends.
     if (process.platform !== "win32") rmSync(this.#folder, { recursive: true });
@@ -92,6 +109,37 @@ export class DiskStore {
     return { keys: due.map(({ note }) => note[1]), next: notes[due.length]?.note[0] };
   }
 
+  get farTimerCount(): number {
+    return this.#farTimerCount;
+  }
+
+  /** In rising order. */
+  farTimers(group: number, key: Key, after: number, transaction?: Transaction): Iterable<number> {
+    const prefix = this.#keyOf(group, key);
+    const [start, end] = [
+      Buffer.concat([prefix, sortable(after), Buffer.of(0)]),
+      Buffer.concat([prefix, Buffer.of(0xff, 0xff)]),
+    ];
+    return this.#farTimers.getRange({ start, end, transaction }).map(({ value }) => decode<number>(value));
+  }
+
+  putFarTimer(group: number, key: Key, time: number): void {
+    this.#farTimers.putSync(Buffer.concat([this.#keyOf(group, key), sortable(time)]), this.#encode(time));
+    this.#farTimerCount++;
+  }
+
+  removeFarTimer(group: number, key: Key, time: number): void {
+    if (this.#farTimers.removeSync(Buffer.concat([this.#keyOf(group, key), sortable(time)]))) this.#farTimerCount--;
+  }
+
+  noteUnlogged(group: number, key: Key): void {
+    this.#unlogged.putSync(this.#keyOf(group, key), NO_BYTES);
+  }
+
+  clearUnlogged(): void {
+    this.#unlogged.clearSync();
+  }
+
   spool(number: number, file: Buffer): void {
     this.#spool.putSync(number, file);
   }
@@ -110,9 +158,17 @@ export class DiskStore {
     return this.#spool.get(number, { transaction }) as Uint8Array;
   }
 
-  *entriesOf(transaction: Transaction, group: number): Generator<DiskEntry> {
-    const [start, end] = [group, group + 1].map((each) => Buffer.of(each >> 8, each & 0xff));
-    for (const { value } of this.#entries.getRange({ start, end, transaction })) yield decode<DiskEntry>(value);
+  *entriesOf(transaction: Transaction, group: number): Generator<WholeEntry> {
+    for (const { value } of this.#entries.getRange({ ...rangeOf(group), transaction }))
+      yield this.#whole(transaction, group, value);
+  }
+
+  /** A key that has been removed since its note is left out, as its removal was logged. */
+  *unloggedOf(transaction: Transaction, group: number): Generator<WholeEntry> {
+    for (const key of this.#unlogged.getKeys({ ...rangeOf(group), transaction })) {
+      const bytes = this.#entries.get(key, { transaction });
+      if (bytes) yield this.#whole(transaction, group, bytes);
+    }
   }
 
   async close(): Promise<void> {
@@ -120,7 +176,17 @@ export class DiskStore {
     rmSync(this.#folder, { recursive: true, force: true });
   }
 
-  /** Integers are big-endian, so that neighbours share a page. */
+  #whole(transaction: Transaction, group: number, bytes: Uint8Array): WholeEntry {
+    const entry = decode<DiskEntry>(bytes);
+    const [key, timers] = entry;
+    if (hasFarTimers(timers)) {
+      const all = new Set([...timers.near, ...this.farTimers(group, key, timers.horizon, transaction)]);
+      entry[1] = [...all].sort((a, b) => a - b);
+    }
+    return entry as WholeEntry;
+  }
+
+  /** No key's bytes start with another's. Integers are big-endian, so that neighbours share a page. */
   #keyOf(group: number, key: Key): Buffer {
     const out = this.#key;
     out.length = 0;
@@ -144,6 +210,11 @@ export class DiskStore {
     writeValue(this.#value, value, -1);
     return this.#value.bytes();
   }
+}
+
+function rangeOf(group: number): { start: Buffer; end: Buffer } {
+  const [start, end] = [group, group + 1].map((each) => Buffer.of(each >> 8, each & 0xff));
+  return { start, end };
 }
 
 function decode<T>(bytes: Uint8Array): T {

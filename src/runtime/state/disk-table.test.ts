@@ -106,3 +106,31 @@ test("state of over 16 MiB comes back whole from the disk, and from a checkpoint
     [2, true, Buffer.of(1)],
   ]);
 });
+
+test.each([1, 2, 3, 4])("keys with hundreds of timers fire each once and in order, with seed %i", async (seed) => {
+  const roll = dice(seed);
+  // Enough other keys that checkpoints are incremental.
+  const others = range(4000).map((n) => ({ key: `other ${n}`, n: 0, set: true, timer: Infinity }));
+  const changes = range(4000).map((n) => {
+    const time = Math.floor(n / 10);
+    return { key: KEYS[roll(8) * 2] ?? 7, n: time, set: roll(3) > 0, timer: time + 1 + roll(roll(2) ? 40 : 600) };
+  });
+  const records = [...others, ...changes];
+  const input = { records, options: { eventTime: (e) => e.n, maxDelay: 0 } };
+  const run = await throughCrashes(roll, [input], ([events]) =>
+    events
+      .keyBy((e) => e.key)
+      .process("p", {
+        state: () => -Infinity,
+        onRecord: ({ set, timer }, ctx) => (set ? ctx.setTimer(timer) : ctx.deleteTimer(timer)),
+        onTimer(time, ctx) {
+          const inOrder = time > ctx.state;
+          ctx.state = time;
+          return [[ctx.key, time, inOrder]];
+        },
+      }),
+  );
+  const expected = new Set();
+  for (const { key, set, timer } of records) expected[set ? "add" : "delete"](JSON.stringify([key, timer, true]));
+  expect(sorted(run.committed)).toEqual([...expected].sort());
+});

@@ -2,7 +2,8 @@ import type { Transaction } from "lmdb";
 import { deferred } from "../../base/deferred.ts";
 import { NotPlainData } from "../codec/kinds.ts";
 import type { TaskContext } from "../task-context.ts";
-import { type DiskEntry, DiskStore } from "./disk-store.ts";
+import { type DiskEntry, DiskStore, hasFarTimers, type WholeEntry } from "./disk-store.ts";
+import { DiskTimers } from "./disk-timers.ts";
 import { FILE_BYTES, KeyedTable, type TableChanges } from "./keyed-table.ts";
 import type { Key } from "./keys.ts";
 import { DIRTY, LIVE, NO_STATE, STORED } from "./slots.ts";
@@ -13,6 +14,8 @@ const TIMERS_PER_LOAD = 1024;
 export interface DiskOptions {
   directory: string;
   cacheKeys: number;
+  /** Gets each changed state before it leaves the cache, and may change it further. */
+  beforeEviction?: (state: unknown, key: Key, group: number) => void;
 }
 
 /**
@@ -23,6 +26,8 @@ export class DiskTable extends KeyedTable {
   readonly #task: Pick<TaskContext, "scope" | "closing">;
   readonly #store: DiskStore;
   readonly #cacheKeys: number;
+  readonly #beforeEviction: DiskOptions["beforeEviction"];
+  declare timers: DiskTimers;
   #changes: TableChanges = { size: 0, changed: 0, superseded: 0 };
   /** The numbers of the log's files. */
   #log: number[] = [];
@@ -33,7 +38,7 @@ export class DiskTable extends KeyedTable {
 
   constructor(
     task: Pick<TaskContext, "scope" | "closing" | "groups">,
-    { directory, cacheKeys }: DiskOptions,
+    { directory, cacheKeys, beforeEviction }: DiskOptions,
     groupOf?: (key: Key) => number,
   ) {
     super(task.groups, groupOf);
@@ -41,6 +46,8 @@ export class DiskTable extends KeyedTable {
     this.#task = task;
     this.#store = new DiskStore(directory);
     this.#cacheKeys = cacheKeys;
+    this.#beforeEviction = beforeEviction;
+    this.timers = new DiskTimers(this.#store, this);
     // Not at once: the scope may close in the middle of a batch, which still has its last turn.
     task.scope.onClose(() => task.closing(Promise.all(this.#captures).then(() => this.#store.close())));
   }
@@ -50,7 +57,7 @@ export class DiskTable extends KeyedTable {
   }
 
   override get timerCount(): number {
-    return super.timerCount + this.#timersOnDisk.count;
+    return super.timerCount + this.#timersOnDisk.count + this.#store.farTimerCount;
   }
 
   override takeDue(time: number): number {
@@ -70,8 +77,15 @@ export class DiskTable extends KeyedTable {
 
   override trim(): void {
     if (this.keys.length <= this.#cacheKeys) return;
+    const { keys, values, flags, groups } = this;
+    // What is being restored is not logged, so it must be stored just as the checkpoint has it.
+    const evicting = !this.#restoring;
+    for (let slot = 0; evicting && slot < keys.length; slot++) {
+      if (flags[slot] & DIRTY && values[slot] !== NO_STATE)
+        this.#beforeEviction?.(values[slot], keys[slot], groups[slot]);
+    }
     this.#store.write(() => {
-      this.#writeBack();
+      this.#writeBack(evicting);
       const onDisk = this.#timersOnDisk;
       for (let slot = 0; slot < this.keys.length; slot++) {
         const timers = this.timers.of(slot);
@@ -83,6 +97,7 @@ export class DiskTable extends KeyedTable {
       onDisk.count += this.timers.count;
     });
     this.dropAll();
+    this.timers = new DiskTimers(this.#store, this);
   }
 
   override load(block: StateBlock): void {
@@ -112,6 +127,7 @@ export class DiskTable extends KeyedTable {
     this.#changes = { size: this.#changes.size, changed: 0, superseded: 0 };
     this.#store.write(() => {
       for (const number of log) this.#store.unspool(number);
+      this.#store.clearUnlogged();
     });
     return this.#files(view, whole.includes(0) ? log : [], whole, () => {
       view.done();
@@ -130,7 +146,7 @@ export class DiskTable extends KeyedTable {
     const entry = this.#store.get(this.groups[slot], this.keys[slot]);
     if (!entry) return slot;
     if (entry.length > 2) this.values[slot] = entry[2];
-    this.timers.set(slot, entry[1]);
+    this.timers.load(slot, entry[1]);
     this.flags[slot] = LIVE | STORED;
     return slot;
   }
@@ -139,7 +155,7 @@ export class DiskTable extends KeyedTable {
     this.flags[slot] |= DIRTY;
   }
 
-  #writeBack(): void {
+  #writeBack(evicting = false): void {
     const { keys, values, flags, groups, timers } = this;
     const changes = this.#changes;
     const emptied: number[] = [];
@@ -147,18 +163,17 @@ export class DiskTable extends KeyedTable {
       if ((flags[slot] & DIRTY) === 0) continue;
       const stored = (flags[slot] & STORED) !== 0;
       const empty = this.isEmpty(slot);
+      const near = timers.writeBack(slot, evicting);
       if (empty && !stored) {
         flags[slot] = LIVE;
         continue;
       }
       if (empty) this.#store.remove(groups[slot], keys[slot]);
-      else
-        this.#put(
-          groups[slot],
-          values[slot] === NO_STATE ? [keys[slot], timers.of(slot)] : [keys[slot], timers.of(slot), values[slot]],
-        );
+      else this.#put(groups[slot], values[slot] === NO_STATE ? [keys[slot], near] : [keys[slot], near, values[slot]]);
       if (empty) emptied.push(slot);
-      if (this.#restoring) flags[slot] = LIVE | STORED;
+      // A block has all of a key's timers. So that they are not read back each time, such a key waits for the snapshot.
+      if (hasFarTimers(near)) this.#store.noteUnlogged(groups[slot], keys[slot]);
+      if (this.#restoring || hasFarTimers(near)) flags[slot] = LIVE | STORED;
       changes.size += empty ? -1 : stored ? 0 : 1;
       changes.superseded += stored ? 1 : 0;
       changes.changed++;
@@ -202,10 +217,9 @@ export class DiskTable extends KeyedTable {
   *#fill(writer: StateFileWriter, view: Transaction, log: number[], whole: Uint8Array): Generator<void> {
     for (const number of log) yield writer.addFile(this.#store.spooled(view, number));
     for (const [index, isWhole] of whole.entries()) {
-      if (!isWhole) continue;
       const group = this.range.first + index;
-      const entries: DiskEntry[] = [];
-      for (const entry of this.#store.entriesOf(view, group)) {
+      const entries: WholeEntry[] = [];
+      for (const entry of isWhole ? this.#store.entriesOf(view, group) : this.#store.unloggedOf(view, group)) {
         if (entries.push(entry) === BLOCK_KEYS) yield addEntries(writer, group, entries.splice(0));
       }
       addEntries(writer, group, entries);
@@ -213,7 +227,7 @@ export class DiskTable extends KeyedTable {
   }
 }
 
-function addEntries(writer: StateFileWriter, group: number, entries: DiskEntry[]): void {
+function addEntries(writer: StateFileWriter, group: number, entries: WholeEntry[]): void {
   for (const hasState of [true, false]) {
     const some = entries.filter((entry) => entry.length > 2 === hasState);
     if (some.length === 0) continue;

@@ -5,9 +5,10 @@ import { type KeyedLogic, WAITING } from "../keyed-logic.ts";
 import type { KeyedNode } from "../plan.ts";
 import { asyncCallback, failureIn, isThenable } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
-import { groupOfCell, nameOfCell } from "./cells.ts";
+import { Cells, groupOfCell, nameOfCell } from "./cells.ts";
 import { DiskTable } from "./disk-table.ts";
 import { KeyedTable } from "./keyed-table.ts";
+import type { Key } from "./keys.ts";
 import { Snapshots } from "./snapshots.ts";
 import type { StateBlock } from "./state-file.ts";
 import { LIST_PREFIX } from "./state-list.ts";
@@ -105,6 +106,13 @@ export class KeyedState {
     return this.#others.get(name) as Stored;
   }
 
+  #pageOut(state: unknown, key: Key, group: number): void {
+    this.#node.logic.pageOut?.(
+      state,
+      new Cells({ table: () => this.table("cells"), key: () => key, group: () => group }),
+    );
+  }
+
   #create(name: TableName | undefined): Stored {
     const { deployment, groups, storage } = this.#task;
     const { disk } = deployment;
@@ -112,6 +120,7 @@ export class KeyedState {
     const options = disk && {
       directory: disk.directory ?? tmpdir(),
       cacheKeys: disk.cacheKeys / (name === "cells" ? VALUES_PER_CELL : 1),
+      beforeEviction: name === undefined ? this.#pageOut.bind(this) : undefined,
     };
     const table = options ? new DiskTable(this.#task, options, groupOf) : new KeyedTable(groups, groupOf);
     return { table, snapshots: new Snapshots(table, storage, deployment.checkpointFolder) };

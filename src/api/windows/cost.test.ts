@@ -1,0 +1,88 @@
+import { expect, onTestFinished, test } from "vitest";
+import { fromArray } from "../../connectors/from-array.ts";
+import { count, max, sliding, tumbling } from "../../index.ts";
+import { ByteReader } from "../../runtime/codec/bytes.ts";
+import { range, TestRun } from "../../runtime/test-support.ts";
+
+async function mergesOf(slices: number, stragglers: boolean): Promise<number> {
+  let merges = 0;
+  const counted = {
+    ...count(),
+    merge(a, b) {
+      merges++;
+      return a + b;
+    },
+  };
+  // A straggler has missed some of its windows, and still counts for the others.
+  const times = range(slices * 2).flatMap((time) => (stragglers && time % 100 === 99 ? [time, time - 50] : [time]));
+  const run = new TestRun();
+  await run.start(1, (job) =>
+    job
+      .read("in", fromArray(times), { eventTime: (time) => time, maxDelay: 0 })
+      .keyBy(() => 0)
+      .window("w", sliding(slices, 1))
+      .aggregate({ n: counted, last: max((time) => time) }),
+  );
+  const results = await run.finish();
+  expect(results.length).toBe(slices * 3 - 1);
+  if (!stragglers)
+    expect(
+      results.filter(
+        ({ start, end, n, last }) => last !== Math.min(end, slices * 2) - 1 || n !== last + 1 - Math.max(0, start),
+      ),
+    ).toEqual([]);
+  return merges;
+}
+
+test.each([false, true])(
+  "a sliding window ten times as long takes ten times the merges (stragglers: %s)",
+  async (stragglers) => {
+    expect(await mergesOf(3000, stragglers)).toBeLessThan((await mergesOf(300, stragglers)) * 12);
+  },
+);
+
+const KEYS = 100;
+
+/** Each key gets `size` records, in turns with the others, and gives `size` results once the input has ended. */
+async function bytesDecoded(size: number, step): Promise<number> {
+  const { skip } = ByteReader.prototype;
+  let bytes = 0;
+  ByteReader.prototype.skip = function (length) {
+    bytes += length;
+    return skip.call(this, length);
+  };
+  onTestFinished(() => {
+    ByteReader.prototype.skip = skip;
+  });
+  const run = new TestRun();
+  const build = (job) =>
+    step(
+      job
+        .read("in", fromArray(range(KEYS * size)), { eventTime: (n) => Math.floor(n / KEYS) * 10 })
+        .keyBy((n) => n % KEYS),
+    );
+  await run.start(1, build, { disk: { cacheKeys: KEYS / 2 } });
+  expect((await run.finish()).length).toBe(KEYS * size);
+  ByteReader.prototype.skip = skip;
+  return bytes;
+}
+
+test.each([
+  ["tumbling windows", (keyed) => keyed.window("w", tumbling(10)).aggregate({ n: count() })],
+  [
+    "sliding windows",
+    (keyed) =>
+      keyed
+        .window("w", sliding(300, 10))
+        .aggregate({ n: count() })
+        .filter(({ start }) => start >= 0),
+  ],
+  [
+    "timers",
+    (keyed) => keyed.process("p", { onRecord: (_, ctx) => ctx.setTimer(ctx.time), onTimer: (time) => [time] }),
+  ],
+])("on disk, ten times as many %s for each key take about ten times the decoding", async (_, step) => {
+  const [few, many] = [await bytesDecoded(100, step), await bytesDecoded(1000, step)];
+  console.log(_, few, many, many / few);
+  expect(many).toBeLessThan(few * 15);
+});
