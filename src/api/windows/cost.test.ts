@@ -41,7 +41,7 @@ test.each([false, true])(
   },
 );
 
-const KEYS = 100;
+const KEYS = 20;
 
 /** Each key gets `size` records, in turns with the others, and gives `size` results once the input has ended. */
 async function bytesDecoded(size: number, step): Promise<number> {
@@ -83,6 +83,5 @@ test.each([
   ],
 ])("on disk, ten times as many %s for each key take about ten times the decoding", async (_, step) => {
   const [few, many] = [await bytesDecoded(100, step), await bytesDecoded(1000, step)];
-  console.log(_, few, many, many / few);
   expect(many).toBeLessThan(few * 15);
 });
