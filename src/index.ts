@@ -27,6 +27,7 @@ export type {
   JoinType,
   KeyedStream,
   MapAsyncOptions,
+  Ordering,
   ProcessHandlers,
   Stream,
   WindowedStream,

@@ -35,6 +35,7 @@ describe("a broadcast", () => {
     const run = await throughCrashes(roll, inputs, ([events, rules]) =>
       byKey(events).process("p", {
         ttl,
+        ordered: ttl !== undefined,
         broadcast: total(rules),
         state: () => 0,
         onRecord: (_, ctx) => [[ctx.time, ++ctx.state, ctx.broadcast.n]],

@@ -6,7 +6,17 @@ import type { StatefulOperator } from "../runtime/plan.ts";
 import { asIterable, explainUnstorable, failureIn } from "../runtime/step.ts";
 import { checkCallback, plainResult } from "./callbacks.ts";
 import type { Keyed, Named, Tap } from "./plan-builder.ts";
-import { keyOfTagged, LEFT, putAside, RIGHT, type Tagged, tag, takeAside, withReference } from "./two-inputs.ts";
+import {
+  keyOfTagged,
+  LEFT,
+  putAside,
+  RIGHT,
+  type Tagged,
+  tag,
+  taggedOrder,
+  takeAside,
+  withReference,
+} from "./two-inputs.ts";
 import type { Broadcast } from "./types.ts";
 
 const SIGNATURE = "broadcast";
@@ -69,6 +79,7 @@ export function addWithBroadcast(
     keepsOutputs: true,
     around: (handlers) => ({
       ...handlers,
+      order: handlers.order && taggedOrder(handlers.order),
       onRecord: (tagged, context) =>
         waits && putAside((tagged as Tagged).record, context)
           ? undefined

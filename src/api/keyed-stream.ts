@@ -26,8 +26,8 @@ export function keyedStreamOf<T, K>(keyed: Keyed, streamOf: (tap: Tap) => Stream
   const { builder } = keyed.tap;
   const withLate = (output: Tap, step = output): StreamWithLate<never, never> =>
     Object.assign(streamOf(output), { late: () => streamOf(builder.side(step, LATE)) });
-  const processed = (output: Tap): ProcessedStream<never> =>
-    Object.assign(streamOf(output), {
+  const processed = (output: Tap): ProcessedStream<never, never> =>
+    Object.assign(withLate(output), {
       side<Side>(side: SideOutput<Side>) {
         if (typeof side?.name !== "string")
           throw badArgument(`side() was given ${show(side)}.`, 'Pass the result of sideOutput("name").');
@@ -76,13 +76,13 @@ export function keyedStreamOf<T, K>(keyed: Keyed, streamOf: (tap: Tap) => Stream
     },
     deduplicate(id, options = {}) {
       const named = builder.identified("deduplicate", id);
-      checkOptionNames(named.step.label, options, ["ttl"]);
+      checkOptionNames(named.step.label, options, ["ttl", "ordered"]);
       const onRecord = (record: T, context: { state: true | undefined }): T[] | undefined => {
         if (context.state) return undefined;
         context.state = true;
         return [record];
       };
-      return streamOf(addProcess(keyed, named, { onRecord, ttl: options.ttl }, "deduplicate"));
+      return withLate(addProcess(keyed, named, { ...options, onRecord }, "deduplicate"));
     },
     intervalJoin: (id, right, options) =>
       withLate(addIntervalJoin(keyed, other("intervalJoin", right), builder.identified("intervalJoin", id), options)),

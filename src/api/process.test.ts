@@ -58,6 +58,7 @@ test("ttl in event time forgets state, maps and lists, and deduplicate, reduce a
     const processed = byKey(events).process("p", {
       ...counting,
       ttl: 10,
+      ordered: true,
       onRecord(e, ctx) {
         ctx.map("m").set(e.time, 0);
         ctx.list("l").push(0);
@@ -70,7 +71,7 @@ test("ttl in event time forgets state, maps and lists, and deduplicate, reduce a
     return processed.union(
       processed.side(sizes),
       byKey(events)
-        .deduplicate("ttl", { ttl: 10 })
+        .deduplicate("ttl", { ttl: 10, ordered: true })
         .map((e) => e.time),
       byKey(events)
         .deduplicate("ever")

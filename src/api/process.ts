@@ -1,17 +1,21 @@
 import type { Duration } from "../base/duration.ts";
+import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
-import type { KeyedLogic, LibraryContext } from "../runtime/keyed-logic.ts";
+import { show } from "../base/show.ts";
+import type { KeyedLogic, LibraryContext, RecordOrder } from "../runtime/keyed-logic.ts";
 import { addWithBroadcast } from "./broadcast.ts";
 import { checkCallback, positiveMs, wholeNumber } from "./callbacks.ts";
-import type { Keyed, Named, Tap } from "./plan-builder.ts";
-import { both, LEFT, type Tagged } from "./two-inputs.ts";
+import { type Keyed, type Named, requireEventTime, type Tap } from "./plan-builder.ts";
+import { both, LEFT, type Tagged, taggedOrder } from "./two-inputs.ts";
+import { compareData } from "./windows/order.ts";
 
 const OPTIONAL_CALLBACKS = ["state", "onTimer", "onClockTimer", "migrate", "migrateItem"] as const;
-const OPTIONS = [...OPTIONAL_CALLBACKS, "ttl", "broadcast", "version"];
+const OPTIONS = [...OPTIONAL_CALLBACKS, "ttl", "ordered", "broadcast", "version"];
 
 type Handler = (record: unknown, context: LibraryContext) => unknown;
 type Handlers = Omit<KeyedLogic, "broadcast"> & {
   ttl?: Duration;
+  ordered?: boolean | RecordOrder["compare"];
   broadcast?: object;
   onLeft: Handler;
   onRight: Handler;
@@ -19,7 +23,7 @@ type Handlers = Omit<KeyedLogic, "broadcast"> & {
 
 export function addProcess(input: Keyed, named: Named, given: object, signature = "process"): Tap {
   const handlers = check(named, given, ["onRecord"]);
-  return add(input, named, handlers, handlers.onRecord, signature);
+  return add(input, named, handlers, handlers.onRecord, signature, orderOf(named, handlers, input));
 }
 
 export function addProcessWith(left: Keyed, right: Keyed, named: Named, given: object): Tap {
@@ -28,7 +32,23 @@ export function addProcessWith(left: Keyed, right: Keyed, named: Named, given: o
     const { side, record } = tagged as Tagged;
     return side === LEFT ? handlers.onLeft(record, context) : handlers.onRight(record, context);
   };
-  return add(both(left, right), named, handlers, onRecord, "process");
+  const order = orderOf(named, handlers, left, right);
+  return add(both(left, right), named, handlers, onRecord, "process", order && taggedOrder(order));
+}
+
+/** Records of one time are ordered by their content in the end, so that arrival decides nothing. */
+function orderOf({ step }: Named, { ordered = false }: Handlers, ...inputs: Keyed[]): RecordOrder | undefined {
+  if (ordered === false) return undefined;
+  if (ordered !== true && typeof ordered !== "function")
+    throw badArgument(
+      `ordered of ${step.label} is ${show(ordered)}.`,
+      "Give true, or a function that compares records.",
+    );
+  requireEventTime(step, ...inputs.map(({ tap }) => tap));
+  return {
+    compare: ordered === true ? compareData : (a, b) => ordered(a, b) || compareData(a, b),
+    recordOf: (record) => record,
+  };
 }
 
 function check({ step: { label } }: Named, given: object, required: (keyof Handlers)[]): Handlers {
@@ -42,15 +62,17 @@ function check({ step: { label } }: Named, given: object, required: (keyof Handl
 function add(
   input: Keyed,
   named: Named,
-  { ttl, broadcast, version, ...callbacks }: Handlers,
+  { ttl, ordered: _ordered, broadcast, version, ...callbacks }: Handlers,
   onRecord: Handler,
   signature: string,
+  order: RecordOrder | undefined,
 ): Tap {
   const { builder } = input.tap;
   const { label } = named.step;
   const logic: KeyedLogic = {
     ...callbacks,
     onRecord,
+    order,
     ttlMs: ttl === undefined ? undefined : positiveMs(ttl, `ttl of ${label}`),
     version: version === undefined ? undefined : wholeNumber(version, 1, `version of ${label}`),
   };

@@ -1,9 +1,10 @@
-import { type LibraryContext, LOADED, WAITING } from "../runtime/keyed-logic.ts";
+import { type LibraryContext, LOADED, type RecordOrder, WAITING } from "../runtime/keyed-logic.ts";
 import { Chained, type Operator, type Pump } from "../runtime/operator.ts";
 import { MapOperator } from "../runtime/operators/stateless.ts";
 import type { Key } from "../runtime/state/keys.ts";
 import type { Step } from "../runtime/step.ts";
 import type { Keyed, Tap } from "./plan-builder.ts";
+import { waitFor } from "./source-waits.ts";
 
 export const LEFT = 0;
 export const RIGHT = 1;
@@ -12,6 +13,14 @@ export const RIGHT = 1;
 export type Tagged = { side: number; key: Key; record: unknown };
 
 export const keyOfTagged = (tagged: unknown): Key => (tagged as Tagged).key;
+
+/** The order of tagged records, given that of the records in them. At one time, the left side's come first. */
+export function taggedOrder({ compare, recordOf }: RecordOrder): RecordOrder {
+  return {
+    compare: (a, b) => (a as Tagged).side - (b as Tagged).side || compare((a as Tagged).record, (b as Tagged).record),
+    recordOf: (tagged) => recordOf((tagged as Tagged).record),
+  };
+}
 
 export function tag({ tap, keyOf, keyBy }: Keyed, side: number): Tap {
   const named = tap.builder.anonymous("tag", keyBy.step);
@@ -36,6 +45,7 @@ export function withReference(main: Tap, reference: Tap, step: Step): Tap {
   const marked = (tap: Tap, map: (watermark: number) => number, timed: boolean): Tap =>
     builder.transform(tap, builder.anonymous("watermarks", step), (next) => new Rewatermark(next, map), timed);
   const end = Number.POSITIVE_INFINITY;
+  if (reference.bounded) waitFor(main, reference, "end");
   return builder.union(
     [
       marked(main, (time) => Math.max(time, LOADED), main.timed),

@@ -53,7 +53,7 @@ export interface StreamWithLate<T, Late> extends Stream<T> {
   late(): Stream<Late>;
 }
 
-export interface ProcessedStream<T> extends Stream<T> {
+export interface ProcessedStream<T, Late = unknown> extends StreamWithLate<T, Late> {
   /** What the handlers gave to `ctx.emit(output, …)`. */
   side<Side>(output: SideOutput<Side>): Stream<Side>;
 }
@@ -81,7 +81,7 @@ export interface KeyedStream<T, K> {
   process<State = undefined, Out = never, TimerOut = never, ClockOut = never, Shared = undefined>(
     id: string,
     handlers: ProcessHandlers<T, K, State, Out, TimerOut, ClockOut, Shared>,
-  ): ProcessedStream<Out | TimerOut | ClockOut>;
+  ): ProcessedStream<Out | TimerOut | ClockOut, T>;
   /** As `process`, for this stream on the left and `right`, whose keys share their state. */
   processWith<
     Right,
@@ -95,14 +95,16 @@ export interface KeyedStream<T, K> {
     id: string,
     right: KeyedStream<Right, K>,
     handlers: StateHandlers<K, State, TimerOut, ClockOut, Shared> & {
+      /** As for `process`. At one time the left records come first, so a function compares two of one side. */
+      ordered?: Ordering<T | Right>;
       onLeft(record: T, context: KeyedContext<K, State, Shared>): Outputs<LeftOut>;
       onRight(record: Right, context: KeyedContext<K, State, Shared>): Outputs<RightOut>;
     },
-  ): ProcessedStream<LeftOut | RightOut | TimerOut | ClockOut>;
+  ): ProcessedStream<LeftOut | RightOut | TimerOut | ClockOut, T | Right>;
   /** Emits each key's running result after each of its records. */
   reduce(id: string, combine: (result: T, record: T) => T): Stream<T>;
   /** Keeps each key's first record. With `ttl`, a key that has been absent for that long counts as new. */
-  deduplicate(id: string, options?: { ttl?: Duration }): Stream<T>;
+  deduplicate(id: string, options?: { ttl?: Duration; ordered?: Ordering<T> }): StreamWithLate<T, T>;
   /** Pairs each record with those of `right` from `before` its time to `after` it, both included. */
   intervalJoin<Right, Type extends JoinType = "inner">(
     id: string,
@@ -133,12 +135,18 @@ export type Joined<K, Left, Right, Type extends JoinType = "inner"> = {
   right: Type extends "left" | "full" ? Right | null : Right;
 };
 
+/**
+ * Whether a step takes each key's records in event-time order, once the watermark has passed them. Records of one time
+ * are ordered by this function, if it is one, and then by their content.
+ */
+export type Ordering<T> = boolean | ((first: T, second: T) => number);
+
 export interface StateHandlers<K, State, TimerOut, ClockOut, Shared> {
   /** Makes a key's first state. */
   state?: (() => State) & NotAsync<State>;
   onTimer?(time: number, context: KeyedContext<K, State, Shared>): Outputs<TimerOut>;
   onClockTimer?(time: number, context: KeyedContext<K, State, Shared>): Outputs<ClockOut>;
-  /** A key's state, maps and lists are forgotten this long after its latest record: in event time if the stream has it. */
+  /** A key's state, maps and lists are forgotten this long after its latest record: in event time if the stream has it. Unless the step is `ordered`, that is once the watermark has passed that time. */
   ttl?: Duration;
   broadcast?: Broadcast<Shared>;
   /** Raise it when the shape of the state changes. Defaults to 1. */
@@ -153,6 +161,7 @@ export interface StateHandlers<K, State, TimerOut, ClockOut, Shared> {
 
 export interface ProcessHandlers<T, K, State, Out, TimerOut = Out, ClockOut = Out, Shared = undefined>
   extends StateHandlers<K, State, TimerOut, ClockOut, Shared> {
+  ordered?: Ordering<T>;
   onRecord(record: T, context: KeyedContext<K, State, Shared>): Outputs<Out>;
 }
 

@@ -21,8 +21,8 @@ export interface StateChain {
   since: number[];
 }
 
-/** Beside a step's main table: the parts of its maps and lists, its clock timers, and when its keys expire. */
-export const TABLE_NAMES = ["cells", "clock", "expiry"] as const;
+/** Beside a step's main table: the parts of its maps and lists, its clock timers, when its keys expire, and the times of the records that it holds back. */
+export const TABLE_NAMES = ["cells", "clock", "expiry", "pending"] as const;
 export type TableName = (typeof TABLE_NAMES)[number];
 
 /** One subtask's share of one keyed operator's state. */
@@ -32,6 +32,10 @@ export interface KeyedHandle extends StateChain {
   signature: string;
   /** As the job's author numbers it. Defaults to 1. */
   version?: number;
+  /** The ttl that the table `expiry` was filled with. */
+  ttlMs?: number;
+  /** A hash of the last code and arguments that are known to give keys of the stored type. */
+  code?: string;
   /** As text, since JSON has no Infinity. */
   watermark: string;
   tables?: Partial<Record<TableName, StateChain>>;

@@ -60,12 +60,21 @@ export interface LibraryContext extends KeyedContext<Key, unknown, unknown> {
   countLate(records: number): void;
 }
 
+export interface RecordOrder {
+  /** For records of one key and time. */
+  compare(first: unknown, second: unknown): number;
+  /** What the stream of late records shows of one. */
+  recordOf(record: unknown): unknown;
+}
+
 export interface KeyedLogic {
   state?(): unknown;
   onRecord(record: unknown, context: LibraryContext): unknown;
   onTimer?(time: number, context: LibraryContext): unknown;
   onClockTimer?(time: number, context: LibraryContext): unknown;
   ttlMs?: number;
+  /** Set if `onRecord` takes a key's records in event-time order. */
+  order?: RecordOrder;
   /** Defaults to 1. */
   version?: number;
   migrate?(state: unknown, version: number): unknown;

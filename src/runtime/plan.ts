@@ -5,6 +5,7 @@ import type { KeyedLogic } from "./keyed-logic.ts";
 import type { Operator, Pump } from "./operator.ts";
 import type { Sink } from "./sink.ts";
 import type { Source } from "./source.ts";
+import type { Milestone } from "./sources/milestones.ts";
 import type { Key } from "./state/keys.ts";
 import type { Step } from "./step.ts";
 import type { TaskContext } from "./task-context.ts";
@@ -37,6 +38,10 @@ export interface SourceNode extends Node {
   maxDriftMs?: number;
   maxFutureMs: number;
   timeUnit?: TimeUnit;
+  /** It reads only a little until each of these sources, by its index, has come that far. */
+  waits?: { source: number; until: Milestone }[];
+  /** Another source waits for this one. */
+  awaited?: boolean;
 }
 
 export interface TransformNode extends Node {

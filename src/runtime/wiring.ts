@@ -48,6 +48,7 @@ export function wire(
   const consumers: Operator[][] = plan.map(() => []);
   const sidesOf: Map<string, Operator>[] = plan.map(() => new Map());
   const { parallelism, deployment } = task;
+  const { alignment, milestones } = network;
 
   /** Builds a node in front of `next`, and gives the operator behind each of its inputs. */
   const build = (node: PlanNode, index: number, next: Operator, sides: Sides): Operator[] => {
@@ -57,7 +58,7 @@ export function wire(
           if (message.kind === "order") source.link?.receive(message);
           else wiring.coordinators.get(node.name)?.receive(peer, message);
         });
-        const source = new SourcePump(next, node, task, sides, network.alignment, send);
+        const source = new SourcePump(next, node, task, sides, { index, alignment, milestones, send });
         const enumerator = deployment.subtask === 0 && enumeratorOf(node.source);
         if (enumerator) wiring.coordinators.set(node.name, new SplitCoordinator(node, enumerator, task, send));
         wiring.sources.set(node.name, source);

@@ -41,10 +41,11 @@ export function useStandIns(plan: Plan, { clock, feeds, sinks }: World, scope: S
     node.inputs = node.inputs.map((input) => moved[input][node.kind === "side" ? "own" : "output"]);
     const own = nodes.push(node) - 1;
     const feed = feeds.get(node.name);
+    // The test sets the order of its inputs, so none may be held back for another.
+    if (node.kind === "source") node.waits = undefined;
     if (node.kind === "sink") node.sink = sinks.get(node.name) as MemorySink;
     else if (node.kind === "source" && feed) {
       node.source = { ...feed.source(node.source.bounded, scope), skipsBadRecords: node.source.skipsBadRecords };
-      // The test sets the order of its inputs, so none may be held back for another.
       node.maxDriftMs = undefined;
       nodes.push({
         kind: "transform",

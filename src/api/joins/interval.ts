@@ -2,15 +2,27 @@ import { type Duration, toMs } from "../../base/duration.ts";
 import { badArgument } from "../../base/errors.ts";
 import { checkOptionNames } from "../../base/known-options.ts";
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
+import { hasNull } from "../../runtime/state/keys.ts";
 import { type Keyed, type Named, requireEventTime, type Tap } from "../plan-builder.ts";
 import { both, LEFT, RIGHT, type Tagged } from "../two-inputs.ts";
 import type { JoinType } from "../types.ts";
+import { between, dropUntil, insert, type Sorted } from "../windows/sorted.ts";
 import { outerSides } from "./options.ts";
 
 const CELLS = ["left", "right"];
 
 /** Each side's records are kept in cells by time, each as long as the interval. So a record meets two cells at most. */
 type Entry = [time: number, record: unknown, matched: boolean];
+
+/** A cell's entries, earliest first. Checkpoints of format 1 have them in one array, as they arrived. */
+function entriesOf({ cells }: LibraryContext, side: number, index: number): Sorted<Entry> {
+  const stored = cells.get<Sorted<Entry> | Entry[]>(CELLS[side], index) ?? [];
+  if (typeof stored[0]?.[0] !== "number") return stored as Sorted<Entry>;
+  const entries: Sorted<Entry> = [];
+  for (const entry of stored as Entry[]) insert(entries, ([time]) => time > entry[0], entry);
+  cells.set(CELLS[side], index, entries);
+  return entries;
+}
 
 export function addIntervalJoin(
   left: Keyed,
@@ -49,17 +61,24 @@ function intervalLogic(reach: [number, number], outer: [boolean, boolean]): Keye
     keepsOutputs: true,
     rearms: true,
     *onRecord(tagged, context) {
-      const { side, record } = tagged as Tagged;
+      const { side, key, record } = tagged as Tagged;
       const { time, cells } = context;
       if (time <= context.watermark) return context.late(record);
+      if (hasNull(key)) {
+        if (outer[side]) yield pair(context, side, record, null);
+        return;
+      }
 
       const other = 1 - side;
       const [from, to] = [time - reach[other], time + reach[side]];
       let matched = false;
       for (let index = cellOf(from); index <= cellOf(to); index++) {
-        const entries = cells.get<Entry[]>(CELLS[other], index) ?? [];
-        for (const entry of entries) {
-          if (entry[0] < from || entry[0] > to) continue;
+        const entries = entriesOf(context, other, index);
+        for (const entry of between(
+          entries,
+          ([at]) => at >= from,
+          ([at]) => at > to,
+        )) {
           if (outer[other] && !entry[2]) cells.set(CELLS[other], index, entries);
           entry[2] = outer[other];
           matched = true;
@@ -67,8 +86,9 @@ function intervalLogic(reach: [number, number], outer: [boolean, boolean]): Keye
           yield pair(context, side, record, entry[1]);
         }
       }
-      const own = cells.get<Entry[]>(CELLS[side], cellOf(time)) ?? [];
-      if (own.push([time, record, matched]) === 1) context.setTimer((cellOf(time) + 1) * width - 1 + reach[side]);
+      const own = entriesOf(context, side, cellOf(time));
+      if (own.length === 0) context.setTimer((cellOf(time) + 1) * width - 1 + reach[side]);
+      insert(own, ([at]) => at > time, [time, record, matched]);
       cells.set(CELLS[side], cellOf(time), own);
       if (outer[side] && !matched) context.setTimer(to);
     },
@@ -77,13 +97,13 @@ function intervalLogic(reach: [number, number], outer: [boolean, boolean]): Keye
     *onTimer(time, context) {
       for (const side of [LEFT, RIGHT]) {
         const index = cellOf(time - reach[side]);
-        const entries = context.cells.get<Entry[]>(CELLS[side], index);
-        if (!entries) continue;
-        const kept = entries.filter(([at]) => at + reach[side] > time);
-        context.cells.set(CELLS[side], index, kept.length > 0 ? kept : undefined);
-        for (const [at, record, matched] of outer[side] ? entries : []) {
-          if (!matched && at + reach[side] <= time) yield pair(context, side, record, null);
-        }
+        const entries = entriesOf(context, side, index);
+        const stays = ([at]: Entry): boolean => at + reach[side] > time;
+        if (entries.length === 0 || stays(entries[0][0])) continue;
+        const expired = outer[side] ? between(entries, () => true, stays) : [];
+        dropUntil(entries, stays);
+        context.cells.set(CELLS[side], index, entries.length > 0 ? entries : undefined);
+        for (const [, record, matched] of expired) if (!matched) yield pair(context, side, record, null);
       }
     },
   };

@@ -1,6 +1,8 @@
 import { checkOptionNames } from "../../base/known-options.ts";
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
+import { hasNull } from "../../runtime/state/keys.ts";
 import type { Keyed, Named, Tap } from "../plan-builder.ts";
+import { waitFor } from "../source-waits.ts";
 import { both, keyOfTagged, LEFT, putAside, RIGHT, type Tagged, tag, takeAside, withReference } from "../two-inputs.ts";
 import type { JoinType } from "../types.ts";
 import { between, dropUntil, insert, type Sorted } from "../windows/sorted.ts";
@@ -22,10 +24,15 @@ export function addTableJoin(left: Keyed, table: Keyed, named: Named, options: {
 
   const inEventTime = left.tap.timed && table.tap.timed;
   const tap = inEventTime ? both(left, table).tap : withReference(tag(left, LEFT), tag(table, RIGHT), named.step);
+  if (inEventTime) waitFor(left.tap, table.tap, "start");
   const shuffled = builder.shuffle({ ...left, tap, keyOf: keyOfTagged }, named.step);
   const logic = inEventTime ? asOfItsTime(emit) : asItArrives(emit, table.tap.bounded);
   return builder.keyed(shuffled, keyOfTagged, named, inEventTime ? "tableJoin in event time" : "tableJoin", {
     ...logic,
+    onRecord(tagged, context) {
+      const { side, key } = tagged as Tagged;
+      return side === RIGHT && hasNull(key) ? undefined : logic.onRecord(tagged, context);
+    },
     keepsOutputs: true,
     rearms: true,
   });

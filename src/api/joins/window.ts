@@ -1,6 +1,7 @@
 import { badArgument } from "../../base/errors.ts";
 import { checkOptionNames } from "../../base/known-options.ts";
 import { FlatMapOperator } from "../../runtime/operators/flat-map.ts";
+import { hasNull, type Key } from "../../runtime/state/keys.ts";
 import { ownCopy } from "../callbacks.ts";
 import type { Keyed, Named, Tap } from "../plan-builder.ts";
 import { both, LEFT, RIGHT, type Tagged } from "../two-inputs.ts";
@@ -47,7 +48,12 @@ export function addWindowJoin(
   )({ sides: collecting });
 
   function* pairs(result: unknown): Generator<unknown> {
-    const { key, start, end, sides } = result as WindowResult<unknown, { sides: Sides }>;
+    const { key, start, end, sides } = result as WindowResult<Key, { sides: Sides }>;
+    if (hasNull(key)) {
+      for (const left of outer[LEFT] ? sides[LEFT] : []) yield ownCopy({ key, start, end, left, right: null });
+      for (const right of outer[RIGHT] ? sides[RIGHT] : []) yield ownCopy({ key, start, end, left: null, right });
+      return;
+    }
     const [lefts, rights] = sides.map((records, side) => (records.length === 0 && outer[1 - side] ? [null] : records));
     for (const left of lefts) for (const right of rights) yield ownCopy({ key, start, end, left, right });
   }

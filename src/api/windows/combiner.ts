@@ -164,7 +164,7 @@ function generateFold(
           if (slot < 0) {
             slot = keys.length;
             index.add(k, slot);
-            keys.push(typeof k === "object" ? [...k] : k);
+            keys.push(Array.isArray(k) ? [...k] : k);
             counts.push(0);
             ${each((n) => `column${n}.push(aggregates[${n}].create());`)}
           }

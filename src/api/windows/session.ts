@@ -5,7 +5,12 @@ import { between, dropUntil, first, insert, remove, type Sorted } from "./sorted
 type Session = [start: number, end: number, emitted: boolean, accumulators: unknown[]];
 
 /** Earliest first, so those that have been emitted come before the others. A timer is set for `due`. */
-type Sessions = { due: number; all: Sorted<Session> };
+type Sessions = {
+  due: number;
+  all: Sorted<Session>;
+  /** The end of the last session that is gone, for as long as a record at that time could start another. */
+  closed?: number;
+};
 
 /**
  * A record at a session's `end` still extends it, so it is due at that time, and not just before as other windows are.
@@ -15,14 +20,15 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
   const arm = (sessions: Sessions, context: LibraryContext): void => {
     const { all } = sessions;
     const open = first(all, ([, , emitted]) => !emitted);
-    const due = Math.min(all[0][0][1] + latenessMs, open ? open[1] : Number.POSITIVE_INFINITY);
+    const oldest = all.length > 0 ? all[0][0][1] : (sessions.closed as number) + gapMs;
+    const due = Math.min(oldest + latenessMs, open ? open[1] : Number.POSITIVE_INFINITY);
     if (due >= sessions.due) return;
     sessions.due = due;
     context.setTimer(due);
   };
 
   return {
-    state: (): Sessions => ({ due: Number.POSITIVE_INFINITY, all: [] }),
+    state: (): Sessions => ({ due: Number.POSITIVE_INFINITY, all: [], closed: undefined }),
     onRecord(record, context) {
       const { time, watermark } = context;
       const sessions = context.state as Sessions;
@@ -31,8 +37,10 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
       const touched = between(all, reaches, ([start]) => start > time + gapMs);
       const start = Math.min(time, touched[0]?.[0] ?? time);
       const end = Math.max(time + gapMs, touched.at(-1)?.[1] ?? time);
-      if (end + latenessMs <= watermark) {
-        if (all.length === 0) context.clear();
+      // A record too old for a session of its own may not move one's start either, or starts could creep back for ever.
+      const tooOld = start === time && time !== touched[0]?.[0] && time + gapMs + latenessMs <= watermark;
+      if (tooOld || time <= (sessions.closed ?? Number.NEGATIVE_INFINITY)) {
+        if (all.length === 0 && sessions.closed === undefined) context.clear();
         return folding.late(record as Contribution, context);
       }
       const merged =
@@ -59,9 +67,12 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
         session[2] = true;
         outputs.push(folding.result(context, start, end, accumulators, latenessMs > 0));
       }
-      dropUntil(all, ([, end]) => end + latenessMs > time);
+      const stays = ([, end]: Session): boolean => end + latenessMs > time;
+      const closed = between(all, () => true, stays).at(-1)?.[1] ?? sessions.closed;
+      sessions.closed = closed !== undefined && closed + gapMs + latenessMs > context.watermark ? closed : undefined;
+      dropUntil(all, stays);
       if (sessions.due <= time) sessions.due = Number.POSITIVE_INFINITY;
-      if (all.length > 0) arm(sessions, context);
+      if (all.length > 0 || sessions.closed !== undefined) arm(sessions, context);
       else context.clear();
       return whenDue(outputs, context);
     },

@@ -38,11 +38,13 @@ function model(events, { spansOf, gap, maxDelay, lateness }) {
   const [results, late] = [[], []];
   // A record at a session's very end still belongs to it.
   const due = ({ end }) => (spansOf ? end - 1 : end);
+  const closed = [];
   let windows = [];
   let watermark = -Infinity;
   const advance = (to) => {
     results.push(...windows.filter((w) => due(w) > watermark && due(w) <= to).map(resultOf));
     watermark = to;
+    closed.push(...windows.filter((w) => due(w) + lateness <= watermark));
     windows = windows.filter((w) => due(w) + lateness > watermark);
   };
   for (const event of events) {
@@ -60,6 +62,9 @@ function model(events, { spansOf, gap, maxDelay, lateness }) {
         events: [...same.flatMap((w) => w.events), event],
       };
       if (due(window) + lateness <= watermark) continue;
+      const movesStart = same.every((w) => w.start > time);
+      if (!spansOf && movesStart && end + lateness <= watermark) continue;
+      if (!spansOf && closed.some((w) => w.key === key && w.end >= window.start)) continue;
       taken = true;
       windows = [...windows.filter((w) => !same.includes(w)), window];
       if (due(window) <= watermark) results.push(resultOf(window));

@@ -3,6 +3,7 @@ import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import { Outage } from "../../base/outage.ts";
+import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
 import type { ProgressStore } from "../../ha/stores/progress-store.ts";
 import type { CheckpointMetadata, CheckpointPointer } from "../../protocol/checkpoint.ts";
@@ -18,6 +19,8 @@ import type { SharedStorage } from "./shared-storage.ts";
 /** After a restart or a failed checkpoint, the next comes at least this soon. */
 const CATCH_UP_MS = 1_000;
 const SLOW_COMMIT_MS = 5_000;
+const SLOW_CHECKPOINT_MS = 30_000;
+const SLOW_STEP = "A sink may be slow, or one record may give outputs without end.";
 
 export interface CheckpointEnvironment {
   jobId: string;
@@ -155,9 +158,9 @@ export class CheckpointCoordinator {
       });
     try {
       await sharedStorage.verify(execution, folder);
-      const snapshots = await scope.within(timeoutMs, execution.command("checkpoint", { id }), () =>
-        timedOut(id, timeoutMs),
-      );
+      const wait = this.#reportIfSlow(scope, SLOW_CHECKPOINT_MS, `checkpoint ${id} to pass all steps`, SLOW_STEP);
+      wait.after(timeoutMs, () => wait.close(timedOut(id, timeoutMs)));
+      const snapshots = await wait.guard(execution.command("checkpoint", { id })).finally(() => wait.close());
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
       redoing = snapshots.some((snapshot) => snapshot.redoing);
       const subtasks = snapshots.map(({ operators }) => operators);
@@ -201,20 +204,33 @@ export class CheckpointCoordinator {
 
   /** A task times its sinks out, and names the one that hangs. The limit here is for a worker that cannot even do that. */
   async #commit(execution: Execution, id: number): Promise<void> {
-    const { config, log } = this.#environment;
+    const { config } = this.#environment;
     const timeoutMs = config.get("execution.checkpointing.timeout");
-    const wait = execution.scope.child();
-    wait.after(Math.min(SLOW_COMMIT_MS, timeoutMs / 2), () => {
-      this.waitingFor = `its sinks to commit checkpoint ${id}`;
-      log.warn(`The sinks have not committed checkpoint ${id} yet. No other is taken until they have.`);
-      wait.onClose(() => {
-        this.waitingFor = undefined;
-      });
-    });
+    const slowMs = Math.min(SLOW_COMMIT_MS, timeoutMs / 2);
+    const wait = this.#reportIfSlow(
+      execution.scope,
+      slowMs,
+      `its sinks to commit checkpoint ${id}`,
+      "No other is taken meanwhile.",
+    );
     wait.after(timeoutMs + config.get("heartbeat.timeout"), () =>
       wait.close(sinkTimedOut(`The commit of checkpoint ${id}`, timeoutMs)),
     );
     await wait.guard(execution.command("commit", { id })).finally(() => wait.close());
+  }
+
+  /** Gives a scope for the wait, which the caller closes at its end. */
+  #reportIfSlow(scope: Scope, slowMs: number, what: string, hint: string): Scope {
+    const wait = scope.child();
+    wait.after(slowMs, () => {
+      const before = this.waitingFor;
+      this.waitingFor ??= what;
+      this.#environment.log.warn(`The job has waited ${formatDuration(slowMs)} for ${what}. ${hint}`);
+      wait.onClose(() => {
+        this.waitingFor = before;
+      });
+    });
+    return wait;
   }
 
   /** What one sweep misses, the next takes. */

@@ -22,11 +22,13 @@ export const PROGRESS = 9;
 export const SPLIT_MESSAGE = 10;
 /** For the whole subtask: how many of these its sender has sent. */
 export const BEAT = 11;
+/** The source at this index of the graph has passed a milestone. */
+export const MILESTONE = 12;
 
 export const HEADER_BYTES = 5;
 
 export function kindOf(frame: Buffer): number {
-  if (frame.length < HEADER_BYTES + 8 || frame[0] > BEAT) throw damaged("a frame has no valid header");
+  if (frame.length < HEADER_BYTES + 8 || frame[0] > MILESTONE) throw damaged("a frame has no valid header");
   return frame[0];
 }
 

@@ -1,6 +1,7 @@
 import { Changes } from "../../base/changes.ts";
 import { damaged } from "../codec/bytes.ts";
 import { Alignment } from "../sources/alignment.ts";
+import { MILESTONES, Milestones } from "../sources/milestones.ts";
 import type { SendSplitMessage, SplitMessage } from "../sources/split-messages.ts";
 import type { TaskContext } from "../task-context.ts";
 import { Inlet, Outlet } from "./channel.ts";
@@ -8,6 +9,7 @@ import {
   CREDIT,
   exchangeOf,
   kindOf,
+  MILESTONE,
   PROGRESS,
   READY,
   SPLIT_MESSAGE,
@@ -35,6 +37,7 @@ type SplitListener = (peer: number, message: SplitMessage) => void;
 /** Carries the channels of all of a subtask's exchanges, over one connection per peer. */
 export class Network {
   readonly alignment: Alignment;
+  readonly milestones: Milestones;
   readonly #task: TaskContext;
   readonly #send: (peer: number, frame: Buffer) => void;
   readonly #exchanges = new Map<number, Channels>();
@@ -51,6 +54,10 @@ export class Network {
     this.alignment = new Alignment(task.deployment.subtask, task.parallelism, (watermark) =>
       this.#sendToAll(signalFrame(PROGRESS, 0, watermark)),
     );
+    this.milestones = new Milestones(task.deployment.subtask, task.parallelism, (source, milestone) => {
+      this.#sendToAll(signalFrame(MILESTONE, source, MILESTONES.indexOf(milestone)));
+      task.wake();
+    });
   }
 
   /** One channel to and from each subtask. The one to this subtask skips the socket. */
@@ -87,8 +94,9 @@ export class Network {
       this.#changes.notify();
       return;
     }
-    if (kind === PROGRESS) {
-      this.alignment.heard(peer, signalOf(frame));
+    if (kind === PROGRESS || kind === MILESTONE) {
+      if (kind === PROGRESS) this.alignment.heard(peer, signalOf(frame));
+      else this.milestones.heard(peer, exchangeOf(frame), MILESTONES[signalOf(frame)]);
       this.#task.wake();
       return;
     }

@@ -8,7 +8,7 @@ import { type KeyedNode, LATE, type Sides } from "../plan.ts";
 import { Cells } from "../state/cells.ts";
 import type { KeyedState } from "../state/keyed-state.ts";
 import type { KeyedTable } from "../state/keyed-table.ts";
-import type { Key } from "../state/keys.ts";
+import { isComposite, type Key } from "../state/keys.ts";
 import { NO_STATE } from "../state/slots.ts";
 import { CellList, type StateList } from "../state/state-list.ts";
 import { CellMap, type StateMap } from "../state/state-map.ts";
@@ -17,7 +17,10 @@ import { asyncCallback, isThenable } from "../step.ts";
 /** The one context of a keyed operator, moved from key to key. */
 export class KeyContext implements LibraryContext {
   time = Number.NaN;
-  watermark = Number.NEGATIVE_INFINITY;
+  /** The step's watermark. */
+  reached = Number.NEGATIVE_INFINITY;
+  /** The record was held back. Its handler sees the watermark that it would have, had all come in order. */
+  delivering = false;
   slot = 0;
   /** The current key's state, or NO_STATE until a handler asks for it. */
   held: unknown = NO_STATE;
@@ -45,9 +48,13 @@ export class KeyContext implements LibraryContext {
     });
   }
 
+  get watermark(): number {
+    return this.delivering ? this.time - 1 : this.reached;
+  }
+
   get key(): Key {
     const key = this.#table.keys[this.slot];
-    return typeof key === "object" ? [...key] : key;
+    return isComposite(key) ? [...key] : key;
   }
 
   get state(): unknown {

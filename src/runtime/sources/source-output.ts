@@ -41,6 +41,11 @@ export class SourceOutput {
     this.#times = node.eventTime && new SourceTimes(node, node.eventTime, !task.deployment.restore);
   }
 
+  /** Whether it no longer holds event time at its very start. */
+  get started(): boolean {
+    return this.#idle || this.#watermark > START;
+  }
+
   /** Records that have no time go to `skipped`. */
   emit(whole: Batch, split: SplitState, skipped: BadRecord[]): void {
     let batch = whole;

@@ -8,6 +8,7 @@ import type { TaskContext } from "../task-context.ts";
 import type { Alignment } from "./alignment.ts";
 import { CoordinatorLink } from "./coordinator-link.ts";
 import { findsSplits, followsFloor } from "./enumerator.ts";
+import type { Milestones } from "./milestones.ts";
 import { SourceOutput } from "./source-output.ts";
 import type { Order, SendSplitMessage } from "./split-messages.ts";
 import { type Batch, SplitReader } from "./split-reader.ts";
@@ -19,7 +20,18 @@ const BATCH_TARGET_MS = 20;
 const LOGGED_SKIPS = 10;
 const IDLE_CHECKS = 4;
 const CONFIRM_WITHIN_MS = 30_000;
+/** A source that waits for reference data reads this much first, so that a slow stream's other branches go on. */
+const READ_WHILE_WAITING = 16_384;
 const END = Number.POSITIVE_INFINITY;
+
+/** What ties a source's reader to the others. */
+export interface SourcePeers {
+  /** The source's index in the graph. */
+  index: number;
+  alignment: Alignment;
+  milestones: Milestones;
+  send: SendSplitMessage;
+}
 
 export class SourcePump implements Pump {
   readonly counts = { read: 0, skipped: 0, future: 0 };
@@ -29,6 +41,7 @@ export class SourcePump implements Pump {
   readonly #node: SourceNode;
   readonly #next: Operator;
   readonly #task: TaskContext;
+  readonly #peers: SourcePeers;
   readonly #output: SourceOutput;
   readonly #deadLetters: Operator | undefined;
   readonly #alignment: Alignment | undefined;
@@ -39,6 +52,7 @@ export class SourcePump implements Pump {
   readonly #states = new Map<number, SplitState>();
   /** The highest watermark of any split that has ended. */
   #highestEnded = Number.NEGATIVE_INFINITY;
+  #waits: NonNullable<SourceNode["waits"]>;
   #ended = false;
   #batchSize = 16;
   #lastBatch: { startedMs: number; size: number } | undefined;
@@ -46,14 +60,10 @@ export class SourcePump implements Pump {
   #turn = 0;
   #loggedSkips = 0;
 
-  constructor(
-    next: Operator,
-    node: SourceNode,
-    task: TaskContext,
-    sides: Sides,
-    alignment: Alignment,
-    send: SendSplitMessage,
-  ) {
+  constructor(next: Operator, node: SourceNode, task: TaskContext, sides: Sides, peers: SourcePeers) {
+    const { alignment, send } = peers;
+    this.#peers = peers;
+    this.#waits = node.waits ?? [];
     this.#node = node;
     this.#next = next;
     this.#task = task;
@@ -83,7 +93,7 @@ export class SourcePump implements Pump {
     if (this.paused || !this.#next.ready) return false;
     const order = this.link?.takeOrder();
     if (order) this.#obey(order);
-    return this.#read() || order !== undefined;
+    return (!this.#mustWait() && this.#read()) || order !== undefined;
   }
 
   /** `enumerator` is the coordinator's state, which subtask 0 stores beside its own splits. */
@@ -113,6 +123,18 @@ export class SourcePump implements Pump {
     const settled = told.catch(warn);
     closing(settled);
     if (this.#ended || this.paused) await scope.within(CONFIRM_WITHIN_MS, settled, noAnswer).catch(warn);
+  }
+
+  #mustWait(): boolean {
+    if (this.#waits.length === 0 || this.counts.read < READ_WHILE_WAITING) return false;
+    this.#waits = this.#waits.filter(({ source, until }) => !this.#peers.milestones.passedByAll(source, until));
+    return this.#waits.length > 0;
+  }
+
+  #passMilestones(): void {
+    const { milestones, index } = this.#peers;
+    if (this.#output.started) milestones.pass(index, "start");
+    if (this.#ended) milestones.pass(index, "end");
   }
 
   #read(): boolean {
@@ -162,6 +184,7 @@ export class SourcePump implements Pump {
     if (reader.skipped.length > 0) this.#passOnSkipped(reader);
     this.#alignment?.report(this, this.#lowestActive());
     if (this.#followsFloor) this.link?.reportSoon();
+    if (this.#node.awaited) this.#passMilestones();
   }
 
   #passOnSkipped({ skipped }: SplitReader): void {
@@ -191,7 +214,7 @@ export class SourcePump implements Pump {
     const silent = this.#readers.filter(
       ({ idle, silentSinceMs = END }) => !idle && nowMs - silentSinceMs >= idleAfterMs,
     );
-    if (silent.length === 0 || this.paused || !this.#next.ready || this.#waiting.peeking) return;
+    if (silent.length === 0 || this.paused || !this.#next.ready || this.#waiting.peeking || this.#mustWait()) return;
     for (const reader of silent) reader.idle = true;
     try {
       this.#splitsChanged();
@@ -212,6 +235,7 @@ export class SourcePump implements Pump {
     if (this.#ended) this.#next.end();
     else if (idle) this.#output.idle();
     this.link?.reportSoon();
+    if (this.#node.awaited) this.#passMilestones();
     this.#task.wake();
   }
 

@@ -14,8 +14,16 @@ export function groupOfCell(cell: Key): number {
 }
 
 export function nameOfCell(cell: Key): string {
+  return (cell as string).slice(...placeOfName(cell));
+}
+
+export function keyTextOfCell(cell: Key): string {
+  return (cell as string).slice(placeOfName(cell)[1]);
+}
+
+function placeOfName(cell: Key): [start: number, end: number] {
   const [head, length] = /^[^:]*\/(\d+):/.exec(cell as string) as RegExpExecArray;
-  return (cell as string).slice(head.length, head.length + Number(length));
+  return [head.length, head.length + Number(length)];
 }
 
 export interface CellOwner {

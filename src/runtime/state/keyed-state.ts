@@ -7,6 +7,7 @@ import { asyncCallback, failureIn, isThenable } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import { Cells, groupOfCell, nameOfCell } from "./cells.ts";
 import { DiskTable } from "./disk-table.ts";
+import { KeyTypes } from "./key-types.ts";
 import { KeyedTable } from "./keyed-table.ts";
 import type { Key } from "./keys.ts";
 import { Snapshots } from "./snapshots.ts";
@@ -24,6 +25,7 @@ interface Stored {
 
 /** All that one subtask keeps for one keyed step: the main table, and others once they are needed. */
 export class KeyedState {
+  readonly keyTypes: KeyTypes;
   readonly #node: KeyedNode;
   readonly #nodeIndex: number;
   readonly #task: TaskContext;
@@ -34,6 +36,7 @@ export class KeyedState {
     this.#node = node;
     this.#nodeIndex = nodeIndex;
     this.#task = task;
+    this.keyTypes = new KeyTypes(node.name, task);
     this.#main = this.#create(undefined);
   }
 
@@ -73,19 +76,35 @@ export class KeyedState {
     await this.#main.snapshots.restore(folder, handles, migrating(migrateValues));
     for (const name of TABLE_NAMES) {
       const chains = handles.flatMap(({ tables }) => tables?.[name] ?? []);
-      if (chains.length > 0)
-        await this.#other(name).snapshots.restore(
-          folder,
-          chains,
-          name === "cells" ? migrating(migrateCell) : undefined,
-        );
+      if (chains.length === 0 || (name === "expiry" && logic.ttlMs === undefined)) continue;
+      const change =
+        name === "cells" ? migrating(migrateCell) : name === "expiry" ? this.#newTtl(handles[0]) : undefined;
+      await this.#other(name).snapshots.restore(folder, chains, change);
     }
+    await this.keyTypes.restore(folder, handles);
+  }
+
+  /**
+   * Moves every key's expiry by as much as the ttl has changed. Format 1 does not say what its ttl was, so there a key's
+   * latest record is taken to be as late as it can have been.
+   */
+  #newTtl({ ttlMs: stored }: KeyedHandle): ((block: StateBlock) => void) | undefined {
+    const { logic, timed } = this.#node;
+    const ttlMs = logic.ttlMs as number;
+    if (stored === ttlMs) return undefined;
+    const latestPossible = timed ? Number.POSITIVE_INFINITY : this.#task.scope.clock.now();
+    const latestOf = (expiry: number): number => (stored ? expiry - stored : Math.min(expiry, latestPossible));
+    return (block) => {
+      block.values = block.values.map((expiry) => latestOf(expiry as number) + ttlMs);
+      block.timers = block.values as number[];
+    };
   }
 
   /** Captures every table at once, and resolves when all files are durable. */
   snapshot(checkpointId: number, watermark: number): Promise<KeyedHandle> {
     const { attempt, subtask } = this.#task.deployment;
     const { signature, logic } = this.#node;
+    const { code } = this.keyTypes;
     const prefix = `${attempt}-${checkpointId}-${subtask}-${this.#nodeIndex}`;
     const others = [...this.#others].map(([name, { snapshots }]) => {
       const taken = snapshots.take(`${prefix}-${name}`);
@@ -95,6 +114,8 @@ export class KeyedState {
       kind: "keyed",
       signature,
       version: logic.version,
+      ttlMs: logic.ttlMs,
+      code,
       watermark: String(watermark),
       ...main,
       tables: chains.length > 0 ? Object.fromEntries(chains) : undefined,

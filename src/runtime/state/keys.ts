@@ -2,10 +2,19 @@ import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { asyncCallback, isThenable } from "../step.ts";
 
-export type KeyPart = string | number | bigint | boolean;
+export type KeyPart = string | number | bigint | boolean | null;
 export type Key = KeyPart | readonly KeyPart[];
 
 const scratch = new DataView(new ArrayBuffer(8));
+
+export function isComposite(key: Key): key is readonly KeyPart[] {
+  return typeof key === "object" && key !== null;
+}
+
+/** As in SQL, such a key matches nothing in a join. */
+export function hasNull(key: Key): boolean {
+  return typeof key === "object" && (key === null || key.includes(null));
+}
 
 /** Checkpoints file state by this hash, so it can never change. Throws for what is not a key. */
 export function hashKey(key: unknown): number {
@@ -21,6 +30,7 @@ function hashPart(part: unknown, key: unknown): number {
   if (typeof part === "string") return hashText(part, 0x811c9dc5);
   if (typeof part === "bigint") return hashText(part.toString(), 0x01000193);
   if (typeof part === "boolean") return mix(part ? 1231 : 1237);
+  if (part === null) return mix(1249);
   if (typeof part !== "number" || !Number.isFinite(part)) throw badKey(key);
   if ((part | 0) === part) return mix(part);
   scratch.setFloat64(0, part);
@@ -43,7 +53,7 @@ function mix(value: number): number {
 
 /** Equal for equal keys, and for no others. Checkpoints store it as part of a cell's name. */
 export function keyText(key: Key): string {
-  if (typeof key !== "object") return partText(key, key);
+  if (!isComposite(key)) return partText(key, key);
   if (!Array.isArray(key)) throw badKey(key);
   let text = "[";
   for (const part of key) text += partText(part, key);
@@ -53,20 +63,20 @@ export function keyText(key: Key): string {
 function partText(part: unknown, key: unknown): string {
   if (typeof part === "string") return `${part.length}:${part}`;
   if (typeof part === "bigint") return `${part}n,`;
-  if (typeof part === "boolean" || Number.isFinite(part)) return `${part},`;
+  if (typeof part === "boolean" || part === null || Number.isFinite(part)) return `${part},`;
   throw badKey(key);
 }
 
 /** A key to keep. An array is copied, as its record may change it later. `=== 0` turns -0 into 0. */
 export function normalKey(key: Key): Key {
-  return typeof key === "object" ? key.map((part) => (part === 0 ? 0 : part)) : key === 0 ? 0 : key;
+  return isComposite(key) ? key.map((part) => (part === 0 ? 0 : part)) : key === 0 ? 0 : key;
 }
 
 function badKey(key: unknown): MillraceError {
   if (isThenable(key)) return asyncCallback("The callback of keyBy", key);
   return new MillraceError("BAD_KEY", {
     message: `${show(key)} is not a key.`,
-    fix: "Make keyBy return a string, a finite number, a bigint, a boolean or an array of those, or filter such records out first.",
+    fix: "Make keyBy return a string, a finite number, a bigint, a boolean, null or an array of those. For a field that may be absent, add `?? null`.",
   });
 }
 

@@ -1,6 +1,6 @@
 import { copyValue } from "../codec/copy.ts";
 import type { Cells } from "./cells.ts";
-import { hashKey, type Key, keyText, normalKey } from "./keys.ts";
+import { hashKey, isComposite, type Key, keyText, normalKey } from "./keys.ts";
 import { copies } from "./state-list.ts";
 
 const ENTRIES_PER_BUCKET = 16;
@@ -73,7 +73,7 @@ export class CellMap<EntryKey extends Key, Value> implements StateMap<EntryKey, 
     const { end: buckets, size } = this.#cells.extentOf(this.#name) ?? { end: 1, size: 0 };
     const index = bucketOf(key, buckets);
     const bucket = this.#bucket(index);
-    const text = typeof key === "object" && keyText(key);
+    const text = isComposite(key) && keyText(key);
     const at = bucket.findIndex(([other]) => (text ? keyText(other) === text : other === key));
     return { buckets, size, index, bucket, at };
   }

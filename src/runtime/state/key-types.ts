@@ -1,0 +1,89 @@
+// Notices that changed code gives keys of another type than its state is filed under, where 7 would not find "7".
+import { createHash } from "node:crypto";
+import { MillraceError } from "../../base/errors.ts";
+import type { KeyedHandle } from "../../protocol/checkpoint.ts";
+import type { Deployment } from "../../protocol/task.ts";
+import type { TaskContext } from "../task-context.ts";
+import { keyTextOfCell } from "./cells.ts";
+import { type Key, keyText } from "./keys.ts";
+import { readStateFile } from "./state-file.ts";
+
+const SAMPLED_KEYS = 1024;
+
+/**
+ * Types show only once records come, so the first batch with keys decides. Code that has not changed is not checked:
+ * its keys may be of several types, and a restart must not fail what would have run on.
+ */
+export class KeyTypes {
+  readonly #id: string;
+  readonly #task: TaskContext;
+  /** Set from a restore until a key has been seen to fit. */
+  #doubt: { types: Set<string>; folder: string; code: string | undefined } | undefined;
+  #ownCode: string | undefined;
+
+  constructor(id: string, task: TaskContext) {
+    this.#id = id;
+    this.#task = task;
+  }
+
+  get inDoubt(): boolean {
+    return this.#doubt !== undefined;
+  }
+
+  /** Names the last code whose keys are known to fit the state. */
+  get code(): string | undefined {
+    this.#ownCode ??= codeOf(this.#task.deployment);
+    return this.#doubt ? this.#doubt.code : this.#ownCode;
+  }
+
+  /** The sample may be of any subtask's keys, since a key of a new type may well belong to another subtask. */
+  async restore(folder: string, handles: readonly KeyedHandle[]): Promise<void> {
+    const other = handles.find(({ code }) => code !== this.code);
+    const main = handles.flatMap(({ files }) => files)[0];
+    const name = main ?? handles.flatMap(({ tables }) => tables?.cells?.files ?? [])[0];
+    if (!other || name === undefined) return;
+    const location = `${folder}/${name}`;
+    const texts: string[] = [];
+    for (const { keys } of readStateFile(location, await this.#task.storage.read(location), () => true))
+      if (texts.push(...keys.map(main ? keyText : keyTextOfCell)) >= SAMPLED_KEYS) break;
+    const types = typesOf(texts);
+    if (types.size > 0) this.#doubt = { types, folder, code: other.code };
+  }
+
+  check(keys: readonly Key[]): void {
+    const types = [...typesOf(keys.map(keyText))];
+    if (!this.#doubt || types.length === 0) return;
+    const { types: stored, folder } = this.#doubt;
+    this.#doubt = undefined;
+    if (types.some((type) => stored.has(type))) return;
+    throw new MillraceError("STATE_INCOMPATIBLE", {
+      message: `${folder} holds state for "${this.#id}" under keys of type ${[...stored].join(" or ")}, but its keys are now of type ${types.join(" or ")}.`,
+      fix: `Make keyBy return the old type. To start that step without its state, give it another id and pass --drop-state ${JSON.stringify(this.#id)}.`,
+    });
+  }
+}
+
+function codeOf({ bundle, args }: Deployment): string {
+  return createHash("sha256")
+    .update(JSON.stringify([bundle, args]))
+    .digest("hex")
+    .slice(0, 16);
+}
+
+/** Of keys as `keyText` gives them. A null says nothing of a type. */
+function typesOf(texts: readonly string[]): Set<string> {
+  const types = new Set<string>();
+  for (const text of texts) {
+    const isArray = text.startsWith("[");
+    const parts: string[] = [];
+    const part = /(\d+):|(null|true|false),|[^,]*?(n?),/y;
+    part.lastIndex = isArray ? 1 : 0;
+    for (let found = part.exec(text); found; found = part.exec(text)) {
+      const [, length, word, bigint] = found;
+      part.lastIndex += Number(length ?? 0);
+      parts.push(length ? "string" : word ? (word === "null" ? word : "boolean") : bigint ? "bigint" : "number");
+    }
+    if (!parts.includes("null")) types.add(isArray ? `[${parts.join(", ")}]` : parts[0]);
+  }
+  return types;
+}
