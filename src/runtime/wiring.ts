@@ -114,5 +114,7 @@ export function wire(
     for (const [position, operator] of inputs.entries())
       consumers[node.inputs[position]].unshift(meter.around(index, operator));
   }
+  // Sinks commit in the order in which the job wrote them, since the output of one may refer to that of an earlier one.
+  wiring.sinks = new Map([...wiring.sinks].reverse());
   return wiring;
 }
