@@ -20,6 +20,7 @@ export const FLINK_HOME = process.env.FLINK_PEER_HOME ?? `${CACHE}/../flink-peer
 export const KAFKA_JARS = `${CACHE}/kafka`;
 const KAFKA_POM = fileURLToPath(new URL("../kafka/pom.xml", import.meta.url));
 export const POSTGRES_BIN = `${CACHE}/postgres/bin`;
+export const PGBOUNCER_ROOT = `${CACHE}/pgbouncer`;
 
 const apt = (...packages: string[]) => [
   ["apt-get", "update", "-qq"],
@@ -60,6 +61,16 @@ const PROGRAMS = {
   },
   minio: { files: [MINIO], commands: conda("minio", "minio-server") },
   postgres: { files: [`${POSTGRES_BIN}/postgres`], commands: conda("postgres", "postgresql") },
+  // Unpacked with its libraries, because to install the package would start a PgBouncer.
+  pgbouncer: {
+    files: [`${PGBOUNCER_ROOT}/usr/sbin/pgbouncer`],
+    commands: [
+      ["apt-get", "update", "-qq"],
+      ["mkdir", "-p", PGBOUNCER_ROOT],
+      ["env", "-C", PGBOUNCER_ROOT, "apt-get", "download", "-qq", "pgbouncer", "libc-ares2", "libevent-2.1-7"],
+      ["env", "-C", PGBOUNCER_ROOT, "sh", "-c", "ls *.deb | xargs -I DEB dpkg -x DEB . && rm *.deb"],
+    ],
+  },
   chromium: { files: [CHROMIUM], commands: apt("chromium") },
   // Unpacked, because to install the package would start a Prometheus server.
   promtool: {

@@ -65,19 +65,33 @@ export async function startPostgres() {
     await until("PostgreSQL has ended", () => !all.some(isAlive));
   }
 
-  async function stop(): Promise<void> {
-    // A fast shutdown, which unlike a kill frees the shared memory.
-    process.off("exit", signalAll);
+  /** A fast shutdown, which unlike a kill frees the shared memory. */
+  async function shutDown(): Promise<void> {
     const server = pids().at(-1);
     if (server) for (const signal of ["SIGINT", "SIGCONT"]) process.kill(server, signal);
     await ended;
+  }
+
+  async function stop(): Promise<void> {
+    process.off("exit", signalAll);
+    await shutDown();
     rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  /** Writes files into the data folder, such as `pg_hba.conf`, and restarts the server to read them. */
+  async function configure(files: Record<string, string>): Promise<void> {
+    await shutDown();
+    for (const [name, text] of Object.entries(files)) {
+      writeFileSync(join(data, name), text, { mode: 0o600 });
+      if (isRoot) chownSync(join(data, name), NOBODY, NOBODY);
+    }
+    await start();
   }
 
   let ended: Promise<unknown> | undefined;
   process.once("exit", signalAll);
   await start();
-  return { url, port, password, query, start, kill, stop };
+  return { url, port, password, query, start, kill, shutDown, configure, stop };
 }
 
 /** The server refuses to run as root, and no other user can reach root's cache. Gives the folder of a copy's programs. */
