@@ -5,12 +5,13 @@ import { reportError } from "./terminal.ts";
 
 /** These arose while working. Any other error that we name is wrong usage: nothing has run. */
 const FAILURES =
-  /^(SQL_\w+|NO_SLOTS|SAVEPOINT_FAILED|JOB_(FAILED|CANCELED|LOST|NOT_FOUND|ENDED)|CLUSTER_UNAVAILABLE|PORT_IN_USE|CANNOT_LISTEN|ALREADY_RUNNING|STORAGE_UNAVAILABLE|WORKER_CRASHED|TOO_MANY_JOBS|STORE_FULL|HA_DATA_DAMAGED|FORMAT_TOO_NEW|INTERNAL)$/;
+  /^(SQL_\w+|POSTGRES_(UNAVAILABLE|FAILED)|NO_SLOTS|SAVEPOINT_FAILED|JOB_(FAILED|CANCELED|LOST|NOT_FOUND|ENDED)|CLUSTER_UNAVAILABLE|PORT_IN_USE|CANNOT_LISTEN|ALREADY_RUNNING|STORAGE_UNAVAILABLE|WORKER_CRASHED|TOO_MANY_JOBS|STORE_FULL|HA_DATA_DAMAGED|FORMAT_TOO_NEW|INTERNAL)$/;
 
 // Each command loads its own code, so that none pays for another's libraries.
 const run = (): Promise<typeof import("./run.ts")> => import("./run.ts");
 const daemons = (): Promise<typeof import("./daemons.ts")> => import("./daemons.ts");
 const clients = (): Promise<typeof import("./client-commands.ts")> => import("./client-commands.ts");
+const postgres = (): Promise<typeof import("./postgres.ts")> => import("./postgres.ts");
 
 /** Resolves to the exit code: 0 done, 1 failed, 2 wrong usage. */
 export async function main(argv: readonly string[]): Promise<number> {
@@ -111,6 +112,18 @@ function program(exit: (code: number) => void): Command {
     .option("--format <format>", "table, json or csv (default: table)")
     .option("--json", "print a JSON object per row")
     .action(async (statement, flags) => exit(await (await import("./sql.ts")).sql(statement, flags)));
+
+  const leftovers = root.command("postgres").description("list and clear what jobs have left in a PostgreSQL database");
+  const database = (usage: string, description: string): Command =>
+    leftovers
+      .command(usage)
+      .description(description)
+      .option("--url <url>", "the database (default: DATABASE_URL)")
+      .option("--json", "print JSON");
+  database("list", "list what jobs keep there").action(async (flags) => exit(await (await postgres()).list(flags)));
+  database("clear <names...>", "delete what is named; its job cannot be resumed from a checkpoint then")
+    .option("--force", "also if its job may be running, or has rows that are not committed")
+    .action(async (names, flags) => exit(await (await postgres()).clear(names, flags)));
   return root;
 }
 

@@ -11,22 +11,9 @@ import { checkSink, checkSource, runJob } from "../../src/testing/index.ts";
 import { type Postgres, startPostgres } from "../services/postgres-server.ts";
 import { describeWith } from "../services/programs.ts";
 import { survivesKills } from "./kills.ts";
+import { attemptOf, context, refusal, stage, write } from "./sinks.ts";
 
 const SINKS = [postgresSink, postgresUpsertSink].map((sink) => ({ name: sink.name, sink }));
-const context = { id: "out", runId: "run", attempt: 1.8e12, subtask: 0, signal: new AbortController().signal };
-
-async function stage(sink, records) {
-  const writer = await sink.open(context);
-  await writer.write(records);
-  return writer.flush?.();
-}
-
-async function write(sink, records) {
-  const pending = await stage(sink, records);
-  await sink.commit?.(pending, context);
-}
-
-const refusal = (code, text) => ({ code, message: expect.stringContaining(text) });
 
 describeWith(["postgres"], "PostgreSQL", () => {
   let server: Postgres;
@@ -50,8 +37,9 @@ describeWith(["postgres"], "PostgreSQL", () => {
     const sink = postgresSink({ url, table: "raced" });
     const records = [{ id: 1 }, { id: 2, note: null }];
     const pending = await stage(sink, records);
-    await Promise.all([1, 2, 3, 4].map(() => sink.commit(pending, context)));
-    const damaged = await stage(sink, records);
+    await Promise.all([1, 2, 3, 4].map(() => sink.commit(pending, attemptOf("run"))));
+    const damaged = await stage(sink, [{ id: 3, note: "x".repeat(2 ** 20) }, { id: 4 }]);
+    expect(damaged.parts).toBe(2);
     await server.query("DELETE FROM millrace_staged WHERE writer = $1 AND part = 1", [damaged.writer]);
     for (const _ of [1, 2]) await expect(sink.commit(damaged, context)).rejects.toMatchObject({ code: "OUTPUT_LOST" });
     expect(await server.query("SELECT * FROM raced ORDER BY id")).toEqual([{ id: 1, note: "none" }, records[1]]);

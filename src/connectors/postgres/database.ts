@@ -1,120 +1,142 @@
-import { MillraceError } from "../../api/connector.ts";
+// Runs transactions on one database, under settings that do not depend on the server's.
 import { ignore } from "../../base/deferred.ts";
-import { badArgument } from "../../base/errors.ts";
+import { codeOf } from "../../base/errors.ts";
+import { type Connection, Connections, type TextRow } from "./connections.ts";
 import { explain } from "./errors.ts";
+import { type Server, serverOf } from "./url.ts";
 
-/** Every value is in the server's text form. */
-export type TextRow = (string | null)[];
+export type { TextRow };
 export type Query = (sql: string, values?: unknown[]) => Promise<TextRow[]>;
-
-// The part of an optional package that is used here, so that nothing depends on its types.
-interface PoolClient {
-  connection: { stream: { destroy(): void } };
-  query(query: string | { text: string; values?: unknown[]; rowMode: "array" }): Promise<{ rows: TextRow[] }>;
-  release(destroy?: boolean): void;
-  on(event: "error", listener: () => void): void;
-}
-
-interface Pool {
-  connect(): Promise<PoolClient>;
-  end(): Promise<void>;
-  on(event: "error" | "connect", listener: (client: PoolClient) => void): Pool;
-}
-
-const PACKAGE = "pg";
-const CONNECTIONS = 4;
-const CONNECT_TIMEOUT_MS = 30_000;
 
 // Settings are local to the transaction, so that a pooler may lie in between.
 const BEGIN = {
   read: `BEGIN READ ONLY; SET LOCAL TIME ZONE 0; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601;
     SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex`,
   // The timeout frees the locks of a replaced attempt that is frozen.
-  write: `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s';
+  write: `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL TIME ZONE 'UTC';
+    SET LOCAL idle_in_transaction_session_timeout = '30s';
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`,
 };
 
+const DEADLOCK = "40P01";
+const DEADLOCK_TRIES = 5;
+
+type Mode = keyof typeof BEGIN;
+
+export interface Transactions {
+  /** `work` runs again if the server ends it to break a deadlock. */
+  transaction<T>(mode: Mode, signal: AbortSignal | undefined, work: (query: Query) => Promise<T>): Promise<T>;
+}
+
+/** One connection, which is never replaced: once it is lost, every transaction fails. */
+export interface Session extends Transactions {
+  /** The server process that the login named. */
+  readonly pid: number;
+  end(): void;
+}
+
 /** Connects when first used. Idle connections end by themselves, as sources and commits have no moment to close. */
-export class Database {
+export class Database implements Transactions {
   readonly #url: string | undefined;
   readonly #owner: string;
-  #pool: Promise<Pool> | undefined;
+  #server: Server | undefined;
+  #connections: Promise<Connections> | undefined;
 
   constructor(url: string | undefined, owner: string) {
     this.#url = url;
     this.#owner = owner;
-    if (url !== undefined) placeOf(url, owner);
+    if (url !== undefined) this.#server = serverOf(url, owner);
   }
 
-  async transaction<T>(
-    mode: keyof typeof BEGIN,
-    signal: AbortSignal | undefined,
-    work: (query: Query) => Promise<T>,
-  ): Promise<T> {
-    signal?.throwIfAborted();
-    const place = placeOf(this.#url, this.#owner);
-    let client: PoolClient | undefined;
-    const hangUp = (): void => void client?.connection.stream.destroy();
-    signal?.addEventListener("abort", hangUp);
-    try {
-      this.#pool ??= openPool(this.#url as string);
-      const connected = await (await this.#pool).connect();
-      client = connected;
-      signal?.throwIfAborted();
-      await client.query(BEGIN[mode]);
-      const result = await work(
-        async (text, values) => (await connected.query({ text, values, rowMode: "array" })).rows,
-      );
-      await client.query("COMMIT");
-      client.release();
-      return result;
-    } catch (error) {
-      // Ending the connection rolls back.
-      client?.release(true);
-      signal?.throwIfAborted();
-      throw explain(error, place);
-    } finally {
-      signal?.removeEventListener("abort", hangUp);
-    }
+  transaction<T>(mode: Mode, signal: AbortSignal | undefined, work: (query: Query) => Promise<T>): Promise<T> {
+    return this.#explaining(signal, async (server) => {
+      const connection = await this.#connect(server, signal);
+      try {
+        const result = await transact(connection, mode, signal, work);
+        connection.release();
+        return result;
+      } catch (error) {
+        // Ending the connection rolls back.
+        connection.release(true);
+        throw error;
+      }
+    });
+  }
+
+  async session(opening: AbortSignal): Promise<Session> {
+    const connection = await this.#explaining(opening, (server) => this.#connect(server, opening));
+    let ended = false;
+    return {
+      pid: connection.processID,
+      transaction: (mode, signal, work) =>
+        this.#explaining(signal, () =>
+          transact(connection, mode, signal, work).catch((error) => {
+            // The next query waits behind this one.
+            connection.query("ROLLBACK").catch(ignore);
+            throw error;
+          }),
+        ),
+      end() {
+        if (!ended) connection.release(true);
+        ended = true;
+      },
+    };
   }
 
   async close(): Promise<void> {
-    const pool = this.#pool;
-    this.#pool = undefined;
-    await pool?.then((opened) => opened.end(), ignore);
+    const connections = this.#connections;
+    this.#connections = undefined;
+    await connections?.then((opened) => opened.close(), ignore);
+  }
+
+  async #explaining<T>(signal: AbortSignal | undefined, work: (server: Server) => Promise<T>): Promise<T> {
+    signal?.throwIfAborted();
+    const server = this.#server ?? serverOf(this.#url, this.#owner);
+    try {
+      return await work(server);
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw explain(error, server.place);
+    }
+  }
+
+  #connect({ urls }: Server, signal: AbortSignal | undefined): Promise<Connection> {
+    this.#connections ??= Connections.open(urls);
+    const taken = this.#connections.then((connections) => connections.take());
+    return new Promise((resolve, reject) => {
+      const giveUp = (): void => reject(signal?.reason);
+      signal?.addEventListener("abort", giveUp);
+      taken
+        .then((connection) => (signal?.aborted ? connection.release() : resolve(connection)), reject)
+        .finally(() => signal?.removeEventListener("abort", giveUp));
+    });
   }
 }
 
-async function openPool(connectionString: string): Promise<Pool> {
-  const { default: pg } = await import(PACKAGE).catch((cause) => {
-    throw new MillraceError("PACKAGE_NOT_FOUND", {
-      message: "millrace/postgres needs the package pg, which is not installed or does not load.",
-      fix: "Run `npm install pg@8` where Millrace is installed, on every machine.",
-      cause,
-    });
-  });
-  const pool: Pool = new pg.Pool({
-    connectionString,
-    fallback_application_name: "millrace",
-    max: CONNECTIONS,
-    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-    keepAlive: true,
-    keepAliveInitialDelayMillis: 10_000,
-    allowExitOnIdle: true,
-    types: { getTypeParser: () => (text: string) => text },
-  });
-  // A broken connection also fails its next query, which is where it is reported.
-  return pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
-}
-
-/** Names the server without the password. */
-function placeOf(url: unknown, owner: string): string {
-  const parsed = typeof url === "string" && /^postgres(ql)?:\/\//.test(url) && URL.canParse(url) && new URL(url);
-  // A later @ means that a password with / ? or # in it has been taken for the host and path.
-  if (parsed && !`${parsed.pathname}${parsed.search}${parsed.hash}`.includes("@"))
-    return `PostgreSQL at ${parsed.searchParams.get("host") ?? parsed.host}${parsed.pathname}`;
-  throw badArgument(
-    `url of ${owner} is ${url === undefined ? "undefined on a worker" : "not a PostgreSQL URL"}.`,
-    "Give postgres://user:password@host:5432/database, with the password passed through encodeURIComponent.",
-  );
+async function transact<T>(
+  connection: Connection,
+  mode: Mode,
+  signal: AbortSignal | undefined,
+  work: (query: Query) => Promise<T>,
+): Promise<T> {
+  signal?.throwIfAborted();
+  const hangUp = (): void => connection.connection.stream.destroy();
+  signal?.addEventListener("abort", hangUp);
+  try {
+    for (let tries = 1; ; tries++) {
+      try {
+        await connection.query(BEGIN[mode]);
+        const result = await work(
+          async (text, values) => (await connection.query({ text, values, rowMode: "array" })).rows,
+        );
+        await connection.query("COMMIT");
+        return result;
+      } catch (error) {
+        if (codeOf(error) !== DEADLOCK || tries === DEADLOCK_TRIES) throw error;
+        await connection.query("ROLLBACK");
+      }
+    }
+  } finally {
+    signal?.removeEventListener("abort", hangUp);
+  }
 }

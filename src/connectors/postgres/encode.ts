@@ -1,5 +1,7 @@
+// Writes values as the text that the server reads.
 import { show } from "../../base/show.ts";
 import type { Column } from "./table.ts";
+import { timeText } from "./times.ts";
 
 /** A value that would not arrive as it is. */
 export class Unfit extends Error {}
@@ -36,7 +38,7 @@ function scalarText(value: unknown, column: Column): string {
   switch (typeof value) {
     case "string":
       if (NOT_TEXT.test(value)) throw new Unfit("has a NUL or half a surrogate pair, which text cannot hold");
-      return value;
+      return timeText(value, column);
     case "number":
       if (INSTANTS.has(column.kind)) return instantText(new Date(value));
       if (column.kind === "int8" && Math.abs(value) > Number.MAX_SAFE_INTEGER)

@@ -1,3 +1,4 @@
+// Finds rows by key, through a cache.
 import { setMaxListeners } from "node:events";
 import { wholeNumber } from "../../api/callbacks.ts";
 import { MillraceError } from "../../api/connector.ts";
@@ -17,7 +18,8 @@ import {
   tableNameOf,
 } from "./options.ts";
 import { selectOf } from "./select.ts";
-import { columnsOf, describeTable, keyOf, quote } from "./table.ts";
+import { type Column, columnsOf, describeTable, keyOf, quote } from "./table.ts";
+import { zonedTypeOf } from "./times.ts";
 
 const OWNER = "postgresLookup()";
 
@@ -50,7 +52,7 @@ export async function postgresLookup<T = Record<string, unknown>>(
   const table = await database.transaction("read", undefined, (query) => describeTable(query, name, ["SELECT"]));
   const key = keyOf(table, keyNames, "Pass the columns to search by as key.");
   const columns = columnsOf(table, wanted);
-  const equal = key.map((column, index) => `${quote(column.name)} = $${index + 1}`).join(" AND ");
+  const equal = key.map((column, index) => `${quote(column.name)} = $${index + 1}${castOf(column)}`).join(" AND ");
   const select = selectOf(columns, key, `${table.quoted} source WHERE ${equal} LIMIT 2`);
   /** The least recently used is first. */
   const cache = new Map<string, { row: Promise<TextRow | undefined>; expiresMs: number }>();
@@ -108,4 +110,10 @@ export async function postgresLookup<T = Record<string, unknown>>(
       return database.close();
     },
   };
+}
+
+/** To the column's built-in type, since its own precision would round the key to that of another row. */
+function castOf(column: Column): string {
+  const zoned = zonedTypeOf(column);
+  return zoned ? `::${zoned}::${column.kind}${column.isArray ? "[]" : ""}` : "";
 }

@@ -1,13 +1,36 @@
+// The exactly-once sink.
 import { randomUUID } from "node:crypto";
 import { MillraceError, type Sink, type SinkContext, type SinkWriter } from "../../api/connector.ts";
+import { ignore } from "../../base/deferred.ts";
 import { isMillraceError } from "../../base/errors.ts";
 import { Database, type Query } from "./database.ts";
 import { checkOptions, type PostgresOptions, tableNameOf } from "./options.ts";
-import { CHUNK_BYTES, chunksOf, type Row, send, toRow } from "./rows.ts";
-import { type Batch, createStaging, discard, move, stage } from "./staging.ts";
-import { describeTable, type Table } from "./table.ts";
+import { type Ending, endRun, resumeRun } from "./receipts.ts";
+import { CHUNK_BYTES, chunksOf, findUnreadable, type Row, toRow } from "./rows.ts";
+import {
+  BATCH_FORMAT,
+  type Batch,
+  canShareAPart,
+  checkInsertable,
+  createStaging,
+  discard,
+  move,
+  stage,
+} from "./staging.ts";
+import { type Column, describeTable, quote, type Table } from "./table.ts";
 
 const OWNER = "postgresSink()";
+
+/** What the sinks of one task share, as they may share their tables. */
+interface TaskCommits {
+  /** Those with a committed batch. In the task that ends an interrupted job, those that its last checkpoint lists. */
+  writers: Set<string>;
+  /** The latest commit. They take turns, so that the rows of a later sink can refer to those of an earlier one. */
+  last: Promise<void>;
+}
+
+/** By the task's signal. */
+const commitsByTask = new WeakMap<AbortSignal, TaskCommits>();
 
 /**
  * Inserts each record as a row, exactly once. Rows appear when a checkpoint completes.
@@ -20,27 +43,56 @@ export function postgresSink<T extends object>(options: PostgresOptions): Sink<T
   const name = tableNameOf(options.table, OWNER);
   const database = new Database(options.url, OWNER);
 
+  const withTable = <R>({ signal }: SinkContext, work: (query: Query, table: Table) => Promise<R>): Promise<R> =>
+    database.transaction("write", signal, async (query) => work(query, await prepare(query, name)));
+
+  function end(ending: Ending, context: SinkContext): Promise<void> {
+    const { runId, signal } = context;
+    const needed = ending === "interrupted" ? [...commitsOf(signal).writers] : [];
+    return withTable(context, async (query, { name: [schema] }) => {
+      const command = `\`millrace postgres clear ${runId}\``;
+      if (!(await endRun(query, schema, runId, ending, needed))) {
+        context.warn(
+          `${OWNER} cannot clear this job's rows from millrace_commits. Grant its user CREATE on schema ${quote(schema)} and DELETE on the sink's tables, or run ${command} as another.`,
+        );
+      } else if (needed.length > 0) {
+        context.warn(`PostgreSQL keeps what this job needs to resume. If it never will, run ${command}.`);
+      }
+    });
+  }
+
   const sink: Sink<T, Batch> = {
-    async open(context) {
-      const table = await database.transaction("write", context.signal, (query) => prepare(query, name));
-      return writerOf(database, table, context);
+    check: (context) => withTable(context, (query, table) => resumeRun(query, table.name[0], context.runId)),
+    open: (context) => withTable(context, async (_, table) => writerOf(database, table, context)),
+    async commit(batch, { signal, runId }) {
+      assertKnownFormat(batch);
+      const commits = commitsOf(signal);
+      const commit = commits.last.then(() =>
+        database.transaction("write", signal, async (query) =>
+          move(query, await prepare(query, batch.table), batch, runId),
+        ),
+      );
+      commits.writers.add(batch.writer);
+      commits.last = commit.catch(ignore);
+      await commit.catch((error) => {
+        if (!isMillraceError(error, "BAD_RECORD")) throw error;
+        throw new MillraceError("BAD_RECORD", {
+          message: error.message,
+          fix: "The rows wait in millrace_staged. Remove the conflict or relax the constraint, and resume the job.",
+        });
+      });
     },
-    commit: (batch, { signal, runId }) =>
-      database
-        .transaction("write", signal, async (query) => move(query, await prepare(query, batch.table), batch, runId))
-        .catch((error) => {
-          if (!isMillraceError(error, "BAD_RECORD")) throw error;
-          throw new MillraceError("BAD_RECORD", {
-            message: error.message,
-            fix: "The rows wait in millrace_staged. Remove the conflict or relax the constraint, and resume the job.",
-          });
-        }),
-    sweep: (context) =>
-      database.transaction("write", context.signal, async (query) =>
-        discard(query, await prepare(query, name), context),
-      ),
+    sweep: (context) => withTable(context, (query, table) => discard(query, table, context)),
+    finish: (context) => end("finished", context),
+    release: end,
   };
   return sink;
+}
+
+function commitsOf(task: AbortSignal): TaskCommits {
+  const commits = commitsByTask.get(task) ?? { writers: new Set(), last: Promise.resolve() };
+  commitsByTask.set(task, commits);
+  return commits;
 }
 
 async function prepare(query: Query, name: string[]): Promise<Table> {
@@ -49,20 +101,41 @@ async function prepare(query: Query, name: string[]): Promise<Table> {
   return table;
 }
 
+function assertKnownFormat({ format = 1, table }: Batch): void {
+  if (format <= BATCH_FORMAT) return;
+  throw new MillraceError("FORMAT_TOO_NEW", {
+    message: `The rows that a checkpoint owes to table ${quote(...table)} have format ${format}, and this release reads up to ${BATCH_FORMAT}.`,
+    fix: "Resume the job with the release that wrote the checkpoint, or a later one.",
+  });
+}
+
 function writerOf(database: Database, table: Table, context: SinkContext): SinkWriter<unknown, Batch> {
   const required = [...table.columns.values()].filter(({ notNull, hasDefault }) => notNull && !hasDefault);
-  let batch: Batch = { table: table.name, writer: randomUUID(), number: 1, parts: 0 };
+  const insertable = new Set<Column>();
+  let batch: Batch = { format: BATCH_FORMAT, table: table.name, writer: randomUUID(), number: 1, parts: 0 };
   let rows: Row[] = [];
   let bytes = 0;
 
   async function stageRows(): Promise<void> {
-    const chunks = chunksOf(rows.sort((a, b) => (a.shape === b.shape ? 0 : a.shape < b.shape ? -1 : 1)));
+    const chunks = chunksOf(rows, canShareAPart);
+    let [current] = chunks;
     rows = [];
     bytes = 0;
-    await send(database, context.signal, table, chunks, (query, chunk) => {
-      batch.parts++;
-      return stage(query, table, batch, chunk, context);
-    });
+    try {
+      await database.transaction("write", context.signal, async (query) => {
+        for (const [index, chunk] of chunks.entries()) {
+          current = chunk;
+          if (!chunk.columns.every((column) => insertable.has(column)))
+            await checkInsertable(query, table, chunk.columns);
+          for (const column of chunk.columns) insertable.add(column);
+          await stage(query, table, { ...batch, part: batch.parts + index + 1 }, chunk, context);
+        }
+      });
+    } catch (error) {
+      if (!isMillraceError(error, "BAD_RECORD")) throw error;
+      throw (await findUnreadable(database, context.signal, table, current)) ?? error;
+    }
+    batch.parts += chunks.length;
   }
 
   return {
@@ -70,7 +143,7 @@ function writerOf(database: Database, table: Table, context: SinkContext): SinkW
       for (const record of records) {
         const row = toRow(record, table, required);
         rows.push(row);
-        bytes += row.json.length;
+        bytes += row.bytes;
         if (bytes >= CHUNK_BYTES) await stageRows();
       }
     },

@@ -1,10 +1,11 @@
+// Reads a table once, by ranges of its primary key.
 import { oneOf, wholeNumber } from "../../api/callbacks.ts";
 import { MillraceError, type Source, type Split } from "../../api/connector.ts";
 import { badArgument } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { describeIssues } from "../../base/standard-schema.ts";
 import { SCHEMA } from "../option-rules.ts";
-import { Database, type TextRow } from "./database.ts";
+import { Database, type Query, type TextRow } from "./database.ts";
 import { decodeRow } from "./decode.ts";
 import {
   checkOptions,
@@ -61,6 +62,7 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
       database.transaction("read", signal, async (query) => {
         const table = await describeTable(query, name, ["SELECT"]);
         const key = keyOf(table, undefined, NO_KEY);
+        if (table.hasHeirs) await assertKeysPresent(query, table, key);
         const fields = key.map((_, index) => `k${index}`);
         const bounds = await query(
           `SELECT ${fields} FROM (SELECT ${listOf(key)}, row_number() OVER (ORDER BY ${listOf(key)}) FROM ${table.quoted})
@@ -85,7 +87,7 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
         const limit = Math.min(context.batchSize, affordable);
         const [from, values] = pageOf(table, key, after, split.upTo, limit);
         const rows = await database.transaction("read", context.signal, (query) =>
-          query(selectOf(columns, key, from), values),
+          query(selectOf(columns, key, from, table.hasHeirs), values),
         );
         if (rows.length === 0) return;
         const records: T[] = [];
@@ -109,6 +111,17 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
   return source;
 }
 
+/** A table that inherits may allow a NULL in the key, and no range holds such a row. */
+async function assertKeysPresent(query: Query, table: Table, key: Column[]): Promise<void> {
+  const isNull = key.map(({ name }) => `${quote(name)} IS NULL`).join(" OR ");
+  const [found] = await query(`SELECT tableoid::regclass FROM ${table.quoted} WHERE ${isNull} LIMIT 1`);
+  if (!found) return;
+  throw new MillraceError("POSTGRES_NO_KEY", {
+    message: `Table ${found[0]}, which inherits from ${table.quoted}, has a row with NULL in the key ${listOf(key)}.`,
+    fix: "Give each row a key. The source divides the table by it, and resumes by it.",
+  });
+}
+
 function pageOf(
   table: Table,
   key: Column[],
@@ -120,8 +133,10 @@ function pageOf(
   const fields = key.map(({ name }) => `source.${quote(name)}`);
   const bound = (operator: string, row: TextRow | undefined): string =>
     row ? `(${fields}) ${operator} (${row.map((value) => `$${values.push(value)}`)})` : "true";
+  // Tables that inherit may repeat a key. The next page starts above this one's last key, so all its rows belong here.
+  const first = table.hasHeirs ? "FETCH FIRST ($1) ROWS WITH TIES" : "LIMIT $1";
   return [
-    `${table.quoted} source WHERE ${bound(">", after)} AND ${bound("<=", upTo)} ORDER BY ${fields} LIMIT $1`,
+    `${table.quoted} source WHERE ${bound(">", after)} AND ${bound("<=", upTo)} ORDER BY ${fields} ${first}`,
     values,
   ];
 }

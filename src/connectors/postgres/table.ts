@@ -1,3 +1,4 @@
+// Describes a table from the server's catalog.
 import { MillraceError } from "../../api/connector.ts";
 import { nearest } from "../../base/nearest.ts";
 import type { Query } from "./database.ts";
@@ -11,6 +12,9 @@ export interface Column {
   isArray: boolean;
   notNull: boolean;
   hasDefault: boolean;
+  isDomain: boolean;
+  /** `GENERATED ALWAYS`: the server takes no value for it. */
+  isGenerated: boolean;
 }
 
 export interface Table {
@@ -18,6 +22,10 @@ export interface Table {
   quoted: string;
   columns: Map<string, Column>;
   primaryKey: string[];
+  /** Also a foreign table: its rows are kept in another, whose defaults apply. */
+  isView: boolean;
+  /** Other tables inherit from it. Unlike partitions, they are outside its unique indexes. */
+  hasHeirs: boolean;
 }
 
 const TABLE = `
@@ -25,20 +33,24 @@ const TABLE = `
     (SELECT string_agg(p, ' and ') FROM unnest($2::text[]) p WHERE NOT has_any_column_privilege(c.oid, p)),
     (SELECT json_agg(a.attname ORDER BY k.n)
       FROM pg_constraint p, unnest(p.conkey) WITH ORDINALITY k(attnum, n), pg_attribute a
-      WHERE p.conrelid = c.oid AND p.contype = 'p' AND a.attrelid = c.oid AND a.attnum = k.attnum)
+      WHERE p.conrelid = c.oid AND p.contype = 'p' AND a.attrelid = c.oid AND a.attnum = k.attnum),
+    c.relkind IN ('v', 'f'), c.relkind = 'r' AND c.relhassubclass
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1)`;
 
 const COLUMNS = `
-  WITH RECURSIVE walk(attnum, type, is_array, depth) AS (
-    SELECT attnum, atttypid, false, 0 FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
+  WITH RECURSIVE walk(attnum, type, is_array, not_null, depth) AS (
+    SELECT attnum, atttypid, false, attnotnull, 0 FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
     UNION ALL
-    SELECT attnum, CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, is_array OR t.typtype <> 'd', depth + 1
+    SELECT attnum, CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, is_array OR t.typtype <> 'd',
+      not_null OR (t.typnotnull AND NOT is_array), depth + 1
     FROM walk JOIN pg_type t ON t.oid = walk.type
     WHERE t.typtype = 'd' OR (NOT is_array AND t.typdelim = ',' AND t.typinput = 'array_in'::regproc))
   SELECT DISTINCT ON (a.attnum) a.attname, format_type(a.atttypid, a.atttypmod),
     CASE t.typnamespace WHEN 'pg_catalog'::regnamespace THEN t.typname ELSE '' END,
-    is_array, a.attnotnull, a.atthasdef OR a.attidentity <> ''
+    is_array, not_null, a.atthasdef OR a.attidentity <> '' OR own.typdefault IS NOT NULL, own.typtype = 'd',
+    a.attidentity = 'a' OR a.attgenerated <> ''
   FROM walk JOIN pg_type t ON t.oid = walk.type JOIN pg_attribute a ON a.attrelid = $1 AND a.attnum = walk.attnum
+    JOIN pg_type own ON own.oid = a.atttypid
   ORDER BY a.attnum, depth DESC`;
 
 export function quote(...parts: string[]): string {
@@ -57,7 +69,7 @@ export async function describeTable(query: Query, name: string[], privileges: st
       fix: 'Create it, or correct the name. Case matters, and a table of another schema is ["schema", "table"].',
     });
   }
-  const [oid, schema, table, user, lacking, primaryKey] = found as string[];
+  const [oid, schema, table, user, lacking, primaryKey, isView, hasHeirs] = found as string[];
   const quoted = quote(schema, table);
   if (lacking) {
     throw new MillraceError("POSTGRES_DENIED", {
@@ -67,10 +79,17 @@ export async function describeTable(query: Query, name: string[], privileges: st
   }
   const columns = new Map<string, Column>();
   for (const [column, type, kind, ...flags] of (await query(COLUMNS, [oid])) as string[][]) {
-    const [isArray, notNull, hasDefault] = flags.map((flag) => flag === "t");
-    columns.set(column, { name: column, type, kind, isArray, notNull, hasDefault });
+    const [isArray, notNull, hasDefault, isDomain, isGenerated] = flags.map((flag) => flag === "t");
+    columns.set(column, { name: column, type, kind, isArray, notNull, hasDefault, isDomain, isGenerated });
   }
-  return { name: [schema, table], quoted, columns, primaryKey: JSON.parse(primaryKey ?? "[]") };
+  return {
+    name: [schema, table],
+    quoted,
+    columns,
+    primaryKey: JSON.parse(primaryKey ?? "[]"),
+    isView: isView === "t",
+    hasHeirs: hasHeirs === "t",
+  };
 }
 
 export function columnsOf(table: Table, names: string[] = [...table.columns.keys()]): Column[] {
