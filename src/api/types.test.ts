@@ -50,7 +50,7 @@ test("types are inferred along a job without annotations, and mistakes do not co
     "flights.flatMap((f) => f.origin)",
     "flights.keyBy(async (f) => f.origin)",
     "flights.keyBy((f) => f)",
-    "flights.keyBy((f) => f.gate)",
+    "flights.keyBy((f) => f.gate ?? undefined)",
     "generate(async (n) => n)",
     'defineJob("j", async () => {})',
     'defineJob("j", { args: z.object({}) }, async () => {})',

@@ -1,7 +1,8 @@
 import type { RecordCounts } from "./job.ts";
 
-/** The version of every file of a checkpoint. docs/formats.md describes it. */
+/** The versions of a checkpoint's metadata and of its state files. docs/formats.md describes them. */
 export const CHECKPOINT_FORMAT = 2;
+export const STATE_FILE_FORMAT = 1;
 
 /** Names a completed checkpoint. A checkpoint exists once this is stored. */
 export interface CheckpointPointer {

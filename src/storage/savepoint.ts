@@ -1,5 +1,5 @@
 import { isMillraceError, MillraceError } from "../base/errors.ts";
-import { CHECKPOINT_FORMAT, type CheckpointMetadata, type CheckpointPointer, filesOf } from "../protocol/checkpoint.ts";
+import { type CheckpointMetadata, type CheckpointPointer, filesOf, STATE_FILE_FORMAT } from "../protocol/checkpoint.ts";
 import { readMetadata, sealMetadata } from "./checkpoint-files.ts";
 import { unseal } from "./sealed.ts";
 import type { Storage } from "./storage.ts";
@@ -18,7 +18,7 @@ export async function writeSavepoint(
 ): Promise<void> {
   for (const name of metadata.subtasks.flat().flatMap(([, handle]) => filesOf(handle))) {
     const bytes = await storage.read(`${checkpointFolder}/${name}`);
-    unseal(`${checkpointFolder}/${name}`, bytes, CHECKPOINT_FORMAT);
+    unseal(`${checkpointFolder}/${name}`, bytes, STATE_FILE_FORMAT);
     await storage.write(`${folder}/${name}`, bytes as Uint8Array);
   }
   const subtasks = metadata.subtasks.map((operators) => operators.filter(([, { kind }]) => kind !== "sink"));

@@ -34,3 +34,48 @@ test("every subtask's last commit precedes the job's end (FLINK-26403, Paimon 92
   expect(lines.pop()).toBe("finished");
   expect(lines.map(Number).sort((a, b) => a - b)).toEqual(Array.from({ length: 100 }, (_, n) => n));
 });
+
+test("a record that fails only after its checkpoint ends the job, although the job reads on", async () => {
+  const cwd = project({
+    "job.ts": `
+      import { defineJob, fileSink, generate } from "millrace";
+      import { readdirSync } from "node:fs";
+      import { setTimeout } from "node:timers/promises";
+      const committed = () => readdirSync("out").filter((name) => name.startsWith("part-")).length;
+      export default defineJob("poison", (job) => {
+        job.read("in", generate((n) => n, { perSecond: 200 }))
+          .mapAsync("call", async (n) => {
+            if (n !== 5) return n;
+            for (const before = committed(); committed() < before + 2; ) await setTimeout(5);
+            throw new Error("refused");
+          }, { ordered: false })
+          .write("out", fileSink("out"));
+      });`,
+    "out/.keep": "",
+  });
+  const { code, stderr } = await millrace(["run", "job.ts", "-D", "execution.checkpointing.interval=100ms"], { cwd });
+  expect([code, stderr.match(/The job restarts/g)?.length]).toEqual([1, 5]);
+});
+
+test("a source hears of the last checkpoint of a job whose sinks commit nothing", async () => {
+  const cwd = project({
+    "job.ts": `
+      import { consoleSink, defineJob } from "millrace";
+      import { writeFile } from "node:fs/promises";
+      import { setTimeout } from "node:timers/promises";
+      export default defineJob("confirms", (job) => {
+        job.read("in", {
+          bounded: true,
+          splits: () => [{ id: "only" }],
+          *read() { yield { records: [1], position: 7 }; },
+          async checkpointed([{ position }], { signal }) {
+            await setTimeout(50, undefined, { signal });
+            await writeFile(job.args.log, String(position));
+          },
+        }).write("out", consoleSink());
+      });`,
+  });
+  const log = join(cwd, "log");
+  expect(await millrace(["run", "job.ts", "--arg", `log=${log}`], { cwd })).toMatchObject({ code: 0 });
+  expect(readFileSync(log, "utf8")).toBe("7");
+});

@@ -1,5 +1,5 @@
 import { isMillraceError } from "../../base/errors.ts";
-import { CHECKPOINT_FORMAT } from "../../protocol/checkpoint.ts";
+import { STATE_FILE_FORMAT } from "../../protocol/checkpoint.ts";
 import { damagedCheckpoint, seal, unseal } from "../../storage/sealed.ts";
 import { BatchEncoder, readBatch } from "../codec/batch-codec.ts";
 import { ByteReader, ByteWriter } from "../codec/bytes.ts";
@@ -48,7 +48,7 @@ export class StateFileWriter {
 
   /** Adds the blocks of a file that a writer has made. */
   addFile(file: Uint8Array): void {
-    this.#out.raw(unseal("the log of the state on disk", file, CHECKPOINT_FORMAT));
+    this.#out.raw(unseal("the log of the state on disk", file, STATE_FILE_FORMAT));
   }
 
   /** The files of the blocks added since the last call. */
@@ -58,7 +58,7 @@ export class StateFileWriter {
   }
 
   #endFile(): void {
-    if (this.#out.length > 0) this.#files.push(seal(CHECKPOINT_FORMAT, [this.#out.bytes()]));
+    if (this.#out.length > 0) this.#files.push(seal(STATE_FILE_FORMAT, [this.#out.bytes()]));
     if (this.#out.buffer.length > this.#capacity) this.#out = new ByteWriter(this.#capacity);
     this.#out.length = 0;
   }
@@ -70,7 +70,7 @@ export function* readStateFile(
   bytes: Uint8Array | undefined,
   wanted: (group: number) => boolean,
 ): Generator<StateBlock> {
-  const file = new ByteReader(unseal(location, bytes, CHECKPOINT_FORMAT));
+  const file = new ByteReader(unseal(location, bytes, STATE_FILE_FORMAT));
   try {
     while (file.remaining > 0) {
       const group = file.u32();
