@@ -90,7 +90,7 @@ export function clusterId(config: Config): string {
   return config.get("high-availability.cluster-id").replace(/^\//, "");
 }
 
-function clusterFolder(config: Config): string {
+export function clusterFolder(config: Config): string {
   const storageDir = config.get("high-availability.storageDir");
   if (storageDir === undefined) {
     throw badOption(
