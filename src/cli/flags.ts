@@ -1,6 +1,7 @@
 import { badOption } from "../base/errors.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfig } from "../config/load.ts";
+import { secretVariables } from "../config/secrets.ts";
 import { warn } from "./terminal.ts";
 
 export interface ConfigFlags {
@@ -25,6 +26,8 @@ export interface JobFlags extends ConfigFlags {
 
 export async function configFrom(flags: JobFlags): Promise<Config> {
   const config = await loadConfig({ file: flags.config, defines: flags.D, env: process.env, warn });
+  // Job files are evaluated in this process too.
+  for (const name of secretVariables(process.env)) delete process.env[name];
   return flags.parallelism === undefined ? config : config.with({ "parallelism.default": flags.parallelism }, "-p");
 }
 

@@ -77,6 +77,13 @@ export const LAST_PAGE_HEADER = "millrace-last-page";
 /** How long a request for a page is held while there are no rows. */
 export const FETCH_WAIT_MS = 2_000;
 
+export function queryOutOfMemory(): MillraceError {
+  return new MillraceError("SQL_OUT_OF_MEMORY", {
+    message: "The query ran out of memory.",
+    fix: "Make it hold less, or raise sql.memory-limit where the supervisor starts.",
+  });
+}
+
 export function sessionLost(): MillraceError {
   return new MillraceError("SQL_SESSION_LOST", {
     message:

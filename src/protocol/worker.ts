@@ -42,3 +42,5 @@ export type FromWorker =
 
 /** A pipe from the supervisor, beside the IPC channel. A worker echoes what comes on it, and dies when it closes. */
 export const WATCHDOG_FD = 4;
+/** What a worker writes on that pipe before it kills itself because a query has outgrown its memory. */
+export const OVER_MEMORY_MARK = "!";

@@ -1,15 +1,17 @@
 import { graphOf } from "../api/graph.ts";
 import { defineJob, type JobDefinition, planOf } from "../api/job.ts";
+import { ignore } from "../base/deferred.ts";
 import { Config } from "../config/config.ts";
 import type { JobGraph } from "../protocol/job.ts";
 import type { QueryRequest } from "../protocol/sql.ts";
 import type { Source } from "../runtime/source.ts";
+import type { LimitMemory } from "./engine/query-watch.ts";
 
 /** Stands for the job below, whose code every worker has already. */
 export const QUERY_BUNDLE = "// millrace query, format 1";
 
 /** The job that runs one statement. DuckDB is loaded only where it is read, which is in a worker. */
-export function queryJob(config: Config): JobDefinition {
+export function queryJob(config: Config, limitMemory: LimitMemory): JobDefinition {
   return defineJob("sql-query", (job) => {
     const source: Source<string> = {
       bounded: true,
@@ -17,7 +19,8 @@ export function queryJob(config: Config): JobDefinition {
       async *read(_split, _position, { signal }) {
         const { resultLines } = await import("./engine/result-lines.ts");
         const request: QueryRequest = JSON.parse(job.args.request);
-        for await (const text of resultLines(request, config, signal)) yield { records: [text], position: 0 };
+        for await (const text of resultLines(request, config, limitMemory, signal))
+          yield { records: [text], position: 0 };
       },
     };
     job.read("query", source).write("result", { open: ({ print }) => ({ write: (texts) => print(texts.join("")) }) });
@@ -25,6 +28,6 @@ export function queryJob(config: Config): JobDefinition {
 }
 
 export function queryGraph(): JobGraph {
-  const job = queryJob(Config.defaults);
+  const job = queryJob(Config.defaults, ignore);
   return graphOf(job.name, planOf(job, {}));
 }

@@ -4,8 +4,10 @@ import { fileURLToPath } from "node:url";
 import { ignore } from "../base/deferred.ts";
 import type { Config } from "../config/config.ts";
 import { privatePaths } from "../config/private-paths.ts";
-import { type FromWorker, WATCHDOG_FD } from "../protocol/worker.ts";
+import { withoutSecrets } from "../config/secrets.ts";
+import { type FromWorker, OVER_MEMORY_MARK, WATCHDOG_FD } from "../protocol/worker.ts";
 import type { WorkerLauncher } from "./launcher.ts";
+import { killTree } from "./process-tree.ts";
 
 const MAIN = fileURLToPath(new URL("../worker/main.js", import.meta.url));
 const NODE_FLAGS = [
@@ -28,8 +30,16 @@ export function forkLauncher(config: Config, passesStandardInput = false): Worke
   const deniedPaths = JSON.stringify(privatePaths(config, process.cwd()));
   return (setup, events) => {
     // Standard output is for results, so what user code logs goes to standard error.
-    const child = fork(MAIN, [], { execArgv, stdio: [passesStandardInput ? 0 : "ignore", 2, "pipe", "ipc", "pipe"] });
+    const child = fork(MAIN, [], {
+      execArgv,
+      env: withoutSecrets(process.env),
+      stdio: [passesStandardInput ? 0 : "ignore", 2, "pipe", "ipc", "pipe"],
+    });
+    const kill = (): void => {
+      if (child.pid !== undefined && child.exitCode === null && child.signalCode === null) killTree(child.pid);
+    };
     let outOfMemory = false;
+    let queryTooLarge = false;
     let failure: string | undefined;
     child.stderr?.on("data", (chunk: Buffer) => {
       // V8's report is pages of its own stack. The job's error says what matters.
@@ -40,13 +50,14 @@ export function forkLauncher(config: Config, passesStandardInput = false): Worke
     // Pings are counted rather than timed, so that this process's own pauses are not held against the worker.
     let pingsLeft = START_TIMEOUT_MS / intervalMs;
     const watchdog = child.stdio?.[WATCHDOG_FD] as Duplex | undefined;
-    watchdog?.on("error", ignore).on("data", () => {
+    watchdog?.on("error", ignore).on("data", (echo: Buffer) => {
+      queryTooLarge ||= echo.includes(OVER_MEMORY_MARK);
       pingsLeft = frozenMs / intervalMs;
     });
     const pings = setInterval(() => {
       if (pingsLeft-- > 0) return void watchdog?.write(".");
       failure = "was frozen, and has been killed";
-      child.kill("SIGKILL");
+      kill();
     }, intervalMs);
 
     let exited = false;
@@ -58,7 +69,7 @@ export function forkLauncher(config: Config, passesStandardInput = false): Worke
       const how = outOfMemory
         ? "ran out of memory"
         : (failure ?? (signal ? `was ended by ${signal}` : `exited with code ${code}`));
-      events.exited({ how, killed: signal === "SIGKILL" || signal === "SIGTERM", outOfMemory });
+      events.exited({ how, killed: signal === "SIGKILL" || signal === "SIGTERM", outOfMemory, queryTooLarge });
     };
     child.on("exit", (code, signal) => setImmediate(exit, code, signal));
     child.on("error", (error) => {
@@ -69,6 +80,6 @@ export function forkLauncher(config: Config, passesStandardInput = false): Worke
 
     const send = (message: object): void => void (child.connected && child.send(message, ignore));
     send({ ...setup, settings: { ...setup.settings, "sql.denied-paths": deniedPaths } });
-    return { pid: child.pid, send, kill: () => void child.kill("SIGKILL") };
+    return { pid: child.pid, send, kill };
   };
 }

@@ -6,6 +6,8 @@ export interface WorkerExit {
   /** By something outside it. */
   killed: boolean;
   outOfMemory: boolean;
+  /** It ended itself, as the only way to stop a query that outgrew `sql.memory-limit`. */
+  queryTooLarge?: boolean;
 }
 
 export interface WorkerEvents {

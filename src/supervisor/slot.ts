@@ -7,6 +7,7 @@ import type { Random } from "../base/random.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Config } from "../config/config.ts";
 import type { Allocation, JobMasterAddress, SlotReport } from "../protocol/cluster.ts";
+import { queryOutOfMemory } from "../protocol/sql.ts";
 import type { Deployment, TaskFailure, WorkerEndpoint } from "../protocol/task.ts";
 import type { FromWorker, WorkerRequest } from "../protocol/worker.ts";
 import { advertisedHost } from "../rpc/binding.ts";
@@ -232,7 +233,8 @@ export class Slot {
   }
 }
 
-function crashOf(pid: number | undefined, { how, killed, outOfMemory }: WorkerExit): TaskFailure {
+function crashOf(pid: number | undefined, { how, killed, outOfMemory, queryTooLarge }: WorkerExit): TaskFailure {
+  if (queryTooLarge) return toErrorData(queryOutOfMemory());
   const fix = outOfMemory
     ? "Keep less state, raise the parallelism, or give workers more with -D worker.childopts=--max-old-space-size=8192."
     : killed

@@ -1,23 +1,18 @@
 // The entry point of a worker process, which a supervisor forks.
-import { Worker as Thread } from "node:worker_threads";
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";
 import { Scope } from "../base/scope.ts";
 import { buildJob, compileBundle, type JobCode } from "../bundle/load.ts";
 import { Config } from "../config/config.ts";
-import { type ToWorker, WATCHDOG_FD, type WorkerSetup } from "../protocol/worker.ts";
+import type { ToWorker, WorkerSetup } from "../protocol/worker.ts";
 import { TcpTransport } from "../rpc/tcp.ts";
 import { QUERY_BUNDLE, queryJob } from "../sql/query-job.ts";
 import { openStorage } from "../storage/open.ts";
+import { Leftovers } from "./leftovers.ts";
+import { startWatchdog } from "./watchdog.ts";
 import { Worker } from "./worker.ts";
 
-// User code may never return to the event loop, so a thread of its own watches the supervisor's pipe. It also echoes
-// the supervisor's pings, which tells a busy process from a frozen one.
-new Thread(
-  `const pipe = new (require("node:net").Socket)({ fd: ${WATCHDOG_FD} });
-  pipe.on("data", (ping) => pipe.write(ping)).on("error", () => {}).on("close", () => process.kill(process.pid, "SIGKILL"));`,
-  { eval: true, execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 1 } },
-).unref();
+const watchdog = startWatchdog();
 
 // Ctrl-C reaches the whole process group. When and how workers stop is for the supervisor to say.
 process.on("SIGINT", ignore);
@@ -27,22 +22,26 @@ const send = (process.send as NonNullable<typeof process.send>).bind(process);
 process.send = undefined;
 
 process.once("message", (setup: WorkerSetup) => {
+  let leftovers: Leftovers | undefined;
   const worker = new Worker(new Scope(systemClock), setup, {
     transport: TcpTransport.of(Config.defaults.with(setup.settings)),
     storage: openStorage(setup.settings),
     send: (message) => send(message, ignore),
     compile: (hash, text) => (text === QUERY_BUNDLE ? queryCode(setup) : compileBundle(hash, text)),
     memoryBytes: () => process.memoryUsage.rss(),
+    leftovers: async () => (await leftovers?.find()) ?? [],
   });
   const uncaught = (error: unknown): void => {
     if (!worker.uncaught(error)) process.exit(1);
   };
   process.on("uncaughtException", uncaught).on("unhandledRejection", uncaught);
   process.on("message", (message: ToWorker) => worker.handle(message));
-  void worker.start();
+  void worker.start().then(() => {
+    leftovers = new Leftovers();
+  });
 });
 
 function queryCode({ settings }: WorkerSetup): JobCode {
-  const job = queryJob(Config.defaults.with(settings));
+  const job = queryJob(Config.defaults.with(settings), watchdog.limitMemory);
   return { build: async (args) => buildJob(job, args), placesOf: () => [] };
 }

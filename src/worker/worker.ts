@@ -19,8 +19,9 @@ export interface WorkerEnvironment {
   storage: Storage;
   send(message: FromWorker): void;
   compile(hash: string, bundle: string): JobCode;
-
   memoryBytes(): number;
+  /** What the last job has left behind in this process, such as "a timer". */
+  leftovers?(): Promise<string[]>;
 }
 
 interface Task {
@@ -166,6 +167,12 @@ export class Worker {
   async #stop(task: Task): Promise<void> {
     task.scope.close();
     await task.subtask?.closed();
+    const left = (await this.#environment.leftovers?.()) ?? [];
+    if (left.length > 0) {
+      this.#spoiled = true;
+      const message = `The job left ${left.join(" and ")} behind, so its worker is replaced.`;
+      this.#environment.send({ kind: "log", task: task.id, level: "debug", message });
+    }
     if (this.#task === task) this.#task = undefined;
     this.#environment.send({
       kind: "stopped",

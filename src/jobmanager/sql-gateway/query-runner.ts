@@ -126,6 +126,7 @@ function lineReader(scope: Scope, receiver: ResultReceiver, ended: () => void): 
 /** For a job that has ended before its result did. */
 function cutShort({ state, error }: JobStatus): MillraceError {
   if (state === "CANCELED") return cancelled();
+  if (error?.code === "SQL_OUT_OF_MEMORY") return fromErrorData(error);
   return new MillraceError(error?.code === "NO_SLOTS" ? error.code : "SQL_QUERY_LOST", {
     message: `The query did not run to its end. ${error?.message ?? "A part of its result was lost."}`,
     fix:

@@ -1,4 +1,5 @@
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
+import { queryOutOfMemory } from "../../protocol/sql.ts";
 import { placeOf } from "../syntax/tokens.ts";
 import { forbiddenPath, type Sandbox } from "./sandbox.ts";
 
@@ -33,7 +34,7 @@ export function sqlError(error: unknown, sandbox: Sandbox, query?: string): Mill
     return new MillraceError("SQL_FAILED", { message: `No files were found at ${denied}.`, fix });
   }
   if (type === "Parser") return new MillraceError("SQL_SYNTAX", { message: `Syntax error${at}. ${cause}` });
-  if (type === "Out of Memory") return outOfMemory();
+  if (type === "Out of Memory") return queryOutOfMemory();
   if (type === "Permission") return new MillraceError("SQL_FORBIDDEN", { message: cause });
   if (text.startsWith(BAD_VALUE))
     return new MillraceError("SQL_BAD_FILE", {
@@ -73,13 +74,6 @@ const TABLE_FIX = "SHOW TABLES lists the tables. A path needs its extension, so 
 const CSV_FIX =
   "Correct the file, or say how it is written. A table takes 'csv.ignore-first-line' = 'true' for a header, " +
   "'csv.field-delimiter' and 'csv.ignore-parse-errors'. read_csv() takes header, delim, encoding and null_padding.";
-
-export function outOfMemory(): MillraceError {
-  return new MillraceError("SQL_OUT_OF_MEMORY", {
-    message: "The query ran out of memory.",
-    fix: "Make it hold less, or raise sql.memory-limit where the supervisor starts.",
-  });
-}
 
 function parse(message: string): DuckError {
   try {

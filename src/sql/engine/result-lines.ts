@@ -1,27 +1,30 @@
-import type { DuckDBConnection, DuckDBDataChunk, DuckDBResult } from "@duckdb/node-api";
+import type { DuckDBDataChunk, DuckDBResult } from "@duckdb/node-api";
 import { MillraceError, toErrorData } from "../../base/errors.ts";
 import type { Config } from "../../config/config.ts";
-import type { Column, QueryRequest, ResultLineKind } from "../../protocol/sql.ts";
+import { type Column, type QueryRequest, queryOutOfMemory, type ResultLineKind } from "../../protocol/sql.ts";
 import { describeColumns, type ReadyResult, textResult } from "../ready-result.ts";
 import { tokenize } from "../syntax/tokens.ts";
 import { connect, discardInstance } from "./database.ts";
 import { encoderFor } from "./encoders.ts";
-import { outOfMemory, sqlError } from "./errors.ts";
+import { sqlError } from "./errors.ts";
 import { pathOf } from "./file-tables.ts";
 import { insert, prepareFolder, shapedForTable } from "./insert.ts";
 import { Query } from "./query.ts";
+import { type LimitMemory, watchQuery } from "./query-watch.ts";
 import { Sandbox } from "./sandbox.ts";
 
 const PRINT_CHARACTERS = 256 * 1024;
 const MAX_ROW_CHARACTERS = 32 * 1024 * 1024;
-const WATCH_MS = 20;
-/** DuckDB's own limit leaves out some of what it allocates. Past twice that and this much, the query is stopped. */
-const MEMORY_SLACK_BYTES = 256 * 1024 * 1024;
 
 type Line = [ResultLineKind, string];
 
 /** Runs a statement, and yields what its job prints. It goes on only as fast as that is taken. */
-export async function* resultLines(request: QueryRequest, config: Config, signal: AbortSignal): AsyncGenerator<string> {
+export async function* resultLines(
+  request: QueryRequest,
+  config: Config,
+  limitMemory: LimitMemory,
+  signal: AbortSignal,
+): AsyncGenerator<string> {
   const sandbox = new Sandbox(config.get("sql.allowed-directories") ?? [process.cwd()], [
     ...(config.get("sql.denied-paths") ?? []),
     ...request.privatePaths,
@@ -34,7 +37,13 @@ export async function* resultLines(request: QueryRequest, config: Config, signal
     return taken;
   };
   try {
-    for await (const [kind, payload] of execute(request, sandbox, config.get("sql.memory-limit"), signal)) {
+    for await (const [kind, payload] of execute(
+      request,
+      sandbox,
+      config.get("sql.memory-limit"),
+      limitMemory,
+      signal,
+    )) {
       text += `${sequence++} ${kind} ${payload}\n`;
       if (text.length >= PRINT_CHARACTERS) yield take();
     }
@@ -55,6 +64,7 @@ async function* execute(
   request: QueryRequest,
   sandbox: Sandbox,
   memoryBytes: number,
+  limitMemory: LimitMemory,
   signal: AbortSignal,
 ): AsyncGenerator<Line> {
   const { action, relations } = request;
@@ -64,7 +74,7 @@ async function* execute(
     .flatMap(({ kind, value }) => (kind === "string" ? value : []))
     .concat(relations.flatMap((relation) => (relation.kind === "table" ? pathOf(relation) : [])));
   const connection = await connect(sandbox.allowance(patterns), memoryBytes);
-  const watch = watchQuery(connection, memoryBytes, signal);
+  const watch = watchQuery(connection, memoryBytes, limitMemory, signal);
   let result: DuckDBResult | undefined;
   try {
     const query = new Query(connection, request, sandbox);
@@ -104,7 +114,7 @@ async function* execute(
   } catch (error) {
     // After an internal error, DuckDB refuses all further work on that instance.
     if (/"(INTERNAL|FATAL)"|(INTERNAL|FATAL) Error/i.test(String(error))) discardInstance();
-    throw watch.overLimit ? outOfMemory() : error;
+    throw watch.overLimit ? queryOutOfMemory() : error;
   } finally {
     watch.stop();
     result?.closeSync();
@@ -115,21 +125,6 @@ async function* execute(
 /** With parameters, a prepared statement does not know its columns until they are bound. */
 async function widthOf(query: Query, text: string): Promise<number> {
   return (await (await query.stream(`DESCRIBE ${text}`)).getRows()).length;
-}
-
-/** An interrupt that comes just as a query starts is lost, so it is repeated until the query has settled. */
-function watchQuery(
-  connection: DuckDBConnection,
-  memoryBytes: number,
-  signal: AbortSignal,
-): { overLimit: boolean; stop(): void } {
-  const limit = process.memoryUsage.rss() + 2 * memoryBytes + MEMORY_SLACK_BYTES;
-  const timer = setInterval(() => {
-    watch.overLimit ||= process.memoryUsage.rss() > limit;
-    if (watch.overLimit || signal.aborted) connection.interrupt();
-  }, WATCH_MS);
-  const watch = { overLimit: false, stop: () => clearInterval(timer) };
-  return watch;
 }
 
 async function* rowLines(result: DuckDBResult): AsyncGenerator<Line> {
