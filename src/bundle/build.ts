@@ -4,10 +4,11 @@ import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Message, type Plugin } from "esbuild";
 import { MillraceError } from "../base/errors.ts";
 import { entryPointOf } from "./entry-points.ts";
-import { HEADER, HOST, MAP_MARK, MAX_BUNDLE_BYTES } from "./format.ts";
+import { HEADER, HOST, MAP_MARK, MAX_BUNDLE_BYTES, NOT_A_FILE } from "./format.ts";
 import { hostPlugin } from "./host-plugin.ts";
 import { externalListFor } from "./manifests.ts";
 import { NativeRemedy, nativePlugin } from "./native-plugin.ts";
+import { digestOf } from "./same-code.ts";
 
 const SHOWN_ERRORS = 3;
 
@@ -24,11 +25,12 @@ export async function buildBundle(jobFile: string, directory: string): Promise<s
   const folder = dirname(path);
   const external = externalListFor(folder);
   const prepared = new Set<string>();
-  const { outputFiles } = await build({
+  const { outputFiles, metafile } = await build({
     stdin: { contents: `import * as job from ${JSON.stringify(path)}; ${HOST}.deliver(job);`, resolveDir: directory },
     absWorkingDir: directory,
     outfile: resolve(directory, "bundle.js"),
     write: false,
+    metafile: true,
     bundle: true,
     format: "esm",
     platform: "node",
@@ -53,12 +55,21 @@ export async function buildBundle(jobFile: string, directory: string): Promise<s
     head.push(`await ${HOST}.prepare(${JSON.stringify([...prepared].sort())}, ${JSON.stringify(folder)});`);
   // In a source map, a semicolon skips a line.
   map.mappings = ";".repeat(head.length) + map.mappings;
-  const bundle = `${head.join("\n")}\n${output(".js")}${MAP_MARK}${JSON.stringify(map)}`;
+  const digest = digestOf(await contentsOf(Object.keys(metafile.inputs), directory));
+  const bundle = `${head.join("\n")}\n${output(".js")}${MAP_MARK}${JSON.stringify({ ...map, x_millrace_digest: digest })}`;
   if (Buffer.byteLength(bundle) <= MAX_BUNDLE_BYTES) return bundle;
   throw new MillraceError("BUNDLE_TOO_LARGE", {
     message: `${jobFile} and its imports come to over ${MAX_BUNDLE_BYTES >> 20} MiB.`,
     fix: "Read large data with a source instead of importing it.",
   });
+}
+
+/** One by one, as a job may import more files than a process can open. A `data:` import has no file. */
+async function contentsOf(inputs: string[], directory: string): Promise<string[]> {
+  const contents: string[] = [];
+  for (const name of inputs)
+    if (!NOT_A_FILE.test(name)) contents.push(await readFile(resolve(directory, name), "utf8").catch(() => ""));
+  return contents;
 }
 
 /** A bundle is one file, but each source file that asks where it is should get its own answer. */

@@ -6,6 +6,8 @@ import { MillraceError } from "../base/errors.ts";
 export const HEADER = "// millrace bundle, format 1";
 export const MAP_MARK = "\n// source map: ";
 export const HOST = "__millraceHost";
+/** The names of those modules of a bundle that the bundler made up. */
+export const NOT_A_FILE = /^host(-\w+)?:|^<(stdin|define:.*)>$/;
 export const MAX_BUNDLE_BYTES = 64 * 1024 * 1024;
 
 /** What a bundle gets from the process that evaluates it. */

@@ -4,17 +4,17 @@ import { Outage } from "../base/outage.ts";
 import { systemRandom } from "../base/random.ts";
 import { retry } from "../base/retry.ts";
 import { checkedId } from "../client/http-client.ts";
-import { assertSubmittable, JobBundle } from "../client/job-bundle.ts";
 import { finishedOrThrow } from "../client/job-end.ts";
 import type { Config } from "../config/config.ts";
-import { clusterId } from "../ha/services.ts";
+import { clusterFolder, clusterId } from "../ha/services.ts";
 import { assertParallelismFits } from "../jobmanager/dispatcher/submission.ts";
-import type { JobManager, Leadership } from "../jobmanager/job-manager.ts";
-import type { JobSpec } from "../protocol/job.ts";
+import type { Candidacy, JobManager, Leadership } from "../jobmanager/job-manager.ts";
+import { hasEnded } from "../protocol/job.ts";
+import { type BuiltApplication, buildApplication } from "./application-build.ts";
+import { ApplicationGuard } from "./application-guard.ts";
 import { argsFrom, type JobFlags } from "./flags.ts";
 import { followJob } from "./follow-job.ts";
 import type { Host } from "./host.ts";
-import { warn } from "./terminal.ts";
 
 export interface ApplicationFlags extends JobFlags {
   job?: string;
@@ -23,8 +23,8 @@ export interface ApplicationFlags extends JobFlags {
 
 /** The one job of a cluster in application mode. Each JobManager is given it, and whichever leads first submits it. */
 export interface Application {
-  jobId: string;
   config: Config;
+  candidacy: Pick<Candidacy, "onlyJob" | "prepare">;
   /** Resolves to the exit code. */
   run(host: Host, manager: JobManager): Promise<number>;
 }
@@ -42,18 +42,29 @@ export async function loadApplication(given: Config, flags: ApplicationFlags): P
     );
   }
   assertParallelismFits(given);
-  const bundle = await JobBundle.of(flags.job, warn);
-  const spec = assertSubmittable(await bundle.spec(argsFrom(flags), given.jobSettings(), flags));
+  const { job: jobFile, from, dropState } = flags;
+  const built = await buildApplication({
+    jobFile,
+    args: argsFrom(flags),
+    settings: given.jobSettings(),
+    from,
+    dropState,
+  });
   const jobId = flags.jobId === undefined ? defaultJobId(given) : checkedId(flags.jobId);
   // Once its result had expired, a JobManager that is restarted would run the job again.
   const config = given.isSet("jobstore.expiration-time") ? given : given.with({ "jobstore.expiration-time": "36500d" });
+  const storesJobs = config.get("high-availability.type") !== "none";
+  const guard = storesJobs ? new ApplicationGuard(jobId, built, clusterFolder(config)) : undefined;
 
   return {
-    jobId,
     config,
+    candidacy: { onlyJob: jobId, prepare: guard && ((environment) => guard.checkAsLeader(environment)) },
     async run(host, manager) {
-      const onTerm = (leadership: Leadership): Promise<void> => submitOnce(host, leadership, jobId, bundle, spec);
-      const status = await followJob(host.scope, manager, jobId, { onTerm });
+      const onTerm = (leadership: Leadership): Promise<void> => submitOnce(host, leadership, jobId, built);
+      const status = await Promise.race([
+        followJob(host.scope, manager, jobId, { onTerm }),
+        ...(guard ? [guard.checkAsStandby(host.scope, manager, host.environment.storage)] : []),
+      ]);
       host.environment.log.with({ job: jobId }).info(`The job is ${status.state}.`);
       if (!config.get("execution.shutdown-on-application-finish")) await host.signalled;
       if (status.state !== "CANCELED") finishedOrThrow(status);
@@ -66,19 +77,17 @@ async function submitOnce(
   host: Host,
   { dispatcher, term }: Leadership,
   jobId: string,
-  bundle: JobBundle,
-  spec: JobSpec,
+  { bundle, spec }: BuiltApplication,
 ): Promise<void> {
   const log = host.environment.log.with({ job: jobId });
   if (dispatcher.has(jobId)) {
-    log.info(
-      "The cluster knows this job already, and keeps its stored code. For a new job, change --job-id or the cluster id.",
-    );
+    const { status } = await dispatcher.view(jobId);
+    if (hasEnded(status.state)) log.warn("This job has ended, and is not run again. For a new one, change --job-id.");
     return;
   }
   const outage = new Outage(log, "The job's storage");
   const submit = async (): Promise<void> => {
-    await dispatcher.upload(bundle.text);
+    await dispatcher.upload(bundle);
     await dispatcher.submit(jobId, spec, { attach: true });
   };
   await retry(term.scope, submit, {

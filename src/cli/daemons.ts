@@ -5,7 +5,7 @@ import type { Config } from "../config/config.ts";
 import { leaderServices, openBackend } from "../ha/services.ts";
 import type { JobManager } from "../jobmanager/job-manager.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
-import type { ApplicationFlags } from "./application.ts";
+import type { Application, ApplicationFlags } from "./application.ts";
 import { type ConfigFlags, configFrom } from "./flags.ts";
 import { Host } from "./host.ts";
 import { printJson } from "./terminal.ts";
@@ -33,7 +33,7 @@ export async function jobmanager(flags: ApplicationFlags): Promise<number> {
   const application = await (await import("./application.ts")).loadApplication(config, flags);
   if (!application) return serve("jobmanager", config, startJobManager);
   return serve("jobmanager", application.config, async (host, failed) => {
-    const { manager, url } = await startJobManager(host, failed, { onlyJob: application.jobId });
+    const { manager, url } = await startJobManager(host, failed, application.candidacy);
     return { url, work: () => application.run(host, manager) };
   });
 }
@@ -56,12 +56,12 @@ export async function startCluster(host: Host, failed: (error: unknown) => void)
 async function startJobManager(
   host: Host,
   failed: (error: unknown) => void,
-  { onlyJob, supervisor }: { onlyJob?: string; supervisor?: Supervisor } = {},
+  { supervisor, ...candidacy }: Application["candidacy"] & { supervisor?: Supervisor } = {},
 ): Promise<{ manager: JobManager; url: string }> {
   const { config, log, backend } = host.environment;
   const manager = await host.startJobManager();
   const url = await (await import("../rest/server.ts")).serveHttp(host.scope, manager, config, log, supervisor);
-  manager.compete({ url, failed, onlyJob });
+  manager.compete({ url, failed, ...candidacy });
   const knowsLeader = (): boolean => manager.leadership !== undefined || (manager.leader?.url ?? url) !== url;
   await manager.changes.until(host.scope, knowsLeader, backend ? LEADER_WAIT_MS : undefined);
   return { manager, url };
