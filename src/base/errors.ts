@@ -15,6 +15,8 @@ export interface ErrorDetails {
   message: string;
   /** What to do about it. */
   fix?: string;
+  /** The place alone, if `message` or `fix` may quote a record. Process logs and lists of jobs show this instead. */
+  summary?: string;
   /** Defaults to `"never"`. */
   retry?: Retry;
   cause?: unknown;
@@ -25,12 +27,14 @@ export class MillraceError extends Error {
   override readonly name = "MillraceError";
   readonly code: string;
   readonly fix: string | undefined;
+  readonly summary: string | undefined;
   readonly retry: Retry;
 
-  constructor(code: string, { message, fix, retry = "never", cause }: ErrorDetails) {
+  constructor(code: string, { message, fix, summary, retry = "never", cause }: ErrorDetails) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
     this.fix = fix;
+    this.summary = summary;
     this.retry = retry;
   }
 }
@@ -53,12 +57,33 @@ export interface ErrorData {
   code: string;
   message: string;
   fix?: string;
+  /** Set if `message` or `fix` may quote a record. It quotes none. */
+  summary?: string;
   retry?: Retry;
 }
 
 export function toErrorData(error: unknown): ErrorData {
   if (!isMillraceError(error)) return { code: "INTERNAL", message: messageOf(error), retry: "limited" };
-  return { code: error.code, message: error.message, fix: error.fix, retry: error.retry };
+  const { code, message, fix, summary, retry } = error;
+  return { code, message, fix, retry, ...(summary !== undefined && { summary }) };
+}
+
+/** What may be said of a failure to those who have not asked for its job. */
+export function summaryOf({ code, message, summary }: ErrorData): string {
+  // The first release stored no summary. A failure of a job's own has lines that name a place, a step or a record.
+  return summary ?? (code === "USER_CODE" || /\n {2}(at|in) /.test(message) ? `${code}.` : message);
+}
+
+/** A job's failure as lists and the overview show it. */
+export function withoutValues(error: ErrorData, jobId: string): ErrorData {
+  const message = summaryOf(error);
+  if (message === error.message) return error;
+  return {
+    code: error.code,
+    message,
+    fix: `The job's page and \`millrace status ${jobId}\` show the cause.`,
+    retry: error.retry,
+  };
 }
 
 export function fromErrorData(data: ErrorData): MillraceError {

@@ -3,7 +3,8 @@ import { printable } from "./show.ts";
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 export type LogFields = Record<string, string | number | undefined>;
-export type LogWriter = (level: LogLevel, message: string, fields: LogFields) => void;
+/** `message` quotes no record. `withValues` is the same line for those who have asked for its job, and may. */
+export type LogWriter = (level: LogLevel, message: string, fields: LogFields, withValues: string) => void;
 
 export class Log {
   readonly #write: LogWriter;
@@ -25,31 +26,33 @@ export class Log {
     }, this.#fields);
   }
 
-  write(level: LogLevel, message: string): void {
-    this.#write(level, message, this.#fields);
+  write(level: LogLevel, message: string, withValues: string = message): void {
+    this.#write(level, message, this.#fields, withValues);
   }
 
   debug(message: string): void {
-    this.#write("debug", message, this.#fields);
+    this.write("debug", message);
   }
   info(message: string): void {
-    this.#write("info", message, this.#fields);
+    this.write("info", message);
   }
-  warn(message: string): void {
-    this.#write("warn", message, this.#fields);
+  warn(message: string, withValues?: string): void {
+    this.write("warn", message, withValues);
   }
   error(message: string): void {
-    this.#write("error", message, this.#fields);
+    this.write("error", message);
   }
 }
 
 export const silentLog: Log = new Log(() => {});
 
 /** Logs to standard error: text for a person at a terminal, otherwise one JSON object per line. */
-export function stderrLog(lowest: LogLevel, text: boolean = process.stderr.isTTY): Log {
+export function stderrLog(lowest: LogLevel, { showsValues = false } = {}): Log {
+  const text = process.stderr.isTTY;
   const threshold = LOG_LEVELS.indexOf(lowest);
-  return new Log((level, message, fields) => {
+  return new Log((level, summary, fields, withValues) => {
     if (LOG_LEVELS.indexOf(level) < threshold) return;
+    const message = showsValues ? withValues : summary;
     const time = new Date().toISOString();
     if (!text) return void process.stderr.write(`${JSON.stringify({ time, level, message, ...fields })}\n`);
     const context = Object.entries(fields).map(([name, value]) => ` ${name}=${value}`);

@@ -1,7 +1,7 @@
-import { codeOf, type ErrorData, isMillraceError, messageOf, type Retry } from "../base/errors.ts";
+import { codeOf, type ErrorData, isMillraceError, type MillraceError, messageOf, type Retry } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import { StepFailure } from "../runtime/step.ts";
-import type { PlaceFinder } from "./source-places.ts";
+import type { PlaceFinder, SourcePlace } from "./source-places.ts";
 
 const SHOWN_FRAMES = 4;
 const MAX_MESSAGE = 1_500;
@@ -9,6 +9,9 @@ const MAX_MESSAGE = 1_500;
 /** From a source or a sink, these mean that something outside the job is down. */
 const OUTAGE =
   /^(ECONN\w+|ETIMEDOUT|EPIPE|EHOST\w+|ENET\w+|EAI_AGAIN|ENOSPC|EDQUOT|EIO|ESTALE|UND_ERR_(SOCKET|\w+_TIMEOUT))$/;
+
+/** Outside a step, these concern the job's code, its storage or its cluster, and quote no record. */
+const OF_THE_SETUP = /^(GRAPH_MISMATCH|BAD_BUNDLE|FORMAT_TOO_NEW|STATE_UNCLAIMED|(PACKAGE|STORAGE|CHECKPOINT)_\w+)$/;
 
 /** Types are not checked when a job runs, so this is how a missing `keyBy` shows. */
 const UNKEYED =
@@ -45,5 +48,30 @@ export function describeFailure(error: unknown, placesOf: PlaceFinder = () => []
       ? "That step needs a keyed stream: put keyBy(…) right before it."
       : "Correct the job's code, or handle this case in it.";
   const fix = known ? known.fix : outage ? "The job goes on once that works again." : correction;
-  return { code: known?.code ?? (outage ? "SERVICE_UNAVAILABLE" : "USER_CODE"), message: lines.join("\n"), fix, retry };
+  const code = known?.code ?? (outage ? "SERVICE_UNAVAILABLE" : "USER_CODE");
+  const data = { code, message: lines.join("\n"), fix, retry };
+  // Any message may quote a record, so only those that are known not to are left without a summary.
+  const isOurs = known !== undefined && known.summary === undefined && thrownAt.length === 0 && !failure?.subject;
+  if (isOurs && (retry === "always" || (!failure && OF_THE_SETUP.test(code))))
+    return failure ? { ...data, summary: summarise(known.message, places[0], failure) } : data;
+  return { ...data, summary: summarise(kindOf(known, cause, inner), places[0], failure) };
+}
+
+function summarise(headline: string, place: SourcePlace | undefined, failure: StepFailure | undefined): string {
+  // A table's row is located by its key, which is shown as an object.
+  const origin = failure?.origin?.replace(/( at)? ?[{[].*/s, "");
+  const where = [
+    place && `at ${place.file}:${place.line}:${place.column}`,
+    failure && `in ${failure.step.label}`,
+    origin && `read from ${origin}`,
+  ].filter(Boolean);
+  return where.length === 0 ? headline : `${headline.replace(/\.$/, "")}, ${where.join(", ")}`;
+}
+
+/** Such as `TypeError`, or `Error (ECONNREFUSED)`. */
+function kindOf(known: MillraceError | undefined, cause: unknown, inner: unknown): string {
+  if (known) return known.summary ?? known.code;
+  const name = cause instanceof Error && /^[a-z]*(Error|Exception)$/i.test(cause.name) ? cause.name : "Error";
+  const systemCode = [cause, inner].map(codeOf).find((code) => /^E[A-Z_]+$/.test(code ?? ""));
+  return systemCode ? `${name} (${systemCode})` : name;
 }

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { badOption, MillraceError } from "../base/errors.ts";
+import { badOption, MillraceError, withoutValues } from "../base/errors.ts";
 import { Outage } from "../base/outage.ts";
 import { systemRandom } from "../base/random.ts";
 import { retry } from "../base/retry.ts";
@@ -67,7 +67,8 @@ export async function loadApplication(given: Config, flags: ApplicationFlags): P
       ]);
       host.environment.log.with({ job: jobId }).info(`The job is ${status.state}.`);
       if (!config.get("execution.shutdown-on-application-finish")) await host.signalled;
-      if (status.state !== "CANCELED") finishedOrThrow(status);
+      if (status.state !== "CANCELED")
+        finishedOrThrow({ ...status, error: status.error && withoutValues(status.error, jobId) });
       return 0;
     },
   };

@@ -36,7 +36,7 @@ export type FromWorker =
   | { kind: "phase"; task: number; phase: "running" | "ended" | "failed"; figures: TaskFigures; failure?: TaskFailure }
   | { kind: "request"; task: number; call: number; request: WorkerRequest }
   | { kind: "answer"; task: number; call: number; value?: unknown; error?: ErrorData }
-  | { kind: "log"; task: number; level: LogLevel; message: string }
+  | { kind: "log"; task: number; level: LogLevel; message: string; withValues?: string }
   /** `spoiled`: the process is in no state to run another job. */
   | { kind: "stopped"; task: number; memoryBytes: number; spoiled: boolean };
 

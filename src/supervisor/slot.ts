@@ -188,8 +188,8 @@ export class Slot {
       case "log":
         this.#log
           .with({ job: task.deployment.jobId, attempt: task.deployment.attempt, epoch: task.jobMaster.session.epoch })
-          .write(message.level, message.message);
-        this.#environment.logged(task, message.level, message.message);
+          .write(message.level, message.message, message.withValues);
+        this.#environment.logged(task, message.level, message.withValues ?? message.message);
         break;
       case "request": {
         const answer = { kind: "answer", task: task.id, call: message.call } as const;

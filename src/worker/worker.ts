@@ -120,7 +120,7 @@ export class Worker {
           reached: (phase) => send({ kind: "phase", task: id, phase, figures: figuresOf(task) }),
           failed: (error) => this.#failed(task, error),
           print: async (text) => void (await this.#ask(task, { name: "print", text })),
-          log: (level, message) => send({ kind: "log", task: id, level, message }),
+          log: (level, message, withValues) => send({ kind: "log", task: id, level, message, withValues }),
         },
       );
     };
