@@ -1,3 +1,4 @@
+import { summaryOf } from "../src/base/errors.ts";
 import { hasEnded, type JobStatus } from "../src/protocol/job.ts";
 import type { JobDetail } from "../src/protocol/monitoring.ts";
 import { moment, percent, plural } from "./format.ts";
@@ -26,7 +27,7 @@ export function jobTroubles(job: JobStatus, detail: JobDetail | undefined, now: 
   const failure = detail?.failures.at(-1);
   if (state === "RESTARTING") add(error ? "bad" : "warn", "is restarting", error?.message, error?.fix);
   else if (state !== "FAILING" && failure && now - failure.time < RECENT_MS)
-    add("warn", `restarted at ${moment(failure.time)}`, failure.error.message);
+    add("warn", `restarted at ${moment(failure.time)}`, summaryOf(failure.error));
   if (job.waitingFor) add("warn", `is waiting for ${job.waitingFor}`);
   if (job.blocked?.length) add("bad", "is blocked", `Its code does not return in subtask ${job.blocked.join(", ")}.`);
   const checkpoint = detail?.checkpoints.recent.at(-1);

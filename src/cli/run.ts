@@ -43,7 +43,7 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
   );
   const host = new Host(
     config,
-    given.isSet("log.level") ? stderrLog(given.get("log.level")) : warningsLog(),
+    given.isSet("log.level") ? stderrLog(given.get("log.level"), { showsValues: true }) : warningsLog(),
     backend,
     readsStandardInput,
   );
@@ -162,7 +162,7 @@ function assertSoleRun(backend: LocalBackend, { graph }: JobSpec): void {
 
 /** Restarts and failures reach the user through the job's status, so only what a task itself says is logged. */
 function warningsLog(): Log {
-  return new Log((level, message, fields) => {
+  return new Log((level, _summary, fields, message) => {
     const isTasks = fields.slot !== undefined && fields.job !== undefined;
     if (level === "error" || (level === "warn" && isTasks)) warn(message);
     else if (level === "info" && isTasks) say(message);

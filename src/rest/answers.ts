@@ -25,7 +25,10 @@ const pid = z.int().optional();
 const url = z.string().optional();
 const numbers = z.record(z.string(), z.number());
 const error = z.object({ code: z.string(), message: z.string(), fix: z.string().optional() });
-const failure = error.extend({ retry: z.enum(["always", "limited", "never"]).optional() });
+const failure = error.extend({
+  summary: z.string().optional().describe("Its place, without any record's values."),
+  retry: z.enum(["always", "limited", "never"]).optional(),
+});
 
 const status = z.object({
   jobId: z.string(),

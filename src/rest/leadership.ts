@@ -1,4 +1,5 @@
 import type { FastifyReply } from "fastify";
+import { withoutValues } from "../base/errors.ts";
 import type { Dispatcher } from "../jobmanager/dispatcher/dispatcher.ts";
 import type { JobManager, Leadership } from "../jobmanager/job-manager.ts";
 import { TERM_HEADER } from "../protocol/http.ts";
@@ -29,7 +30,10 @@ export async function jobDetail(current: Leadership, jobId: string): Promise<Job
   return dispatcher.monitorOf(jobId).detail(status);
 }
 
-/** Jobs and queries, newest first. */
+/** Jobs and queries, newest first. Their errors quote no record. */
 export function listJobs({ dispatchers }: Leadership): JobStatus[] {
-  return dispatchers.flatMap((dispatcher) => dispatcher.list()).sort((a, b) => b.startTime - a.startTime);
+  return dispatchers
+    .flatMap((dispatcher) => dispatcher.list())
+    .map((job) => (job.error ? { ...job, error: withoutValues(job.error, job.jobId) } : job))
+    .sort((a, b) => b.startTime - a.startTime);
 }

@@ -34,8 +34,11 @@ export interface ReadContext extends SourceContext {
   now(): number;
   /** Rejects when the attempt stops. */
   sleep(ms: number): Promise<void>;
-  /** Counts a bad record that was left out. It goes to the source's dead letters, or else the first few are logged. */
-  skipped(reason: string, record?: unknown): void;
+  /**
+   * Counts a bad record that was left out. It goes to the source's dead letters, or else the first few are logged: the
+   * job's own log gets `reason`, and the process's log only `place`, such as `orders.csv:12`.
+   */
+  skipped(reason: string, record?: unknown, place?: string): void;
 }
 
 /** A source's dead letter. */

@@ -50,13 +50,18 @@ export function describeProblem(place: string, { cause, excerpt }: Problem): str
 export function badRecord(place: string, problem: Problem): MillraceError {
   return new MillraceError("BAD_RECORD", {
     message: describeProblem(place, problem),
+    summary: `The record at ${place} is bad.`,
     fix: `${problem.fix ?? "Correct the record."} To leave bad records out, pass onBadRecord: "skip" to fileSource.`,
   });
 }
 
 /** For damage that cannot be skipped, because it hides where the next record starts. */
 export function brokenFile(place: string, problem: Problem & { fix: string }): MillraceError {
-  return new MillraceError("BAD_RECORD", { message: describeProblem(place, problem), fix: problem.fix });
+  return new MillraceError("BAD_RECORD", {
+    message: describeProblem(place, problem),
+    summary: `The record at ${place} is bad.`,
+    fix: problem.fix,
+  });
 }
 
 export function notUtf8(excerpt: string): Problem {

@@ -54,6 +54,7 @@ export async function* checkedBatches<T>(
       context.skipped(
         describeProblem(placeOf(offset), problem),
         "record" in problem ? problem.record : problem.excerpt,
+        placeOf(offset),
       );
     }
   }

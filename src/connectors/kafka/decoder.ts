@@ -88,12 +88,13 @@ export class Decoder {
     if ((this.#options.onBadRecord ?? "fail") === "fail") {
       throw new MillraceError("BAD_RECORD", {
         message,
+        summary: `The record at ${this.#locate(offset)} is bad.`,
         fix: 'Correct the source\'s options, or set onBadRecord to "skip" or "dead-letter".',
       });
     }
     const { topic, partition } = this.#place;
     const content = raw && { key: textOrBytes(raw.key), value: textOrBytes(raw.value), headers: headersOf(raw) };
-    this.#context.skipped(message, { topic, partition, offset, ...content });
+    this.#context.skipped(message, { topic, partition, offset, ...content }, this.#locate(offset));
   }
 }
 

@@ -1,5 +1,5 @@
 import { ignore } from "../../base/deferred.ts";
-import { badOption, isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
+import { badOption, isMillraceError, MillraceError, messageOf, summaryOf } from "../../base/errors.ts";
 import type { Random } from "../../base/random.ts";
 import { plural } from "../../base/show.ts";
 import type { Config } from "../../config/config.ts";
@@ -265,7 +265,7 @@ export class Dispatcher {
           ? { level: "error", message: `The job has failed. ${error?.message}` }
           : { level: "info", message: `The job is ${state}.` },
       );
-      if (state === "FAILED") log.with({ job: job.id }).warn(`The job has failed. ${error?.message}`);
+      if (state === "FAILED") log.with({ job: job.id }).warn(`The job has failed. ${error && summaryOf(error)}`);
     };
     term.scope.spawn(record, (error) =>
       log.with({ job: job.id }).error(`The job's end was not recorded. ${messageOf(error)}`),

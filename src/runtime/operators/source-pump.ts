@@ -104,8 +104,8 @@ export class SourcePump implements Pump {
     try {
       await this.#node.source.checkpointed?.(this.#lastBarrier.states, sourceContext(this.#node, this.#task));
     } catch (error) {
-      if (!this.#task.scope.closed)
-        this.#task.log("warn", `${this.#node.step.label} could not report its progress. ${messageOf(error)}`);
+      const line = `${this.#node.step.label} could not report its progress.`;
+      if (!this.#task.scope.closed) this.#task.log("warn", line, `${line} ${messageOf(error)}`);
     }
   }
 
@@ -134,12 +134,16 @@ export class SourcePump implements Pump {
     this.counts.skipped += skipped.length;
     const records = skipped.splice(0);
     if (this.#deadLetters) {
-      this.#deadLetters.push(records, undefined);
+      this.#deadLetters.push(
+        records.map(({ reason, record }) => ({ reason, record })),
+        undefined,
+      );
       return;
     }
-    for (const { reason } of records) {
-      if (++this.#loggedSkips <= LOGGED_SKIPS)
-        this.#task.log("warn", `${this.#node.step.label} skipped a record. ${reason}`);
+    for (const { reason, place } of records) {
+      if (++this.#loggedSkips > LOGGED_SKIPS) return;
+      const line = `${this.#node.step.label} skipped a record`;
+      this.#task.log("warn", place === undefined ? `${line}.` : `${line} at ${place}.`, `${line}. ${reason}`);
     }
   }
 

@@ -13,7 +13,7 @@ export type Batch = SourceBatch<unknown, unknown>;
 export class SplitReader {
   readonly state: SplitState;
   /** Left out on the way to the next batch. They count once a position lies past them. */
-  readonly skipped: BadRecord[] = [];
+  readonly skipped: (BadRecord & { place?: string })[] = [];
   /** When it was asked for records, if it has given none since. Time in which it is not asked is not its silence. */
   silentSinceMs: number | undefined;
   idle = false;
@@ -32,7 +32,7 @@ export class SplitReader {
       batchSize: 0,
       now: () => scope.clock.monotonic(),
       sleep: (ms: number) => scope.sleep(ms),
-      skipped: (reason: string, record?: unknown) => void this.skipped.push({ reason, record }),
+      skipped: (reason: string, record?: unknown, place?: string) => void this.skipped.push({ reason, record, place }),
     });
     Object.defineProperty(context, "batchSize", { get: batchSize });
     try {
