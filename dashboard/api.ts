@@ -2,7 +2,9 @@ import type { ErrorData } from "../src/base/errors.ts";
 import { ERROR_CODE_HEADER } from "../src/protocol/sql.ts";
 
 const TOKEN_KEY = "millrace-token";
-const TIMEOUT_MS = 8_000;
+/** Well below the default lease, so that a frozen leader is named while it still leads. */
+const TIMEOUT_MS = 5_000;
+const PROBE_TIMEOUT_MS = 3_000;
 
 export class ApiError extends Error implements ErrorData {
   readonly code: string;
@@ -29,21 +31,33 @@ export const token = {
   forget: (): void => sessionStorage.removeItem(TOKEN_KEY),
 };
 
+/** A standby passes requests on to the leader, so silence may be the leader's. Its own health check tells them apart. */
+async function whoIsSilent(): Promise<ApiError> {
+  const probe = fetch("healthz", { signal: AbortSignal.timeout(PROBE_TIMEOUT_MS), cache: "no-store" });
+  return (await probe.catch(() => undefined))?.ok
+    ? new ApiError({ code: "LEADER_LOST", message: "The leader does not answer." }, true)
+    : unreachable();
+}
+
+function unreachable(): ApiError {
+  return new ApiError({ code: "UNREACHABLE", message: "This JobManager does not answer." }, true);
+}
+
 /** Paths are relative, so that the page also works under a reverse proxy's prefix. */
 export async function request<T>(method: string, path: string, body?: object): Promise<{ value: T; headers: Headers }> {
   const headers: Record<string, string> = body ? { "content-type": "application/json" } : {};
   if (token.get()) headers.authorization = `Bearer ${token.get()}`;
-  const unreachable = (): never => {
-    throw new ApiError({ code: "UNREACHABLE", message: "This JobManager does not answer." }, true);
-  };
   const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const unanswered = async (): Promise<never> => {
+    throw signal.aborted ? await whoIsSilent() : unreachable();
+  };
   const options: RequestInit = { method, headers, body: JSON.stringify(body), signal, cache: "no-store" };
-  const response = await fetch(path, options).catch(unreachable);
-  const value = await response.json().catch(unreachable);
+  const response = await fetch(path, options).catch(unanswered);
+  const value = await response.json().catch(unanswered);
   if (response.ok) return { value, headers: response.headers };
   const [message = response.statusText, fix] = value.errors ?? [];
   const code = response.headers.get(ERROR_CODE_HEADER) ?? "INTERNAL";
-  throw new ApiError(value.error ?? { code, message, fix }, response.status === 503);
+  throw new ApiError(value.error ?? { code, message, fix }, response.status >= 502);
 }
 
 export async function get<T>(path: string): Promise<T> {

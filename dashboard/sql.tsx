@@ -1,41 +1,55 @@
+// The SQL console: a statement, and what became of it.
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { type ApiError, toApiError } from "./api.ts";
 import { duration, plural, whole } from "./format.ts";
 import { Card, Empty, Failure, Table } from "./parts.tsx";
 import { MAX_ROWS, type SqlResult, SqlSession } from "./sql-session.ts";
 
 const NUMERIC = /^(TINYINT|SMALLINT|INTEGER|BIGINT|FLOAT|DOUBLE|DECIMAL)$/;
+/** The usual limit between the two clicks of a double click. */
+const DOUBLE_PRESS_MS = 500;
 
 type Run =
   | { phase: "idle" | "stopped" }
   | { phase: "running"; stop: AbortController }
-  | { phase: "done"; result: SqlResult; elapsedMs: number }
+  | { phase: "done"; result: SqlResult; elapsedMs: number; tooLate: boolean }
   | { phase: "failed"; error: ApiError };
 
 export function SqlConsole(): VNode {
   const [run, setRun] = useState<Run>({ phase: "idle" });
-  const [renewed, setRenewed] = useState(false);
-  const [session] = useState(() => new SqlSession(() => setRenewed(true)));
+  const [isOut, setOut] = useState(false);
+  const [session] = useState(() => new SqlSession());
+  // Not state: a second press may come before the page has been drawn again.
+  const last = useRef<{ statement: string; began: number; running: boolean } | undefined>(undefined);
+  useEffect(() => () => session.close(), []);
   const start = async (statement: string): Promise<void> => {
-    if (run.phase === "running") return;
-    const stop = new AbortController();
     const began = performance.now();
-    setRenewed(false);
+    const before = last.current;
+    // A quick statement has ended before the second press of two.
+    if (before?.running || (before?.statement === statement && began - before.began < DOUBLE_PRESS_MS)) return;
+    const stop = new AbortController();
+    last.current = { statement, began, running: true };
+    setOut(false);
     setRun({ phase: "running", stop });
     try {
-      setRun({
-        phase: "done",
-        result: await session.run(statement, stop.signal),
-        elapsedMs: performance.now() - began,
-      });
-    } catch (error) {
-      setRun(stop.signal.aborted ? { phase: "stopped" } : { phase: "failed", error: toApiError(error) });
+      const result = await session.run({ statement, stop: stop.signal, onOutage: setOut });
+      last.current.running = false;
+      setRun({ phase: "done", result, elapsedMs: performance.now() - began, tooLate: stop.signal.aborted });
+    } catch (caught) {
+      const error = toApiError(caught);
+      last.current = undefined;
+      setRun(stop.signal.aborted && error.code === "SQL_CANCELED" ? { phase: "stopped" } : { phase: "failed", error });
     }
   };
   return (
     <>
-      <h1>SQL</h1>
+      <div class="heading">
+        <h1>SQL</h1>
+        <p class="muted">
+          Current database: <code>{session.database}</code>
+        </p>
+      </div>
       <form
         onSubmit={(event) => {
           event.preventDefault();
@@ -50,7 +64,8 @@ export function SqlConsole(): VNode {
           spellcheck={false}
           placeholder="SELECT origin, avg(delay) FROM 'flights.json' GROUP BY 1"
           onKeyDown={(event) => {
-            if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.form?.requestSubmit();
+            if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat)
+              event.currentTarget.form?.requestSubmit();
           }}
         />
         <div class="spread">
@@ -61,15 +76,26 @@ export function SqlConsole(): VNode {
                 Stop
               </button>
             )}
-            <button type="submit" class="primary" disabled={run.phase === "running"}>
+            <button
+              type="submit"
+              class="primary"
+              disabled={run.phase === "running"}
+              onClick={(event) => event.detail > 1 && event.preventDefault()}
+              onKeyDown={(event) => event.repeat && event.key === "Enter" && event.preventDefault()}
+            >
               Run
             </button>
           </div>
         </div>
       </form>
-      {renewed && (
+      {run.phase === "running" && isOut && (
         <div class="notice warn" role="status">
-          The session was lost, so this ran in a new one, without earlier settings and temporary tables.
+          The cluster does not answer. This page keeps asking what became of the statement, and does not run it twice.
+        </div>
+      )}
+      {run.phase === "done" && run.tooLate && (
+        <div class="notice warn" role="status">
+          Stop came too late. The statement ran to its end.
         </div>
       )}
       {run.phase === "failed" ? (
@@ -79,7 +105,13 @@ export function SqlConsole(): VNode {
       ) : (
         <Card title="Result">
           <Empty>
-            {{ idle: "Rows appear here. Try SHOW TABLES.", running: "Running…", stopped: "Stopped." }[run.phase]}
+            {
+              {
+                idle: "Rows appear here. Try SHOW TABLES.",
+                running: "Running…",
+                stopped: "Stopped. Nothing was changed.",
+              }[run.phase]
+            }
           </Empty>
         </Card>
       )}

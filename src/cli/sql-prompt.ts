@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { ignore } from "../base/deferred.ts";
+import { isMillraceError } from "../base/errors.ts";
 import { splitStatements } from "../sql/syntax/tokens.ts";
 import { reportError, say } from "./terminal.ts";
 
@@ -46,7 +47,7 @@ export async function prompt(run: (statement: string, signal: AbortSignal) => Pr
     try {
       for (const { text } of statements) await run(text, running.signal);
     } catch (error) {
-      if (running.signal.aborted) say("Cancelled.");
+      if (running.signal.aborted && (!isMillraceError(error) || error.code === "SQL_CANCELED")) say("Cancelled.");
       else reportError(error);
     }
     running = undefined;

@@ -41,7 +41,8 @@ export async function sql(statement: string | undefined, flags: SqlFlags): Promi
     } else await runScript(script, flags.file, (text) => run(text, stopped.signal));
     return 0;
   } catch (error) {
-    if (!stopped.signal.aborted) throw error;
+    // Any other error may say that the statement took effect all the same.
+    if (!stopped.signal.aborted || (isMillraceError(error) && error.code !== "SQL_CANCELED")) throw error;
     say("Cancelled.");
     return stopped.signal.reason === "SIGINT" ? 130 : 143;
   } finally {

@@ -1,16 +1,27 @@
+// Runs statements at the SQL gateway, so that none runs twice or in another database than its author chose.
 import { randomUUID } from "node:crypto";
 import { ignore } from "../base/deferred.ts";
 import { badArgument, isMillraceError, MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";
-import { type Column, FETCH_WAIT_MS, LAST_PAGE_HEADER, type Parameter, sessionLost } from "../protocol/sql.ts";
+import {
+  type Column,
+  DEFAULT_DATABASE,
+  decodeSessionState,
+  FETCH_WAIT_MS,
+  LAST_PAGE_HEADER,
+  outcomeUnknown,
+  type Parameter,
+  SESSION_STATE_HEADER,
+  type SessionState,
+  sessionStateLost,
+} from "../protocol/sql.ts";
 import { parseExactly } from "../sql/values.ts";
 import type { ClusterHttp } from "./http.ts";
 
 const HEARTBEAT_MS = 30_000;
 /** A smaller last page is left for the gateway to drop, which saves a request. */
 const CLOSED_ABOVE_ROWS = 1_000;
-/** These change the session itself. If it is lost after one of them, a statement could mean something else. */
-const CHANGES_SESSION = /\b(TEMP|TEMPORARY|USE|SET)\b/i;
+const MAX_RENEWALS = 3;
 
 export interface SqlPage {
   /** False for a statement that answers with a mere OK. */
@@ -26,13 +37,20 @@ interface PageReply {
   results: { columns: Column[]; data: SqlPage["rows"] };
 }
 
-/** A client's one session at the SQL gateway. It is opened by the first statement. */
+/** A session that the gateway has opened. It lasts as long as its leader's `term` at most. */
+interface OpenSession {
+  path: string;
+  term: string;
+  state: SessionState;
+}
+
+/** A client's one session at the SQL gateway. It is opened by the first statement, and again after it was lost. */
 export class SqlSession {
   readonly #http: ClusterHttp;
-  #path: Promise<string> | undefined;
+  #session: Promise<OpenSession> | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
-  /** Set while the session has temporary tables or settings: the term of the leader that holds them. */
-  #stateTerm: string | undefined;
+  /** Outlives a session, so that a statement that is submitted again names the same tables. */
+  #database: string = DEFAULT_DATABASE;
 
   constructor(http: ClusterHttp) {
     this.#http = http;
@@ -47,62 +65,58 @@ export class SqlSession {
       );
     }
     const params = values.map(toParameter);
-    // The gateway says this only once, and may have said it to a request whose answer nobody read.
-    if (this.#dropLostState()) throw sessionLost();
-    for (let tries = 0; ; tries++) {
-      const opened = this.#open();
+    for (let renewals = 0; ; renewals++) {
+      const opening = this.#open();
+      const session = await opening;
       const progress = { mayHaveRun: false };
       try {
-        return yield* this.#runIn(await opened, { statement, params }, progress, signal);
+        return yield* this.#runIn(session, { statement, params }, progress, signal);
       } catch (error) {
-        const expired = isMillraceError(error, "SQL_SESSION_NOT_FOUND");
-        const lost = expired || isMillraceError(error, "SQL_SESSION_LOST");
-        if (expired && this.#path === opened) this.#path = undefined;
-        if (lost && this.#stateTerm === undefined && !progress.mayHaveRun && tries < 3) continue;
-        if (lost) this.#stateTerm = undefined;
-        else if (isMillraceError(error, "SQL_QUERY_LOST")) this.#dropLostState();
-        throw lost && progress.mayHaveRun ? outcomeUnknown() : error;
+        if (!isMillraceError(error)) throw error;
+        const lost = error.code === "SQL_SESSION_NOT_FOUND" || error.code === "SQL_SESSION_LOST";
+        const lostWithQuery = error.code === "SQL_QUERY_LOST" && session.term !== this.#http.term;
+        if ((lost || lostWithQuery) && this.#session === opening) this.#session = undefined;
+        if (progress.mayHaveRun && error.code === "CLUSTER_UNAVAILABLE")
+          throw outcomeUnknown(error.message, error.code);
+        if (!lost) throw error;
+        if (progress.mayHaveRun) throw outcomeUnknown("The session was lost, as when the leader changes.");
+        if (session.state.customized) throw sessionStateLost(error.code, session.state);
+        if (renewals === MAX_RENEWALS) throw error;
       }
     }
   }
 
   async close(): Promise<void> {
     clearInterval(this.#heartbeat);
-    const path = await this.#path;
-    if (path) await this.#http.call({ method: "DELETE", path, once: true });
-  }
-
-  /** True if the session had state under a leader that has since gone. */
-  #dropLostState(): boolean {
-    const lost = this.#stateTerm !== undefined && this.#stateTerm !== this.#http.term;
-    if (lost) this.#stateTerm = undefined;
-    return lost;
+    const session = await this.#session;
+    if (session) await this.#http.call({ method: "DELETE", path: session.path, once: true });
   }
 
   async *#runIn(
-    session: string,
+    session: OpenSession,
     request: { statement: string; params: Parameter[] },
     progress: { mayHaveRun: boolean },
     signal?: AbortSignal,
   ): AsyncGenerator<SqlPage> {
     const operationHandle = randomUUID();
-    const path = `${session}/operations/${operationHandle}`;
+    const path = `${session.path}/operations/${operationHandle}`;
     signal?.throwIfAborted();
     await this.#http.call({
       method: "POST",
-      path: `${session}/statements`,
-      body: () => ({ ...request, operationHandle }),
+      path: `${session.path}/statements`,
+      body: () => ({ ...request, operationHandle, term: session.term }),
       unanswered: () => {
         progress.mayHaveRun = true;
       },
     });
+    progress.mayHaveRun = true;
     const cancel = (): void => void this.#http.call({ method: "POST", path: `${path}/cancel` }).catch(ignore);
     signal?.addEventListener("abort", cancel);
     if (signal?.aborted) cancel();
     let needsClosing = true;
     try {
       for (let token = 0, next = this.#fetch(path, token); ; ) {
-        const { value, headers, term } = await next;
+        const { value, headers } = await next;
         if (value.resultType === "EOS") return;
         const last = headers[LAST_PAGE_HEADER] !== undefined;
         if (value.resultType === "PAYLOAD") token++;
@@ -110,8 +124,11 @@ export class SqlSession {
         if (!last) next = this.#fetch(path, token);
         if (value.resultType === "NOT_READY") continue;
         const hasContent = value.resultKind !== "SUCCESS";
-        progress.mayHaveRun = true;
-        if (!hasContent && CHANGES_SESSION.test(request.statement)) this.#stateTerm ??= term;
+        // A query's page may have been fetched ahead, and so be older than a USE that has run since.
+        if (!hasContent) {
+          session.state = decodeSessionState(headers[SESSION_STATE_HEADER]) ?? session.state;
+          this.#database = session.state.database;
+        }
         needsClosing = !last || value.results.data.length > CLOSED_ABOVE_ROWS;
         yield { hasContent, columns: value.results.columns, rows: value.results.data };
         if (last) return;
@@ -136,26 +153,29 @@ export class SqlSession {
     return page;
   }
 
-  #open(): Promise<string> {
-    if (this.#path) return this.#path;
-    const opening = this.#http.call<{ sessionHandle: string }>({
-      method: "POST",
-      path: "/v2/sessions",
-      body: () => ({}),
+  #open(): Promise<OpenSession> {
+    if (this.#session) return this.#session;
+    const database = this.#database;
+    const opening = this.#http
+      .call<{ sessionHandle: string }>({ method: "POST", path: "/v2/sessions", body: () => ({ database }) })
+      .then(({ value, term }) => ({
+        path: `/v2/sessions/${value.sessionHandle}`,
+        term,
+        state: { database, customized: database !== DEFAULT_DATABASE },
+      }));
+    this.#session = opening;
+    opening.catch(() => {
+      if (this.#session === opening) this.#session = undefined;
     });
-    const opened = opening.then(({ value }) => `/v2/sessions/${value.sessionHandle}`);
-    this.#path = opened;
-    opened.catch(() => {
-      if (this.#path === opened) this.#path = undefined;
-    });
-    // A session without state may expire: the next statement opens another.
-    this.#heartbeat ??= setInterval(() => {
-      if (this.#stateTerm !== undefined)
-        this.#path
-          ?.then((path) => this.#http.call({ method: "POST", path: `${path}/heartbeat`, once: true }))
-          .catch(ignore);
-    }, HEARTBEAT_MS).unref();
-    return opened;
+    this.#heartbeat ??= setInterval(() => this.#keepAlive().catch(ignore), HEARTBEAT_MS).unref();
+    return opening;
+  }
+
+  /** A session that is like a new one may expire: the next statement opens another. */
+  async #keepAlive(): Promise<void> {
+    const session = await this.#session;
+    if (session?.state.customized)
+      await this.#http.call({ method: "POST", path: `${session.path}/heartbeat`, once: true });
   }
 }
 
@@ -168,12 +188,5 @@ function toParameter(value: unknown, index: number): Parameter {
   throw new MillraceError("SQL_BAD_PARAMETERS", {
     message: `Parameter ${index + 1} is ${show(value)}.`,
     fix: "Give null, a boolean, a number, a bigint, text, a Date or a Uint8Array.",
-  });
-}
-
-function outcomeUnknown(): MillraceError {
-  return new MillraceError("SQL_QUERY_LOST", {
-    message: "The session was lost while the statement ran, as when the leader changes.",
-    fix: "Submit it again. If it was an INSERT, check first whether its file is there.",
   });
 }

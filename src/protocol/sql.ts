@@ -66,16 +66,47 @@ export interface QueryRequest {
 
 /**
  * A query's job prints lines of `sequence kind payload`. Rows are final JSON text, which the JobManager passes on
- * unread. A result counts as whole only with its `end`.
+ * unread. A result counts as whole only with its `end`. An INSERT prints `commit` before it shows its file, and the
+ * print fails if the statement has been cancelled.
  */
-export type ResultLineKind = "columns" | "rows" | "error" | "end";
+export type ResultLineKind = "commit" | "columns" | "rows" | "error" | "end";
+
+/** What a client must know of its session to tell what losing it would change. */
+export interface SessionState {
+  database: string;
+  /** It has settings, temporary tables or another database than the default. */
+  customized: boolean;
+}
 
 /** Flink's clients allow nothing beside `errors` in an error's body, so the code for ours goes here. */
 export const ERROR_CODE_HEADER = "millrace-error-code";
 /** Set on a page after which only the end of the result follows. */
 export const LAST_PAGE_HEADER = "millrace-last-page";
+/** On every page: the `SessionState` as JSON, percent-encoded. */
+export const SESSION_STATE_HEADER = "millrace-session-state";
 /** How long a request for a page is held while there are no rows. */
 export const FETCH_WAIT_MS = 2_000;
+
+export function decodeSessionState(header: unknown): SessionState | undefined {
+  return typeof header === "string" ? JSON.parse(decodeURIComponent(header)) : undefined;
+}
+
+/** For a statement that was not run, because its client's session had `lost` state and is gone. */
+export function sessionStateLost(code: string, lost: SessionState): MillraceError {
+  const cause = code === "SQL_SESSION_LOST" ? "The leader has changed" : "The session has expired";
+  return new MillraceError(code, {
+    message: `${cause}, and any temporary tables and settings are gone. The statement was not run.`,
+    fix: `Declare them anew if there were any, and submit it again. The current database is still ${lost.database}.`,
+  });
+}
+
+/** For a statement whose end nobody saw. */
+export function outcomeUnknown(cause: string, code = "SQL_QUERY_LOST"): MillraceError {
+  return new MillraceError(code, {
+    message: `${cause} The statement may have taken effect.`,
+    fix: "Submit it again. If it was an INSERT, check first whether its rows are in the table.",
+  });
+}
 
 export function sessionLost(): MillraceError {
   return new MillraceError("SQL_SESSION_LOST", {

@@ -1,5 +1,5 @@
 import { MillraceError } from "../base/errors.ts";
-import { DEFAULT_DATABASE, type QueryRequest, type Relation } from "../protocol/sql.ts";
+import { DEFAULT_DATABASE, type QueryRequest, type Relation, type SessionState } from "../protocol/sql.ts";
 import {
   type Catalog,
   findRelation,
@@ -31,11 +31,18 @@ type Of<Kind> = Extract<Statement, { kind: Kind }>;
 export class Planner {
   settings: SqlSettings = new Map();
   readonly #stored: StoredCatalog;
-  #database = DEFAULT_DATABASE;
+  #database: string;
   #temporary: Relation[] = [];
 
-  constructor(stored: StoredCatalog) {
+  /** If `database` does not exist, unqualified names are refused until USE names another. */
+  constructor(stored: StoredCatalog, database: string = DEFAULT_DATABASE) {
     this.#stored = stored;
+    this.#database = database;
+  }
+
+  get state(): SessionState {
+    const customized = this.#database !== DEFAULT_DATABASE || this.#temporary.length > 0 || this.settings.size > 0;
+    return { database: this.#database, customized };
   }
 
   /** `check` has a worker bind a view's query before the view is created. */

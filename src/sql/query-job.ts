@@ -11,16 +11,23 @@ export const QUERY_BUNDLE = "// millrace query, format 1";
 /** The job that runs one statement. DuckDB is loaded only where it is read, which is in a worker. */
 export function queryJob(config: Config): JobDefinition {
   return defineJob("sql-query", (job) => {
+    // The job has one subtask, whose sink opens before its source is read.
+    let print: (text: string) => Promise<void>;
     const source: Source<string> = {
       bounded: true,
       splits: () => [{ id: "query" }],
       async *read(_split, _position, { signal }) {
         const { resultLines } = await import("./engine/result-lines.ts");
         const request: QueryRequest = JSON.parse(job.args.request);
-        for await (const text of resultLines(request, config, signal)) yield { records: [text], position: 0 };
+        for await (const text of resultLines(request, config, signal, print)) yield { records: [text], position: 0 };
       },
     };
-    job.read("query", source).write("result", { open: ({ print }) => ({ write: (texts) => print(texts.join("")) }) });
+    job.read("query", source).write("result", {
+      open(context) {
+        print = context.print;
+        return { write: (texts) => print(texts.join("")) };
+      },
+    });
   });
 }
 

@@ -44,9 +44,9 @@ export class SqlGateway {
   }
 
   /** Gives its handle. */
-  openSession(properties: Readonly<Record<string, string>>): string {
+  openSession(properties: Readonly<Record<string, string>>, database?: string): string {
     const handle = newSessionHandle(this.#environment.random, this.queries.termId);
-    this.#open(handle, properties, false);
+    this.#open(handle, properties, false, database);
     return handle;
   }
 
@@ -101,7 +101,7 @@ export class SqlGateway {
     }
   }
 
-  #open(handle: string, properties: Readonly<Record<string, string>>, revived: boolean): Session {
+  #open(handle: string, properties: Readonly<Record<string, string>>, revived: boolean, database?: string): Session {
     if (this.#sessions.size >= this.#environment.config.get("sql-gateway.session.max-num")) {
       throw busy(
         `${this.#sessions.size} sessions are open, which is the limit.`,
@@ -109,7 +109,7 @@ export class SqlGateway {
       );
     }
     const settings = withSettings(new Map(), properties);
-    const session = new Session(this.#scope.child(), this.#shared, settings, revived);
+    const session = new Session(this.#scope.child(), this.#shared, settings, revived, database);
     session.lastUsedMs = this.#scope.clock.monotonic();
     this.#sessions.set(handle, session);
     session.scope.onClose(() => this.#sessions.delete(handle));

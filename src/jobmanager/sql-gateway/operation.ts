@@ -38,6 +38,8 @@ export class Operation implements ResultReceiver {
   kind: ResultKind = "none";
   /** Whether its client has been given the last row, or the error. */
   served = false;
+  /** The statement is changing a table, the catalog or the session, or has done so. It is too late to cancel it. */
+  takesEffect = false;
   readonly #limits: OperationLimits;
   readonly #changes = new Changes();
   #jobId: string | undefined;
@@ -72,7 +74,12 @@ export class Operation implements ResultReceiver {
     return this.#jobId === undefined ? "PENDING" : "RUNNING";
   }
 
+  /** Does nothing once it is too late, so that the client still learns the outcome. */
   cancel(): void {
+    if (!this.takesEffect) this.close();
+  }
+
+  close(): void {
     this.scope.close(cancelled());
   }
 
@@ -144,7 +151,8 @@ export class Operation implements ResultReceiver {
   #expectFetch(): void {
     const { fetchTimeoutMs } = this.#limits;
     this.#stopFetchTimer?.();
-    if (this.#previous?.position === "end") return;
+    // The outcome of a change is one row, and stays for a client that comes back to ask.
+    if (this.#previous?.position === "end" || this.takesEffect) return;
     this.#stopFetchTimer = this.scope.after(fetchTimeoutMs, () =>
       this.scope.close(
         new MillraceError("SQL_TIMEOUT", {

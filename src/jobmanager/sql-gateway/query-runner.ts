@@ -6,7 +6,7 @@ import type { Config } from "../../config/config.ts";
 import { privatePaths } from "../../config/private-paths.ts";
 import { hashOf } from "../../ha/stores/blob-store.ts";
 import { hasEnded, type JobSpec, type JobStatus } from "../../protocol/job.ts";
-import type { Column, QueryRequest, ResultLineKind } from "../../protocol/sql.ts";
+import { type Column, outcomeUnknown, type QueryRequest, type ResultLineKind } from "../../protocol/sql.ts";
 import { QUERY_BUNDLE, queryGraph } from "../../sql/query-job.ts";
 import type { Dispatcher } from "../dispatcher/dispatcher.ts";
 import { FairQueue } from "./fair-queue.ts";
@@ -30,6 +30,8 @@ export interface RunnerEnvironment {
 }
 
 export interface ResultReceiver {
+  /** Set once an INSERT has been allowed to show its file. */
+  takesEffect?: boolean;
   started(jobId: string): void;
   columns(columns: Column[]): void;
   /** The JSON of some rows, joined by commas. */
@@ -81,7 +83,10 @@ export class QueryRunner {
           await queries.submit(jobId, spec, { print });
           receiver.started(jobId);
           scope.onClose(() => whole || queries.cancel(jobId).catch(ignore));
-          throw cutShort(await this.#untilEnded(jobId));
+          const status = await this.#untilEnded(jobId);
+          throw receiver.takesEffect
+            ? outcomeUnknown(`The job ended as ${status.state} while it added its file.`)
+            : cutShort(status);
         };
         follow().catch(reject);
       });
@@ -107,10 +112,14 @@ function lineReader(scope: Scope, receiver: ResultReceiver, ended: () => void): 
   return async (text) => {
     for (const line of text.split("\n")) {
       const [head, sequence, kind] = /^(\d+) (\w+) /.exec(line) ?? [];
+      if (kind === "commit" && scope.closed) throw cancelled();
       if (head === undefined || Number(sequence) !== expected || scope.closed) continue;
       expected++;
       const payload = line.slice(head.length);
       const handlers: Record<ResultLineKind, () => void> = {
+        commit: () => {
+          receiver.takesEffect = true;
+        },
         columns: () => receiver.columns(JSON.parse(payload)),
         rows: () => receiver.rows(payload),
         error: () => scope.close(fromErrorData(JSON.parse(payload))),

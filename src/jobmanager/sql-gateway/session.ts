@@ -3,7 +3,7 @@ import { formatDuration } from "../../base/duration.ts";
 import { MillraceError } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
-import { type Parameter, sessionLost } from "../../protocol/sql.ts";
+import { outcomeUnknown, type Parameter, type SessionState, sessionLost } from "../../protocol/sql.ts";
 import { type Plan, Planner, type Work } from "../../sql/planner.ts";
 import { textResult } from "../../sql/ready-result.ts";
 import { type SqlSettings, timeoutOf, timeZoneOf, withSettings } from "../../sql/settings.ts";
@@ -15,6 +15,7 @@ import type { QueryRunner, ResultReceiver } from "./query-runner.ts";
 /** Operations that were read to their end are kept for a repeated request. Beyond this many, the oldest go. */
 const KEPT_SERVED = 64;
 const MAX_OPERATIONS = 10_000;
+const CHANGES = /^(set|reset|use|create|drop)/;
 const OK = textResult(["result"], [["OK"]]);
 const DISCARD: ResultReceiver = { started: ignore, columns: ignore, rows: ignore, hasRoom: async () => {} };
 
@@ -45,10 +46,16 @@ export class Session {
   readonly #operations = new Map<string, Operation>();
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(scope: Scope, environment: SessionEnvironment, settings: SqlSettings, revived: boolean) {
+  constructor(
+    scope: Scope,
+    environment: SessionEnvironment,
+    settings: SqlSettings,
+    revived: boolean,
+    database?: string,
+  ) {
     this.scope = scope;
     this.#environment = environment;
-    this.#planner = new Planner(environment.catalog);
+    this.#planner = new Planner(environment.catalog, database);
     this.#planner.settings = settings;
     this.#revived = revived;
     this.#bereft = revived;
@@ -56,6 +63,10 @@ export class Session {
 
   get settings(): SqlSettings {
     return this.#planner.settings;
+  }
+
+  get state(): SessionState {
+    return this.#planner.state;
   }
 
   has(handle: string): boolean {
@@ -80,7 +91,7 @@ export class Session {
   closeOperation(handle: string): void {
     // After a change of leader there is nothing left to close.
     if (this.#revived && !this.has(handle)) return;
-    this.operation(handle).cancel();
+    this.operation(handle).close();
     this.#operations.delete(handle);
   }
 
@@ -133,14 +144,21 @@ export class Session {
       timeoutOf(settings()),
       executionTimeout || Number.POSITIVE_INFINITY,
     );
-    const stopTimer = scope.after(timeoutMs, () => scope.close(timedOut(timeoutMs)));
+    const stopTimer = scope.after(timeoutMs, () => scope.close(timedOut(timeoutMs, operation.takesEffect)));
     const runJob = (work: Work, receiver: ResultReceiver): Promise<void> =>
       runner.run(scope, this, { ...work, params, timeZone: timeZoneOf(settings()) }, receiver);
 
     // In turn, so that a statement sees what the ones before it have declared. Their queries then run side by side.
     const planned = this.#turn.then((): Promise<Plan> => {
       scope.throwIfClosed();
-      return this.#planner.plan(statement, (work) => runJob(work, DISCARD));
+      operation.takesEffect = CHANGES.test(statement.kind);
+      return this.#planner.plan(statement, async (work) => {
+        // Nothing has changed while a view's query waits for its check, so that wait can be cancelled.
+        operation.takesEffect = false;
+        await runJob(work, DISCARD);
+        scope.throwIfClosed();
+        operation.takesEffect = true;
+      });
     });
     this.#turn = planned.catch(ignore);
     const plan = await scope.guard(planned);
@@ -151,7 +169,9 @@ export class Session {
   }
 }
 
-function timedOut(timeoutMs: number): MillraceError {
+function timedOut(timeoutMs: number, takesEffect: boolean): MillraceError {
+  if (takesEffect)
+    return outcomeUnknown(`The change was not confirmed within ${formatDuration(timeoutMs)}.`, "SQL_TIMEOUT");
   return new MillraceError("SQL_TIMEOUT", {
     message: `The statement did not end within ${formatDuration(timeoutMs)}, waiting for a slot included.`,
     fix: "Make it cheaper, or raise its timeout. The cluster's sql.query-timeout is the most.",

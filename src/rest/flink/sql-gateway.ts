@@ -5,7 +5,8 @@ import { VERSION } from "../../base/version.ts";
 import type { JobManager } from "../../jobmanager/job-manager.ts";
 import type { SqlGateway } from "../../jobmanager/sql-gateway/gateway.ts";
 import type { Session } from "../../jobmanager/sql-gateway/session.ts";
-import { LAST_PAGE_HEADER } from "../../protocol/sql.ts";
+import { TERM_HEADER } from "../../protocol/http.ts";
+import { LAST_PAGE_HEADER, SESSION_STATE_HEADER, sessionLost } from "../../protocol/sql.ts";
 import { parseStatement } from "../../sql/syntax/statement.ts";
 import { leadershipOf } from "../leadership.ts";
 import { parse } from "../schemas.ts";
@@ -33,13 +34,14 @@ const parameter = z.union([
   typed("bytes", /^[\w+/=]*$/),
 ]);
 
-const openRequest = z.object({ properties: texts });
+const openRequest = z.object({ properties: texts, database: optional(z.string().min(1).max(1_000)) });
 const statementRequest = z.object({
   statement: z.string(),
   executionTimeout: optional(z.number().min(0)),
   executionConfig: texts,
   params: optional(z.array(parameter)),
   operationHandle: optional(handle),
+  term: optional(z.string()),
 });
 const sessionPath = z.object({ session: handle });
 const operationPath = z.object({
@@ -78,11 +80,11 @@ export function addSqlGateway(root: FastifyInstance, manager: JobManager): void 
   addFlinkRoutes(root, ["v1", "v2"], (app) => {
     app.get("/api_versions", async () => ({ versions: ["V1", "V2"] }));
     app.get("/info", async () => ({ productName: "Millrace", version: VERSION }));
-    app.post("/sessions", async ({ body = {} }, reply) => ({
-      sessionHandle: leadershipOf(manager, reply)
-        .sql()
-        .openSession(parse(openRequest, body).properties ?? {}),
-    }));
+    app.post("/sessions", async ({ body = {} }, reply) => {
+      const gateway = leadershipOf(manager, reply).sql();
+      const { properties = {}, database } = parse(openRequest, body);
+      return { sessionHandle: gateway.openSession(properties, database) };
+    });
     app.get(
       "/sessions/:session",
       inSession(({ session }) => ({ properties: Object.fromEntries(session.settings) })),
@@ -101,8 +103,10 @@ export function addSqlGateway(root: FastifyInstance, manager: JobManager): void 
     app.post("/sessions/:session/configure-session", inSession(configure));
     app.post(
       "/sessions/:session/statements",
-      inSession(({ gateway, session }, { body }) => {
+      inSession(({ gateway, session }, { body }, reply) => {
         const request = parse(statementRequest, body);
+        // A session of an earlier leader goes on as an empty one, in which the statement could mean something else.
+        if (request.term !== undefined && request.term !== reply.getHeader(TERM_HEADER)) throw sessionLost();
         return { operationHandle: gateway.execute(session, request, request.operationHandle).handle };
       }),
     );
@@ -164,6 +168,7 @@ async function fetchPage(
   const page = await session.operation(operation).fetch(token);
   if (!page) return { resultType: "NOT_READY", nextResultUri: uriOf(token) };
   if (page.position === "last") reply.header(LAST_PAGE_HEADER, "1");
+  reply.header(SESSION_STATE_HEADER, encodeURIComponent(JSON.stringify(session.state)));
   reply.type("application/json; charset=utf-8");
   return pageJson(page, rowFormat, uriOf(token + 1));
 }

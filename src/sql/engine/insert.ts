@@ -72,13 +72,16 @@ function unquotable(value: string, column: Column, table: Table): string {
   return `CASE WHEN ${breaks.join(" OR ")} THEN error(${quoteText(cause)}) ELSE ${value} END`;
 }
 
-/** Writes one hidden file, and shows it by a rename once it is whole and durable. Resolves to the number of rows. */
+/**
+ * Writes one hidden file, and shows it by a rename once it is whole and durable, unless `beforeCommit` rejects.
+ * Resolves to the number of rows.
+ */
 export async function insert(
   table: Table,
   folder: string,
   query: string,
   run: (sql: string) => Promise<bigint>,
-  signal: AbortSignal,
+  beforeCommit: () => Promise<void>,
 ): Promise<bigint> {
   const { format, "parquet.compression": compression = "snappy" } = table.options;
   const name = `part-${randomUUID()}.${EXTENSIONS[format]}`;
@@ -90,7 +93,7 @@ export async function insert(
     if (rows === 0n) return rows;
     const file = await open(pending, "r+");
     await file.datasync().finally(() => file.close());
-    signal.throwIfAborted();
+    await beforeCommit();
     await rename(pending, join(folder, name));
     await syncFolder(folder);
     return rows;

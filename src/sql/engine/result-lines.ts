@@ -21,7 +21,12 @@ const MEMORY_SLACK_BYTES = 256 * 1024 * 1024;
 type Line = [ResultLineKind, string];
 
 /** Runs a statement, and yields what its job prints. It goes on only as fast as that is taken. */
-export async function* resultLines(request: QueryRequest, config: Config, signal: AbortSignal): AsyncGenerator<string> {
+export async function* resultLines(
+  request: QueryRequest,
+  config: Config,
+  signal: AbortSignal,
+  print: (text: string) => Promise<void>,
+): AsyncGenerator<string> {
   const sandbox = new Sandbox(config.get("sql.allowed-directories") ?? [process.cwd()], [
     ...(config.get("sql.denied-paths") ?? []),
     ...request.privatePaths,
@@ -33,8 +38,11 @@ export async function* resultLines(request: QueryRequest, config: Config, signal
     text = "";
     return taken;
   };
+  // Printed at once, not yielded: the gateway's answer decides between this INSERT and a cancellation of it.
+  const beforeCommit = (): Promise<void> => print(`${sequence++} commit \n`);
   try {
-    for await (const [kind, payload] of execute(request, sandbox, config.get("sql.memory-limit"), signal)) {
+    const lines = execute(request, sandbox, config.get("sql.memory-limit"), signal, beforeCommit);
+    for await (const [kind, payload] of lines) {
       text += `${sequence++} ${kind} ${payload}\n`;
       if (text.length >= PRINT_CHARACTERS) yield take();
     }
@@ -56,6 +64,7 @@ async function* execute(
   sandbox: Sandbox,
   memoryBytes: number,
   signal: AbortSignal,
+  beforeCommit: () => Promise<void>,
 ): AsyncGenerator<Line> {
   const { action, relations } = request;
   const folder = action.kind === "insert" ? await prepareFolder(action.table, sandbox) : "";
@@ -84,7 +93,7 @@ async function* execute(
         folder,
         shapedForTable(request.query, width, action.table, action.columnNames),
         run,
-        signal,
+        beforeCommit,
       );
       yield* readyLines({
         columns: [column("rows", { type: "BIGINT", nullable: false })],

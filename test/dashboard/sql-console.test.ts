@@ -1,0 +1,81 @@
+import { readdirSync } from "node:fs";
+import type { Page } from "playwright-core";
+import { expect, test } from "vitest";
+import { describeWith } from "../services/programs.ts";
+import { busySlots, ENDLESS, fileTable, sqlCluster } from "../sql/support.ts";
+import { until } from "../support/processes.ts";
+import { card, press, query, screenshot, useBrowser } from "./browser.ts";
+
+describeWith(["chromium"], "the SQL console", () => {
+  const open = useBrowser();
+
+  async function consoleWithOrders() {
+    const cluster = await sqlCluster();
+    await cluster.rows(`CREATE TABLE orders (id BIGINT) ${fileTable("orders", "csv")}`);
+    const files = () => readdirSync(`${cluster.cwd}/orders`).filter((name) => name.startsWith("part-")).length;
+    return { ...cluster, files, page: await open(`${cluster.url}/#/sql`) };
+  }
+  const result = (page: Page, cell: string) => card(page, "Result").getByRole("cell", { name: cell, exact: true });
+
+  test("a statement is refused once its session has gone, and means the same database when run again", async () => {
+    const { page, rows } = await consoleWithOrders();
+    await rows("CREATE DATABASE staging");
+    await rows(`CREATE TABLE staging.orders (id BIGINT) ${fileTable("staged", "csv")}`);
+    const sent = page.waitForRequest("**/statements");
+    await query(page, "USE staging");
+    await result(page, "OK").waitFor();
+    await fetch((await sent).url().replace("/statements", ""), { method: "DELETE" });
+
+    await query(page, "DROP TABLE orders");
+    await page.getByText("The statement was not run").or(page.getByText("ran in a new one")).waitFor();
+    await expect.poll(() => page.getByText("Running…").count()).toBe(0);
+    expect(await rows("SHOW TABLES")).toHaveLength(1);
+    expect(await rows("SHOW TABLES FROM staging")).toHaveLength(1);
+    await page.getByText("Current database: staging").waitFor();
+    await screenshot(page, "sql-session-lost");
+
+    await press(page, "Run");
+    await result(page, "OK").waitFor();
+    expect(await rows("SHOW TABLES")).toHaveLength(1);
+    expect(await rows("SHOW TABLES FROM staging")).toEqual([]);
+  });
+
+  test("a double click or a held key runs an INSERT once", async () => {
+    const { page, files } = await consoleWithOrders();
+    await page.getByLabel("Statement").fill("INSERT INTO orders VALUES (1)");
+    await page.getByRole("button", { name: "Run" }).click();
+    await result(page, "1").waitFor();
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+    await page.getByLabel("Statement").dispatchEvent("keydown", { key: "Enter", ctrlKey: true, repeat: true });
+    await page.getByRole("button", { name: "Run", disabled: false }).waitFor();
+    await query(page, "SELECT 'files: ' || count(*) FROM orders");
+    await card(page, "Result").getByText("files: ").last().waitFor();
+    expect(files()).toBe(1);
+  });
+
+  test("Stop and lost answers end in what really happened to an INSERT", async () => {
+    const { page, files, client } = await consoleWithOrders();
+    const cancelled = page.waitForResponse("**/cancel");
+    await page.route("**/result/**", (route) => cancelled.then(() => route.continue()), { times: 1 });
+    await query(page, "INSERT INTO orders VALUES (1)");
+    await until("the file is there", files);
+    await press(page, "Stop");
+    await page.getByText(/Stopped|too late/).waitFor();
+    expect(await result(page, "1").count()).toBe(1);
+
+    for (const request of ["**/statements", "**/result/**"])
+      await page.route(request, (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await query(page, "INSERT INTO orders VALUES (2), (3)");
+    await result(page, "2").waitFor();
+    expect(files()).toBe(2);
+
+    await expect.poll(() => busySlots(client)).toBe(0);
+    await query(page, `INSERT INTO orders ${ENDLESS}`);
+    await until("it runs", () => busySlots(client));
+    await press(page, "Stop");
+    await page.getByText("Nothing was changed").waitFor();
+    await expect.poll(() => busySlots(client)).toBe(0);
+    expect(files()).toBe(2);
+  });
+});
