@@ -24,6 +24,7 @@ export async function* resultLines(
   config: Config,
   limitMemory: LimitMemory,
   signal: AbortSignal,
+  print: (text: string) => Promise<void>,
 ): AsyncGenerator<string> {
   const sandbox = new Sandbox(config.get("sql.allowed-directories") ?? [process.cwd()], [
     ...(config.get("sql.denied-paths") ?? []),
@@ -36,14 +37,11 @@ export async function* resultLines(
     text = "";
     return taken;
   };
+  // Printed at once, not yielded: the gateway's answer decides between this INSERT and a cancellation of it.
+  const beforeCommit = (): Promise<void> => print(`${sequence++} commit \n`);
   try {
-    for await (const [kind, payload] of execute(
-      request,
-      sandbox,
-      config.get("sql.memory-limit"),
-      limitMemory,
-      signal,
-    )) {
+    const lines = execute(request, sandbox, config.get("sql.memory-limit"), limitMemory, signal, beforeCommit);
+    for await (const [kind, payload] of lines) {
       text += `${sequence++} ${kind} ${payload}\n`;
       if (text.length >= PRINT_CHARACTERS) yield take();
     }
@@ -66,6 +64,7 @@ async function* execute(
   memoryBytes: number,
   limitMemory: LimitMemory,
   signal: AbortSignal,
+  beforeCommit: () => Promise<void>,
 ): AsyncGenerator<Line> {
   const { action, relations } = request;
   const folder = action.kind === "insert" ? await prepareFolder(action.table, sandbox) : "";
@@ -94,7 +93,7 @@ async function* execute(
         folder,
         shapedForTable(request.query, width, action.table, action.columnNames),
         run,
-        signal,
+        beforeCommit,
       );
       yield* readyLines({
         columns: [column("rows", { type: "BIGINT", nullable: false })],
