@@ -1,6 +1,6 @@
 import { codeOf, type ErrorData, isMillraceError, type MillraceError, messageOf, type Retry } from "../base/errors.ts";
 import { show } from "../base/show.ts";
-import { StepFailure } from "../runtime/step.ts";
+import { StepFailure, withoutKey } from "../runtime/step.ts";
 import type { PlaceFinder, SourcePlace } from "./source-places.ts";
 
 const SHOWN_FRAMES = 4;
@@ -58,12 +58,10 @@ export function describeFailure(error: unknown, placesOf: PlaceFinder = () => []
 }
 
 function summarise(headline: string, place: SourcePlace | undefined, failure: StepFailure | undefined): string {
-  // A table's row is located by its key, which is shown as an object.
-  const origin = failure?.origin?.replace(/( at)? ?[{[].*/s, "");
   const where = [
     place && `at ${place.file}:${place.line}:${place.column}`,
     failure && `in ${failure.step.label}`,
-    origin && `read from ${origin}`,
+    failure?.origin && `read from ${withoutKey(failure.origin)}`,
   ].filter(Boolean);
   return where.length === 0 ? headline : `${headline.replace(/\.$/, "")}, ${where.join(", ")}`;
 }

@@ -49,6 +49,11 @@ export interface BadRecord {
   record?: unknown;
 }
 
+/** A bad record on its way from a reader. `place` is for process logs, which do not get `reason`. */
+export interface SkippedRecord extends BadRecord {
+  place?: string;
+}
+
 export interface SplitProgress<S extends Split = Split, Position = unknown> {
   split: S;
   /** Undefined if nothing has been read. */

@@ -32,6 +32,11 @@ export function failureIn(step: Step, cause: unknown, subject?: StepFailure["sub
   return cause instanceof StepFailure ? cause : new StepFailure(step, cause, subject);
 }
 
+/** A table's row is located by its key, which is shown as an object. Process logs get the place without it. */
+export function withoutKey(origin: string): string {
+  return origin.replace(/( at)? ?\{.*/s, "");
+}
+
 export function notPlainData(error: NotPlainData, whole: string): MillraceError {
   return new MillraceError("NOT_PLAIN_DATA", {
     message: `${error.field ? `Field "${error.field}" of ${whole}` : whole[0].toUpperCase() + whole.slice(1)} is ${error.message}, which cannot be copied, sent or stored.`,

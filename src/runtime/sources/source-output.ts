@@ -2,7 +2,7 @@
 import { realTime } from "../event-time.ts";
 import { MAX_BATCH, type Operator } from "../operator.ts";
 import type { SourceNode } from "../plan.ts";
-import type { BadRecord } from "../source.ts";
+import type { SkippedRecord } from "../source.ts";
 import { StepFailure } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import { type Occasion, SourceTimes } from "./source-times.ts";
@@ -42,7 +42,7 @@ export class SourceOutput {
   }
 
   /** Records that have no time go to `skipped`. */
-  emit(whole: Batch, split: SplitState, skipped: BadRecord[]): void {
+  emit(whole: Batch, split: SplitState, skipped: SkippedRecord[]): void {
     let batch = whole;
     let times: Float64Array | undefined;
     let from = 0;

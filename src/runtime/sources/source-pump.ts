@@ -3,7 +3,7 @@ import { MillraceError, messageOf } from "../../base/errors.ts";
 import { valueToBase64 } from "../codec/general.ts";
 import { type Barrier, MAX_BATCH, type Operator, type Pump } from "../operator.ts";
 import { DEAD_LETTERS, type Sides, type SourceNode } from "../plan.ts";
-import { explainUnstorable, failureIn } from "../step.ts";
+import { explainUnstorable, failureIn, withoutKey } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import type { Alignment } from "./alignment.ts";
 import { CoordinatorLink } from "./coordinator-link.ts";
@@ -107,7 +107,8 @@ export class SourcePump implements Pump {
     const { states } = this.#lastBarrier;
     const { scope, log, closing } = this.#task;
     const warn = (error: unknown): void => {
-      if (!scope.closed) log("warn", `${this.#node.step.label} could not report its progress. ${messageOf(error)}`);
+      const line = `${this.#node.step.label} could not report its progress.`;
+      if (!scope.closed) log("warn", line, `${line} ${messageOf(error)}`);
     };
     const told = (async () => this.#node.source.checkpointed?.(states, sourceContext(this.#node, this.#task)))();
     const settled = told.catch(warn);
@@ -177,7 +178,11 @@ export class SourcePump implements Pump {
     for (const { reason, place } of records) {
       if (++this.#loggedSkips > LOGGED_SKIPS) return;
       const line = `${this.#node.step.label} skipped a record`;
-      this.#task.log("warn", place === undefined ? `${line}.` : `${line} at ${place}.`, `${line}. ${reason}`);
+      this.#task.log(
+        "warn",
+        place === undefined ? `${line}.` : `${line} at ${withoutKey(place)}.`,
+        `${line}. ${reason}`,
+      );
     }
   }
 

@@ -3,7 +3,7 @@ import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts"
 import { MAX_TIME, toEventTime } from "../event-time.ts";
 import { failWith } from "../operators/stateless.ts";
 import type { SourceNode } from "../plan.ts";
-import type { BadRecord } from "../source.ts";
+import type { SkippedRecord } from "../source.ts";
 import { HotLoop } from "../specialise.ts";
 import { failureIn, type StepFailure } from "../step.ts";
 import type { Batch } from "./split-reader.ts";
@@ -31,7 +31,7 @@ export class SourceTimes {
   }
 
   /** Gives the records that have a time, with their times. The others go to `skipped`, if the source skips any. */
-  stamp(batch: Batch, skipped: BadRecord[]): [Batch, Float64Array] {
+  stamp(batch: Batch, skipped: SkippedRecord[]): [Batch, Float64Array] {
     const { records } = batch;
     const first = this.#suspects && this.#stampFirst(records);
     if (first) return [batch, first];
@@ -39,7 +39,7 @@ export class SourceTimes {
       return [batch, this.#stamp.for(records.length)(records)];
     } catch (error) {
       const { cause } = error as StepFailure;
-      if (!this.#node.source.skipsBadRecords || (isMillraceError(cause) && cause.code === "ASYNC_CALLBACK"))
+      if (!this.#node.source.skipsSkippedRecords || (isMillraceError(cause) && cause.code === "ASYNC_CALLBACK"))
         throw error;
       return this.#stampEach(batch, skipped);
     }
@@ -85,7 +85,7 @@ export class SourceTimes {
     }
   }
 
-  #stampEach({ records, position, locate }: Batch, skipped: BadRecord[]): [Batch, Float64Array] {
+  #stampEach({ records, position, locate }: Batch, skipped: SkippedRecord[]): [Batch, Float64Array] {
     const kept: number[] = [];
     const times = new Float64Array(records.length);
     for (const [index, record] of records.entries()) {
@@ -93,7 +93,8 @@ export class SourceTimes {
         times[kept.length] = toEventTime(this.#timeOf(record));
         kept.push(index);
       } catch (error) {
-        skipped.push({ reason: `${locate?.(index) ?? "A record"} has no event time: ${messageOf(error)}`, record });
+        const place = locate?.(index);
+        skipped.push({ reason: `${place ?? "A record"} has no event time: ${messageOf(error)}`, record, place });
       }
     }
     const rest = { records: kept.map((index) => records[index]), position };

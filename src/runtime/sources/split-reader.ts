@@ -2,7 +2,7 @@ import { ignore } from "../../base/deferred.ts";
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import type { SourceNode } from "../plan.ts";
-import type { BadRecord, ReadContext, SourceBatch } from "../source.ts";
+import type { ReadContext, SkippedRecord, SourceBatch } from "../source.ts";
 import { failureIn, isThenable } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import { type SplitState, sourceContext } from "./split-states.ts";
@@ -13,7 +13,7 @@ export type Batch = SourceBatch<unknown, unknown>;
 export class SplitReader {
   readonly state: SplitState;
   /** Left out on the way to the next batch. They count once a position lies past them. */
-  readonly skipped: (BadRecord & { place?: string })[] = [];
+  readonly skipped: SkippedRecord[] = [];
   /** When it was asked for records, if it has given none since. Time in which it is not asked is not its silence. */
   silentSinceMs: number | undefined;
   idle = false;
