@@ -29,6 +29,8 @@ export interface Call {
   parse?(json: string): unknown;
   /** It is not worth waiting for a leader. */
   once?: boolean;
+  /** The request does not keep the process alive. */
+  background?: boolean;
   /** A try has failed in a way that leaves open whether it was acted on. `term` is the last known when it was sent. */
   unanswered?(term: string): void;
 }
@@ -105,7 +107,7 @@ export class ClusterHttp {
     for (const agent of Object.values(this.#agents)) agent.destroy();
   }
 
-  #send(url: URL, { method, path, waitMs = 0, body }: Call): Promise<Answer> {
+  #send(url: URL, { method, path, waitMs = 0, body, background }: Call): Promise<Answer> {
     const content = body?.();
     const text = typeof content === "string" ? content : JSON.stringify(content);
     const headers: OutgoingHttpHeaders = {};
@@ -135,6 +137,7 @@ export class ClusterHttp {
         });
       });
       outgoing.on("timeout", () => outgoing.destroy(TIMED_OUT)).on("error", reject);
+      if (background) outgoing.on("socket", (socket) => socket.unref());
       outgoing.end(text);
     });
   }

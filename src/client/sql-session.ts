@@ -17,6 +17,7 @@ import {
 } from "../protocol/sql.ts";
 import { parseExactly } from "../sql/values.ts";
 import type { ClusterHttp } from "./http.ts";
+import { attach } from "./sql-attachment.ts";
 
 const HEARTBEAT_MS = 30_000;
 /** A smaller last page is left for the gateway to drop, which saves a request. */
@@ -113,6 +114,7 @@ export class SqlSession {
     const cancel = (): void => void this.#http.call({ method: "POST", path: `${path}/cancel` }).catch(ignore);
     signal?.addEventListener("abort", cancel);
     if (signal?.aborted) cancel();
+    const attachment = attach(this.#http, path);
     let needsClosing = true;
     try {
       for (let token = 0, next = this.#fetch(path, token); ; ) {
@@ -120,6 +122,7 @@ export class SqlSession {
         if (value.resultType === "EOS") return;
         const last = headers[LAST_PAGE_HEADER] !== undefined;
         if (value.resultType === "PAYLOAD") token++;
+        if (!last) attachment.begin();
         // The next page is on its way while this one is read.
         if (!last) next = this.#fetch(path, token);
         if (value.resultType === "NOT_READY") continue;
@@ -134,6 +137,7 @@ export class SqlSession {
         if (last) return;
       }
     } finally {
+      attachment.end();
       signal?.removeEventListener("abort", cancel);
       if (needsClosing) await this.#http.call({ method: "DELETE", path: `${path}/close`, once: true }).catch(ignore);
     }

@@ -86,6 +86,8 @@ export const LAST_PAGE_HEADER = "millrace-last-page";
 export const SESSION_STATE_HEADER = "millrace-session-state";
 /** How long a request for a page is held while there are no rows. */
 export const FETCH_WAIT_MS = 2_000;
+/** How long a request to attach is held while its statement runs. Proxies give up on a longer one. */
+export const ATTACH_WAIT_MS = 25_000;
 
 export function queryOutOfMemory(): MillraceError {
   return new MillraceError("SQL_OUT_OF_MEMORY", {

@@ -3,8 +3,9 @@ import type { Stop } from "../../base/clock.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";
-import { type Column, FETCH_WAIT_MS } from "../../protocol/sql.ts";
+import { ATTACH_WAIT_MS, type Column, FETCH_WAIT_MS } from "../../protocol/sql.ts";
 import type { ReadyResult } from "../../sql/ready-result.ts";
+import { ClientWatch, type HeldRequest } from "./client-watch.ts";
 import { cancelled, type ResultReceiver } from "./query-runner.ts";
 
 /** How far a query runs ahead of its client, and so about the size of a page. */
@@ -40,6 +41,7 @@ export class Operation implements ResultReceiver {
   served = false;
   /** The statement is changing a table, the catalog or the session, or has done so. It is too late to cancel it. */
   takesEffect = false;
+  readonly client: ClientWatch;
   readonly #limits: OperationLimits;
   readonly #changes = new Changes();
   #jobId: string | undefined;
@@ -54,6 +56,7 @@ export class Operation implements ResultReceiver {
 
   constructor(parent: Scope, limits: OperationLimits) {
     this.scope = parent.child();
+    this.client = new ClientWatch(this.scope, (request) => this.#abandoned(request));
     this.#limits = limits;
     this.scope.onClose(() => {
       this.#take();
@@ -134,6 +137,22 @@ export class Operation implements ResultReceiver {
     this.#expectFetch();
     this.#changes.notify();
     return this.#previous;
+  }
+
+  /** Resolves to whether the statement has ceased to need a slot, as soon as it has or after `ATTACH_WAIT_MS`. */
+  async untilEnded(): Promise<boolean> {
+    return this.#changes.until(this.scope, () => this.#complete, ATTACH_WAIT_MS).catch(() => true);
+  }
+
+  /** A client that does not attach may mean to leave its INSERT running. */
+  #abandoned(request: HeldRequest): void {
+    if (this.#complete || this.takesEffect || (request === "fetch" && this.kind !== "query")) return;
+    this.scope.close(
+      new MillraceError("SQL_CANCELED", {
+        message: "The statement was cancelled, because the connection to its client broke.",
+        fix: "Submit it again.",
+      }),
+    );
   }
 
   #take(): string {

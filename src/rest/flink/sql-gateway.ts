@@ -121,6 +121,14 @@ export function addSqlGateway(root: FastifyInstance, manager: JobManager): void 
       inSession(({ session }, request) => ({ status: session.operation(operationOf(request)).status })),
     );
     app.post(
+      `${operation}/attach`,
+      inSession(async ({ session }, request, reply) => {
+        const attached = session.operation(operationOf(request));
+        onHangUp(reply, attached.client.arrived("attach"));
+        return { ended: await attached.untilEnded() };
+      }),
+    );
+    app.post(
       `${operation}/cancel`,
       inSession(({ session }, request) => {
         const cancelled = session.operation(operationOf(request));
@@ -136,6 +144,11 @@ export function addSqlGateway(root: FastifyInstance, manager: JobManager): void 
       }),
     );
   });
+}
+
+function onHangUp({ raw }: FastifyReply, hungUp: () => void): void {
+  if (raw.destroyed) hungUp();
+  else raw.once("close", () => raw.writableFinished || hungUp());
 }
 
 async function configure({ gateway, session }: Context, { body }: FastifyRequest): Promise<void> {
@@ -165,7 +178,9 @@ async function fetchPage(
   const { rowFormat } = parse(fetchQuery, request.query);
   const uriOf = (next: number): string =>
     `${prefix}/sessions/${handle}/operations/${operation}/result/${next}${prefix === "/v1" && rowFormat === "JSON" ? "" : `?rowFormat=${rowFormat}`}`;
-  const page = await session.operation(operation).fetch(token);
+  const fetched = session.operation(operation);
+  onHangUp(reply, fetched.client.arrived("fetch"));
+  const page = await fetched.fetch(token);
   if (!page) return { resultType: "NOT_READY", nextResultUri: uriOf(token) };
   if (page.position === "last") reply.header(LAST_PAGE_HEADER, "1");
   reply.header(SESSION_STATE_HEADER, encodeURIComponent(JSON.stringify(session.state)));
