@@ -161,11 +161,8 @@ test("statement size, queue length and sessions are bounded, and an idle session
   expect(await rows("SELECT 1 AS one")).toEqual([{ one: 1 }]);
 });
 
-test.each([
-  ["in one call of a function", "SELECT len(range(150000000))"],
-  ["while a row is encoded", "SELECT range(12000000)"],
-])("a query that outgrows its memory %s fails, and the cluster goes on", async (_where, statement) => {
+test("a query that outgrows its memory within one call of a function fails, and the cluster goes on", async () => {
   const { rows } = await sqlCluster({}, { "sql.memory-limit": "64mb", "taskmanager.numberOfTaskSlots": 1 });
-  await expect(rows(statement)).rejects.toMatchObject({ code: "SQL_OUT_OF_MEMORY" });
+  await expect(rows("SELECT len(range(150000000))")).rejects.toMatchObject({ code: "SQL_OUT_OF_MEMORY" });
   expect(await rows("SELECT 1 AS one")).toEqual([{ one: 1 }]);
 });

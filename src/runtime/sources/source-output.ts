@@ -3,7 +3,7 @@ import { realTime } from "../event-time.ts";
 import { MAX_BATCH, type Operator } from "../operator.ts";
 import type { SourceNode } from "../plan.ts";
 import type { SkippedRecord } from "../source.ts";
-import { StepFailure } from "../step.ts";
+import { StepFailure, withoutKey } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import { type Occasion, SourceTimes } from "./source-times.ts";
 import type { Batch } from "./split-reader.ts";
@@ -137,7 +137,7 @@ export class SourceOutput {
     if (++this.#counts.future > LOGGED_FUTURES) return;
     this.#task.log(
       "warn",
-      `${this.#node.step.label}: ${place} is dated more than maxFuture ahead of both the clock and the records before it. It is kept, but moves no watermark. If such times are right, raise maxFuture.`,
+      `${this.#node.step.label}: ${withoutKey(place)} is dated more than maxFuture ahead of both the clock and the records before it. It is kept, but moves no watermark. If such times are right, raise maxFuture.`,
     );
   }
 }

@@ -39,7 +39,7 @@ export class SourceTimes {
       return [batch, this.#stamp.for(records.length)(records)];
     } catch (error) {
       const { cause } = error as StepFailure;
-      if (!this.#node.source.skipsSkippedRecords || (isMillraceError(cause) && cause.code === "ASYNC_CALLBACK"))
+      if (!this.#node.source.skipsBadRecords || (isMillraceError(cause) && cause.code === "ASYNC_CALLBACK"))
         throw error;
       return this.#stampEach(batch, skipped);
     }
