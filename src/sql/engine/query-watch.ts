@@ -4,7 +4,7 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 const WATCH_MS = 20;
 /** Beside what DuckDB counts, a sound query needs room for the allocator's waste and for encoding its rows. */
 const OVERHEAD_SHARE = 0.1;
-const OVERHEAD_BYTES = 256 * 1024 * 1024;
+const LEAST_OVERHEAD_BYTES = 256 * 1024 * 1024;
 /** How much more an interrupted query may take before its process is killed. */
 const STOPPING_BYTES = 64 * 1024 * 1024;
 
@@ -24,7 +24,8 @@ export function watchQuery(
   limitMemory: LimitMemory,
   signal: AbortSignal,
 ): QueryWatch {
-  const limitBytes = process.memoryUsage.rss() + memoryBytes * (1 + OVERHEAD_SHARE) + OVERHEAD_BYTES;
+  const overheadBytes = Math.max(memoryBytes * OVERHEAD_SHARE, LEAST_OVERHEAD_BYTES);
+  const limitBytes = process.memoryUsage.rss() + memoryBytes + overheadBytes;
   limitMemory(limitBytes + STOPPING_BYTES);
   // An interrupt that comes just as a query starts is lost, so it is repeated until the query has settled.
   const timer = setInterval(() => {
