@@ -71,7 +71,7 @@ export class JobMaster {
     this.#environment = environment;
     this.#log = environment.log
       .with({ job: jobId })
-      .tee((level, message) => monitor.log({ level, message, attempt: this.#job.attempt }));
+      .tee((level, _summary, _fields, message) => monitor.log({ level, message, attempt: this.#job.attempt }));
     this.#slots = new SlotClient(
       scope,
       rpc.gateway(rpc.address, RESOURCE_MANAGER, term.session),
@@ -223,7 +223,7 @@ export class JobMaster {
         monitor.log({ level: "info", message: effect.message, attempt });
         break;
       case "log":
-        this.#log.with({ attempt })[effect.level](effect.message);
+        this.#log.with({ attempt }).write(effect.level, effect.message, effect.withValues);
         break;
       case "end":
         this.#step = undefined;

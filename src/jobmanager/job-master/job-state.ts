@@ -14,7 +14,7 @@
 // checkpoint lists and sweeps the rest. Those go from deploying to ended.
 import { assert } from "../../base/assert.ts";
 import { formatDuration } from "../../base/duration.ts";
-import { type ErrorData, MillraceError } from "../../base/errors.ts";
+import { type ErrorData, MillraceError, summaryOf } from "../../base/errors.ts";
 import { plural } from "../../base/show.ts";
 import type { Config } from "../../config/config.ts";
 import type { JobProgress } from "../../ha/stores/job-graph-store.ts";
@@ -97,7 +97,7 @@ export type Effect =
   | { kind: "record-failure"; error: ErrorData }
   /** For the job's own log alone: a line for every short job would drown that of the process. */
   | { kind: "note"; message: string }
-  | { kind: "log"; level: "info" | "warn"; message: string }
+  | { kind: "log"; level: "info" | "warn"; message: string; withValues?: string }
   | { kind: "end"; state: EndState; stoppedAt?: StoppedAt };
 
 export type Transition = [Job, ...Effect[]];
@@ -244,7 +244,7 @@ function attemptFailed(job: Job, failure: TaskFailure, rules: Rules): Transition
     { ...job, state: "RESTARTING", phase: { name: "pausing" }, blame, error },
     recorded,
     ...refusal,
-    { kind: "log", level: "warn", message: `The job restarts in ${formatDuration(delayMs)}. ${failure.message}` },
+    warning(`The job restarts in ${formatDuration(delayMs)}.`, failure),
     { kind: "pause", delayMs },
   ];
 }
@@ -268,8 +268,7 @@ function settlingFailed(job: Job, failure: TaskFailure, owesCommits: boolean): T
   }
   if (!owesCommits) return end(job);
   const [ended, effect] = end({ ...job, error: job.error ?? errorOf(failure) });
-  const message = `The output of the last checkpoint may not be committed. ${failure.message}`;
-  return [ended, { kind: "log", level: "warn", message }, effect];
+  return [ended, warning("The output of the last checkpoint may not be committed.", failure), effect];
 }
 
 function finish(job: Job, stoppedAt?: StoppedAt): Transition {
@@ -292,6 +291,15 @@ function endOf({ state }: Job): EndState {
   return state === "FAILING" ? "FAILED" : "CANCELED";
 }
 
-function errorOf({ code, message, fix }: TaskFailure): ErrorData {
-  return { code, message, fix };
+function warning(what: string, failure: TaskFailure): Effect {
+  return {
+    kind: "log",
+    level: "warn",
+    message: `${what} ${summaryOf(failure)}`,
+    withValues: `${what} ${failure.message}`,
+  };
+}
+
+function errorOf({ code, message, fix, summary }: TaskFailure): ErrorData {
+  return { code, message, fix, summary };
 }
