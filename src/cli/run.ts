@@ -45,7 +45,7 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
   );
   const host = new Host(
     config,
-    given.isSet("log.level") ? stderrLog(given.get("log.level")) : warningsLog(),
+    given.isSet("log.level") ? stderrLog(given.get("log.level"), { showsValues: true }) : warningsLog(),
     backend,
     readsStandardInput,
   );
@@ -165,7 +165,7 @@ function assertSoleRun(backend: LocalBackend, { graph }: JobSpec): void {
 
 /** Restarts and failures reach the user through the job's status. Only a task's words and leftover files are logged. */
 function warningsLog(): Log {
-  return new Log((level, message, fields) => {
+  return new Log((level, _summary, fields, message) => {
     const isTasks = fields.slot !== undefined && fields.job !== undefined;
     if (level === "error" || (level === "warn" && (isTasks || fields.leftover))) warn(message);
     else if (level === "info" && isTasks) say(message);
