@@ -234,12 +234,12 @@ export const OPTIONS = {
   "jobstore.expiration-time": {
     type: duration,
     default: "1h",
-    doc: "How long an ended job's result is kept, and its id is recognised. Give a unit: Flink's bare number is seconds.",
+    doc: "How long an ended job's result is kept, and its id is recognised. Unless this is set, a failed job's is kept for a day. Give a unit: Flink's bare number is seconds.",
   },
   "jobstore.max-capacity": {
     type: integer(1, 20_000),
     default: "5000",
-    doc: "How many results are kept at most. The oldest go first.",
+    doc: "How many results are kept at most. The oldest go first, but failed jobs may keep half of the room.",
   },
   "parallelism.default": { type: integer(1, MAX_KEY_GROUPS), default: "1", perJob: true, doc: "Slots per job." },
   "pipeline.max-parallelism": {

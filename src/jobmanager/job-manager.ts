@@ -188,7 +188,11 @@ export class JobManager {
     const { directory } = this.#environment;
     const volatile = {
       ...environment,
-      config: config.with({ "jobstore.max-capacity": `${KEPT_QUERY_RESULTS}` }),
+      config: config.with({
+        "jobstore.max-capacity": `${KEPT_QUERY_RESULTS}`,
+        // Set, so that a failed query is kept no longer than any other.
+        "jobstore.expiration-time": `${config.get("jobstore.expiration-time")}ms`,
+      }),
       stores: volatileServices(silentLog).open(term),
       recoversJobs: false,
     };

@@ -26,8 +26,8 @@ export class JobResultStore {
   readonly #entries: FencedEntries;
   readonly #archive: ResultArchive;
   readonly #limit: number | undefined;
-  /** Clean results that are still entries, if those are limited. */
-  readonly #unarchived = new Map<string, string>();
+  /** Clean results that are still entries, if those are limited. Failures expire later, and a batch goes only whole. */
+  readonly #unarchived = { failed: new Map<string, string>(), others: new Map<string, string>() };
 
   constructor(entries: FencedEntries, archive: ResultArchive, cleanResultLimit: number | undefined) {
     this.#entries = entries;
@@ -42,7 +42,10 @@ export class JobResultStore {
       const jobId = key.slice(FOLDER.length + 1);
       texts.set(jobId, value);
       if (this.#archive.has(jobId)) await this.#deleteEntry(jobId);
-      else if (this.#limit && this.#decode(jobId, value).clean) this.#unarchived.set(jobId, value);
+      else if (this.#limit) {
+        const result = this.#decode(jobId, value);
+        if (result.clean) this.#batchFor(result).set(jobId, value);
+      }
     }
     return [...texts]
       .map(([jobId, value]) => this.#decode(jobId, value))
@@ -59,16 +62,21 @@ export class JobResultStore {
       return entry.value === value ? [] : [{ kind: "update", key, value, version: entry.version }];
     });
     if (!result.clean || !this.#limit || this.#archive.has(jobId)) return;
-    if (this.#unarchived.set(jobId, value).size < this.#limit) return;
-    const batch = [...this.#unarchived];
-    this.#unarchived.clear();
+    const unarchived = this.#batchFor(result).set(jobId, value);
+    if (unarchived.size < this.#limit) return;
+    const batch = [...unarchived];
+    unarchived.clear();
     await this.#archive.add(batch);
     await Promise.all(batch.map(([archived]) => this.#deleteEntry(archived)));
   }
 
   async remove(jobId: string): Promise<void> {
-    this.#unarchived.delete(jobId);
+    for (const unarchived of Object.values(this.#unarchived)) unarchived.delete(jobId);
     await Promise.all([this.#deleteEntry(jobId), this.#archive.remove(jobId)]);
+  }
+
+  #batchFor({ status }: JobResult): Map<string, string> {
+    return this.#unarchived[status.state === "FAILED" ? "failed" : "others"];
   }
 
   async #deleteEntry(jobId: string): Promise<void> {

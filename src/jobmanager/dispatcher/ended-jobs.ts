@@ -7,6 +7,8 @@ import type { JobResult } from "../../ha/stores/job-result-store.ts";
 import type { JobStatus } from "../../protocol/job.ts";
 import type { Storage } from "../../storage/storage.ts";
 
+/** Unless the time is set, a failure at night is still there in the morning. */
+const FAILED_EXPIRY_MS = 24 * 3_600_000;
 const LONGEST_EXPIRY_CHECK_MS = 60_000;
 
 /** The stored results: cleans up after each, and keeps it for a while so that its job is never run again. */
@@ -17,8 +19,8 @@ export class EndedJobs {
   readonly #storage: Storage;
   readonly #log: Log;
   readonly #statuses = new Map<string, JobStatus>();
-  /** Those that may expire, oldest first. */
-  readonly #clean = new Set<JobStatus>();
+  /** The results that may expire, oldest first. */
+  readonly #clean = { failed: new Set<JobStatus>(), others: new Set<JobStatus>() };
   readonly #cleaning = new Map<string, Promise<void>>();
 
   constructor(scope: Scope, config: Config, stores: JobStores, storage: Storage, log: Log) {
@@ -43,7 +45,7 @@ export class EndedJobs {
     const { status } = result;
     this.#statuses.set(status.jobId, status);
     if (result.clean && !hasGraph) {
-      this.#clean.add(status);
+      this.#mayExpire(status);
       return;
     }
     const cleanup = this.#cleanUp(result).catch((error: unknown) => this.#report(error));
@@ -60,15 +62,32 @@ export class EndedJobs {
     await Promise.all([graphs.remove(status.jobId), discard && persist(() => this.#storage.removeFolder(discard))]);
     await results.put({ ...result, clean: true });
     this.#cleaning.delete(status.jobId);
-    this.#clean.add(status);
+    this.#mayExpire(status);
     this.#expire();
   }
 
+  #mayExpire(status: JobStatus): void {
+    this.#clean[status.state === "FAILED" ? "failed" : "others"].add(status);
+  }
+
   #expire(): void {
-    const oldest = this.#scope.clock.now() - this.#config.get("jobstore.expiration-time");
-    for (const status of this.#clean) {
-      if (this.#clean.size <= this.#config.get("jobstore.max-capacity") && (status.endTime ?? 0) > oldest) return;
-      this.#clean.delete(status);
+    const { failed, others } = this.#clean;
+    const keptMs = this.#config.get("jobstore.expiration-time");
+    const capacity = this.#config.get("jobstore.max-capacity");
+    this.#trim(failed, this.#config.isSet("jobstore.expiration-time") ? keptMs : FAILED_EXPIRY_MS, capacity);
+    this.#trim(others, keptMs, capacity);
+    // Neither kind pushes the other below half of the room, so a flood of short jobs hides no failure.
+    while (failed.size + others.size > capacity) {
+      const larger = failed.size >= others.size ? failed : others;
+      this.#trim(larger, Number.POSITIVE_INFINITY, larger.size - 1);
+    }
+  }
+
+  #trim(statuses: Set<JobStatus>, keptMs: number, most: number): void {
+    const oldest = this.#scope.clock.now() - keptMs;
+    for (const status of statuses) {
+      if (statuses.size <= most && (status.endTime ?? 0) > oldest) return;
+      statuses.delete(status);
       this.#stores.results.remove(status.jobId).then(
         () => this.#statuses.delete(status.jobId),
         (error: unknown) => this.#report(error),
