@@ -1,8 +1,9 @@
 import { formatDuration } from "../base/duration.ts";
-import { printable } from "../base/show.ts";
+import { plural, printable } from "../base/show.ts";
 import { HttpClient } from "../client/http-client.ts";
+import { locationOf } from "../client/job-bundle.ts";
 import type { Config } from "../config/config.ts";
-import type { JobStatus } from "../protocol/job.ts";
+import { type JobStatus, resumeFlag } from "../protocol/job.ts";
 import { formatAddress } from "../rpc/transport.ts";
 import { clusterHttp } from "./cluster-http.ts";
 import { argsFrom, type ClientFlags, configFrom, type JobFlags } from "./flags.ts";
@@ -22,6 +23,7 @@ export function submit(
       config: config.jobSettings(),
     };
     const bundle = await client.upload(jobFile);
+    if (flags.from !== undefined) warnOfRepeats(await client.list(), locationOf(flags.from, "The savepoint"));
     if (flags.detach) {
       const { jobId } = await client.submit(bundle, options);
       return flags.json ? printJson({ jobId }) : printResult(`${jobId}\n`);
@@ -40,6 +42,21 @@ export function submit(
     progress.summarise(status);
     if (flags.json) await printJson(status);
   });
+}
+
+/** Going back to a savepoint may be meant, so it is not refused. */
+function warnOfRepeats(jobs: readonly JobStatus[], from: string): void {
+  for (const job of jobs) {
+    const saved = job.savepoints?.find(({ path }) => path === from.replace(/\/(_metadata)?$/, ""));
+    if (!saved || job.records.written <= saved.written) continue;
+    const exact = resumeFlag(job);
+    const remedy = exact
+      ? `${exact} goes on where it ended.`
+      : "`millrace stop` gives a savepoint that repeats nothing.";
+    warn(
+      `Job ${job.jobId} wrote ${plural(job.records.written - saved.written, "record")} after this savepoint, and the new job writes them again. ${remedy}`,
+    );
+  }
 }
 
 function detach(jobId: string): void {
@@ -141,14 +158,20 @@ function describeJob(job: JobStatus): string {
     Parallelism: String(job.parallelism),
     Restarts: String(job.restarts),
     Records: describeRecords(job.records),
+    Rate: job.readPerSecond === undefined ? undefined : `${job.readPerSecond.toLocaleString("en-US")}/s`,
+    Lag: job.lagMs === undefined ? undefined : formatDuration(job.lagMs),
+    Dropped:
+      job.droppedLate && `${plural(job.droppedLate.count, "late record")}, the last at ${timeOf(job.droppedLate.time)}`,
     Checkpoint: checkpoint && `${checkpoint.id} (${checkpoint.path})`,
     Savepoint: job.savepoint,
+    "Resume with": resumeFlag(job),
     Metrics: Object.entries({ ...job.metrics?.counters, ...job.metrics?.gauges })
       .map(([name, value]) => `${name} ${value}`)
       .join(", "),
     "Waiting for": job.waitingFor,
     "Blocked subtasks": job.blocked?.join(", "),
   });
+  for (const { time, path } of job.savepoints ?? []) rows.push([`Saved ${timeOf(time)}`, path]);
   const table = formatTable(rows.flatMap(([name, value]) => (value ? [[name, value]] : [])));
   if (!error) return table;
   return `${table}\n${job.state === "FAILED" ? "Error" : "Last error"}: ${printable(error.message)}\n${error.fix ? `Fix: ${printable(error.fix)}\n` : ""}`;

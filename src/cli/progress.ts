@@ -14,6 +14,12 @@ export class Progress {
   #restarts = 0;
   #waiting: { what: string; sinceMs: number; told: boolean } | undefined;
   #blocked = "";
+  #toldOfLate: boolean;
+
+  /** `showsLog`: the tasks' own warnings reach this terminal too. */
+  constructor({ showsLog = false } = {}) {
+    this.#toldOfLate = showsLog;
+  }
 
   update(status: JobStatus): void {
     const nowMs = performance.now();
@@ -44,10 +50,13 @@ export class Progress {
       );
   }
 
-  #tellEvents({ restarts, error, waitingFor, blocked = [] }: JobStatus, nowMs: number): void {
+  #tellEvents({ restarts, error, waitingFor, droppedLate, blocked = [] }: JobStatus, nowMs: number): void {
     if (restarts > this.#restarts)
       warn(`Restart ${restarts}: ${error?.message.split("\n")[0] ?? "the leader has changed."}`);
     this.#restarts = restarts;
+
+    if (droppedLate && !this.#toldOfLate) warn(describeDropped(droppedLate.count));
+    this.#toldOfLate ||= droppedLate !== undefined;
 
     if (waitingFor !== this.#waiting?.what)
       this.#waiting = waitingFor ? { what: waitingFor, sinceMs: nowMs, told: false } : undefined;
@@ -69,6 +78,10 @@ export class Progress {
     const [first, last] = [this.#samples[0], this.#samples[this.#samples.length - 1]];
     return first === last ? 0 : Math.max(0, Math.round(((last.read - first.read) * 1000) / (last.atMs - first.atMs)));
   }
+}
+
+function describeDropped(count: number): string {
+  return `The job has dropped ${plural(count, "late record")} so far. Raise the source's maxDelay, or read the step's late().`;
 }
 
 export function describeRecords({ read, written, late, skipped }: RecordCounts): string {

@@ -47,7 +47,7 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
     backend,
     readsStandardInput,
   );
-  const progress = new Progress();
+  const progress = new Progress({ showsLog: true });
   try {
     assertSoleRun(backend, spec);
     const request = { bundle: bundle.text, spec, fresh: flags.fresh ?? readsStandardInput };

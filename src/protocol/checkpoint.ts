@@ -1,4 +1,5 @@
 import type { RecordCounts } from "./job.ts";
+import type { NodeCounts } from "./monitoring.ts";
 
 /** The version of every file of a checkpoint. docs/formats.md describes it. */
 export const CHECKPOINT_FORMAT = 2;
@@ -57,6 +58,7 @@ export type StateHandle = KeyedHandle | InlineHandle;
 export interface SubtaskSnapshot {
   operators: [id: string, handle: StateHandle][];
   records: RecordCounts;
+  nodes?: NodeCounts;
   /** Of the files that it has written since the last. */
   bytes?: number;
 }
@@ -67,5 +69,7 @@ export interface CheckpointMetadata {
   runId: string;
   keyGroups: number;
   records: RecordCounts;
+  /** For monitoring alone. Without it, the steps' counts start from 0. */
+  nodes?: NodeCounts;
   subtasks: SubtaskSnapshot["operators"][];
 }

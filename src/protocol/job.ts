@@ -52,7 +52,7 @@ export function hasEnded(state: JobState): state is EndState {
   return state === "FINISHED" || state === "FAILED" || state === "CANCELED";
 }
 
-/** Totals since the job began. Work that a restart undid is not counted twice. */
+/** Totals since the job began. Work that a restart, a failure or a cancellation undid is not counted. */
 export interface RecordCounts {
   read: number;
   written: number;
@@ -70,6 +70,14 @@ export interface JobMetrics {
   gauges: Record<string, number>;
 }
 
+export interface SavepointTaken {
+  path: string;
+  /** Epoch milliseconds. */
+  time: number;
+  /** The job's `records.written` there. A job that starts from it writes all later records again. */
+  written: number;
+}
+
 export interface JobStatus {
   jobId: string;
   name: string;
@@ -80,6 +88,16 @@ export interface JobStatus {
   startTime: number;
   endTime?: number;
   records: RecordCounts;
+  /** Over the last few seconds, and 0 while the job stands still. Absent once it has ended. */
+  readPerSecond?: number;
+  /** How far the sources' lowest watermark is behind the clock. */
+  lagMs?: number;
+  /** Late records that the job does not read with `late()`, and when the last came. */
+  droppedLate?: { count: number; time: number };
+  /** The latest that its last leader took, oldest first. */
+  savepoints?: SavepointTaken[];
+  /** It runs a SQL statement, whose own session is told how it went. */
+  query?: boolean;
   /** The last completed checkpoint. A finished job has deleted it. */
   checkpoint?: { id: number; path: string };
   /** Where it was saved, if it ended by `stop`. */
@@ -122,6 +140,13 @@ export function addMetrics(parts: readonly JobMetrics[]): JobMetrics | undefined
     return Object.fromEntries(totals);
   };
   return parts.length > 0 ? { counters: add("counters"), gauges: add("gauges") } : undefined;
+}
+
+/** The flag that makes a new job go on exactly where an ended one left its output, quoted for a shell. */
+export function resumeFlag({ state, savepoint, checkpoint }: JobStatus): string | undefined {
+  const path = savepoint ?? checkpoint?.path;
+  if (!hasEnded(state) || path === undefined) return undefined;
+  return `--from ${/^[\w/:.@%+=,-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`}`;
 }
 
 export function jobLost(jobId: string): MillraceError {

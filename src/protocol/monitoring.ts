@@ -7,6 +7,20 @@ export interface NodeTotals {
   elapsedMs: number;
   /** `watermark` is null before the first and after the last. */
   nodes: [records: number, busyMs: number, backpressuredMs: number, watermark: number | null][];
+  /** For each node, the records before this attempt. Subtask 0 reports them for all. */
+  restored?: number[];
+  /** Set once a step whose `late()` nobody reads has had a late record. `someAreRead`: another step's is read. */
+  late?: { dropped: number; someAreRead: boolean };
+}
+
+/** By name, the records that each node of a graph has read or was given since the job began. */
+export type NodeCounts = [name: string, records: number][];
+
+export function addNodeCounts(parts: readonly (NodeCounts | undefined)[]): NodeCounts {
+  const totals = new Map<string, number>();
+  for (const [name, records] of parts.flatMap((part) => part ?? []))
+    totals.set(name, (totals.get(name) ?? 0) + records);
+  return [...totals];
 }
 
 /** A step as the job's author wrote it, with the nodes that it is made of. */
@@ -16,7 +30,7 @@ export interface StepDetail {
   kind: GraphNode["kind"];
   /** Ids of other steps. */
   inputs: number[];
-  /** Those that a source has read, or that another step was given, in this attempt. */
+  /** Those that a source has read, or that another step was given, since the job began. */
   records: number;
   recordsPerSecond: number;
   /** The share of the time, from 0 to 1, that it worked or waited for an outside service, in its busiest subtask. */
@@ -44,7 +58,7 @@ export interface JobDetail {
   steps: StepDetail[];
   /** The id of the step that limits the job, if one does. */
   bottleneck?: number;
-  /** `lagMs` is how far the lowest watermark of the sources is behind the clock. */
+  /** `lagMs` is how far the lowest watermark of the sources is behind the clock. Until the job ends, the last is of this moment. */
   history: { time: number; readPerSecond: number; writtenPerSecond: number; lagMs: number | null }[];
   checkpoints: { completed: number; failed: number; recent: CheckpointDetail[] };
   failures: { time: number; error: ErrorData }[];

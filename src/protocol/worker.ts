@@ -38,7 +38,7 @@ export type FromWorker =
   | { kind: "answer"; task: number; call: number; value?: unknown; error?: ErrorData }
   | { kind: "log"; task: number; level: LogLevel; message: string }
   /** `spoiled`: the process is in no state to run another job. */
-  | { kind: "stopped"; task: number; memoryBytes: number; spoiled: boolean };
+  | { kind: "stopped"; task: number; memoryBytes: number; spoiled: boolean; figures?: TaskFigures };
 
 /** A pipe from the supervisor, beside the IPC channel. A worker echoes what comes on it, and dies when it closes. */
 export const WATCHDOG_FD = 4;

@@ -36,6 +36,17 @@ const status = z.object({
   startTime: time,
   endTime: time.optional(),
   records: z.object({ read: count, written: count, late: count, skipped: count, future: count.optional() }),
+  readPerSecond: z.number().optional().describe("Over the last few seconds, until it has ended."),
+  lagMs: z.number().optional().describe("How far the sources' lowest watermark is behind the clock."),
+  droppedLate: z
+    .object({ count, time })
+    .optional()
+    .describe("Late records that it does not read, and the last's time."),
+  savepoints: z
+    .array(z.object({ path: z.string(), time, written: count }))
+    .optional()
+    .describe("The latest, oldest first."),
+  query: z.boolean().optional().describe("It runs a SQL statement."),
   checkpoint: z.object({ id: count, path: z.string() }).optional().describe("The last completed checkpoint."),
   savepoint: z.string().optional().describe("Where it was saved, if it ended by a stop."),
   metrics: z.object({ counters: numbers, gauges: numbers }).optional().describe("The job's own, in this attempt."),

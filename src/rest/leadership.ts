@@ -26,10 +26,17 @@ export function dispatcherOf({ dispatcher, dispatchers }: Leadership, jobId: str
 export async function jobDetail(current: Leadership, jobId: string): Promise<JobDetail> {
   const dispatcher = dispatcherOf(current, jobId);
   const { status } = await dispatcher.view(jobId);
-  return dispatcher.monitorOf(jobId).detail(status);
+  return dispatcher.monitorOf(jobId).detail(marked(current, dispatcher, status));
 }
 
 /** Jobs and queries, newest first. */
-export function listJobs({ dispatchers }: Leadership): JobStatus[] {
-  return dispatchers.flatMap((dispatcher) => dispatcher.list()).sort((a, b) => b.startTime - a.startTime);
+export function listJobs(current: Leadership): JobStatus[] {
+  return current.dispatchers
+    .flatMap((dispatcher) => dispatcher.list().map((status) => marked(current, dispatcher, status)))
+    .sort((a, b) => b.startTime - a.startTime);
+}
+
+/** Tells a query from a job, whose name could be the same. */
+export function marked(current: Leadership, dispatcher: Dispatcher, status: JobStatus): JobStatus {
+  return dispatcher === current.dispatcher ? status : { ...status, query: true };
 }

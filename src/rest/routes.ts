@@ -5,7 +5,7 @@ import { hashOf } from "../ha/stores/blob-store.ts";
 import type { JobManager, Leadership } from "../jobmanager/job-manager.ts";
 import type { JobReply } from "../protocol/http.ts";
 import { type ApiRoute, route } from "./api-route.ts";
-import { dispatcherOf, jobDetail, leadershipOf, listJobs } from "./leadership.ts";
+import { dispatcherOf, jobDetail, leadershipOf, listJobs, marked } from "./leadership.ts";
 import {
   bundleParameters,
   bundleText,
@@ -188,6 +188,7 @@ function apiRoutes(leadership: (reply: FastifyReply) => Leadership): ApiRoute[] 
 }
 
 async function view(current: Leadership, jobId: string, waitMs?: number, cursor?: number): Promise<JobReply> {
-  const { status, output } = await dispatcherOf(current, jobId).view(jobId, { waitMs, cursor });
-  return { ...status, output };
+  const dispatcher = dispatcherOf(current, jobId);
+  const { status, output } = await dispatcher.view(jobId, { waitMs, cursor });
+  return { ...marked(current, dispatcher, status), output };
 }

@@ -1,31 +1,43 @@
+// Counts a subtask's records, and measures where its time goes, for each node of the job.
 import type { Clock } from "../base/clock.ts";
-import type { Scope } from "../base/scope.ts";
-import type { NodeTotals } from "../protocol/monitoring.ts";
+import type { NodeCounts, NodeTotals } from "../protocol/monitoring.ts";
+import { LateWatch } from "./late-watch.ts";
 import type { Barrier, Operator, Pump, Times } from "./operator.ts";
 import type { PlanNode } from "./plan.ts";
+import type { TaskContext } from "./task-context.ts";
 
 const SAMPLE_MS = 100;
 
 interface Account {
-  records: number;
+  name: string;
+  /** One for each input, since a barrier passes each at another time. */
+  inputs: Metered[];
   busyMs: number;
   backpressuredMs: number;
   watermark: number;
 }
 
-/** Where a subtask's time goes. Work is timed, twice for each batch and node. Waiting is sampled. */
+/** Work is timed, twice for each batch and node. Waiting is sampled. */
 export class Meter {
+  readonly late: LateWatch;
   readonly #clock: Clock;
   readonly #accounts: Account[];
-  readonly #probes: ((elapsedMs: number) => void)[] = [];
+  readonly #probes: ((elapsedMs: number, unusedMs: number) => void)[] = [];
   readonly #startedMs: number;
   #current: Account | undefined;
   #sinceMs = 0;
+  /** The time of all work since the last sample. */
+  #workedMs = 0;
+  #running = false;
+  #restored: number[] | undefined;
 
-  constructor(scope: Scope, nodes: number) {
+  constructor(task: Pick<TaskContext, "scope" | "log">, nodes: readonly PlanNode[]) {
+    const { scope } = task;
+    this.late = new LateWatch(task);
     this.#clock = scope.clock;
-    this.#accounts = Array.from({ length: nodes }, () => ({
-      records: 0,
+    this.#accounts = nodes.map(({ name }) => ({
+      name,
+      inputs: [],
       busyMs: 0,
       backpressuredMs: 0,
       watermark: Number.NEGATIVE_INFINITY,
@@ -34,26 +46,49 @@ export class Meter {
     let sampledMs = this.#startedMs;
     scope.every(SAMPLE_MS, () => {
       const nowMs = scope.clock.monotonic();
-      for (const probe of this.#probes) probe(nowMs - sampledMs);
+      const elapsedMs = nowMs - sampledMs;
+      for (const probe of this.#probes) probe(elapsedMs, Math.max(0, elapsedMs - this.#workedMs));
+      this.#workedMs = 0;
       sampledMs = nowMs;
     });
   }
 
-  get totals(): NodeTotals {
+  /** Records begin to flow. One subtask is given the counts of the checkpoint that the attempt starts from. */
+  start(restored: NodeCounts | undefined): void {
+    const counts = new Map(restored);
+    this.#running = true;
+    this.#restored = restored && this.#accounts.map(({ name }) => counts.get(name) ?? 0);
+  }
+
+  /** Up to the last barrier, once it has passed every node. */
+  get countsAtBarrier(): NodeCounts {
+    return this.#accounts.map(({ name, inputs }, index) => [
+      name,
+      inputs.reduce((total, input) => total + input.recordsAtBarrier, this.#restored?.[index] ?? 0),
+    ]);
+  }
+
+  /** Undefined before `start`, so that an attempt that processes nothing leaves the figures of the last alone. */
+  get totals(): NodeTotals | undefined {
+    if (!this.#running) return undefined;
     return {
       elapsedMs: Math.round(this.#clock.monotonic() - this.#startedMs),
-      nodes: this.#accounts.map(({ records, busyMs, backpressuredMs, watermark }) => [
-        records,
+      nodes: this.#accounts.map(({ inputs, busyMs, backpressuredMs, watermark }) => [
+        inputs.reduce((total, { records }) => total + records, 0),
         Math.round(busyMs),
         Math.round(backpressuredMs),
         Number.isFinite(watermark) ? watermark : null,
       ]),
+      restored: this.#restored,
+      late: this.late.report(),
     };
   }
 
   /** Stands in front of one of the node's inputs. A source has none, so for it this stands behind. */
   around(index: number, operator: Operator): Operator {
-    return new Metered(operator, this.#accounts[index], (account) => this.#switchTo(account));
+    const metered = new Metered(operator, this.#accounts[index], (account) => this.#switchTo(account));
+    this.#accounts[index].inputs.push(metered);
+    return metered;
   }
 
   pump(index: number, pump: Pump): Pump {
@@ -78,10 +113,21 @@ export class Meter {
     });
   }
 
+  /** A source that waits for its service is busy, but only for the time in which the subtask had no other work. */
+  watchSource(index: number, isWaiting: () => boolean, next: Operator): void {
+    const account = this.#accounts[index];
+    this.#probes.push((_elapsedMs, unusedMs) => {
+      if (next.ready && isWaiting()) account.busyMs += unusedMs;
+    });
+  }
+
   #switchTo(account: Account | undefined): Account | undefined {
     const before = this.#current;
     const nowMs = this.#clock.monotonic();
-    if (before) before.busyMs += nowMs - this.#sinceMs;
+    if (before) {
+      before.busyMs += nowMs - this.#sinceMs;
+      this.#workedMs += nowMs - this.#sinceMs;
+    }
     this.#current = account;
     this.#sinceMs = nowMs;
     return before;
@@ -89,6 +135,8 @@ export class Meter {
 }
 
 class Metered implements Operator {
+  records = 0;
+  recordsAtBarrier = 0;
   readonly #operator: Operator;
   readonly #account: Account;
   readonly #switchTo: (account: Account | undefined) => Account | undefined;
@@ -105,7 +153,7 @@ class Metered implements Operator {
 
   push(records: unknown[], times: Times): void {
     const caller = this.#switchTo(this.#account);
-    this.#account.records += records.length;
+    this.records += records.length;
     this.#operator.push(records, times);
     this.#switchTo(caller);
   }
@@ -119,6 +167,7 @@ class Metered implements Operator {
 
   barrier(barrier: Barrier): void {
     const caller = this.#switchTo(this.#account);
+    this.recordsAtBarrier = this.records;
     this.#operator.barrier(barrier);
     this.#switchTo(caller);
   }

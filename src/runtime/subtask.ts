@@ -2,7 +2,7 @@ import { ignore } from "../base/deferred.ts";
 import type { Scope } from "../base/scope.ts";
 import type { SubtaskSnapshot } from "../protocol/checkpoint.ts";
 import { addCounts, type JobMetrics, type RecordCounts } from "../protocol/job.ts";
-import type { NodeTotals } from "../protocol/monitoring.ts";
+import type { NodeCounts, NodeTotals } from "../protocol/monitoring.ts";
 import type { Deployment, TaskCommands } from "../protocol/task.ts";
 import type { Transport } from "../rpc/transport.ts";
 import { folderOf, readMetadata } from "../storage/checkpoint-files.ts";
@@ -43,6 +43,7 @@ export class Subtask implements TaskCommands {
   readonly #closing = new Set<Promise<unknown>>();
   readonly #closingLast: (() => Promise<unknown>)[] = [];
   #restoredCounts = addCounts([]);
+  #restoredNodes: NodeCounts | undefined;
   #writtenBytes = 0;
   #checkpoint: SubtaskCheckpoint | undefined;
 
@@ -95,7 +96,7 @@ export class Subtask implements TaskCommands {
     return addCounts([this.#restoredCounts, ...operators.map(({ counts }) => counts)]);
   }
 
-  get totals(): NodeTotals {
+  get totals(): NodeTotals | undefined {
     return this.#wiring.meter.totals;
   }
 
@@ -122,7 +123,7 @@ export class Subtask implements TaskCommands {
     const snapshot = await this.#task.scope.guard(checkpoint.snapshot);
     const bytes = this.#writtenBytes;
     this.#writtenBytes = 0;
-    return { ...snapshot, bytes };
+    return { ...snapshot, nodes: this.#wiring.meter.countsAtBarrier, bytes };
   }
 
   abortCheckpoint({ id }: { id: number }): void {
@@ -176,6 +177,7 @@ export class Subtask implements TaskCommands {
       // Every subtask's first watermark is then known before any record moves.
       await this.#network.rendezvous();
       for (const coordinator of coordinators.values()) coordinator.start();
+      this.#wiring.meter.start(this.#restoredNodes);
       this.#scheduler.start(pumps);
       this.#host.reached("running");
       await scope.guard(Promise.all([...sinks.values()].map(({ ended }) => ended.promise)));
@@ -189,7 +191,7 @@ export class Subtask implements TaskCommands {
     if (!restore) return new RestoredState(undefined);
     const metadata = await this.#task.scope.guard(readMetadata(this.#host.storage, restore.path));
     const restored = new RestoredState(metadata);
-    if (subtask === 0) this.#restoredCounts = metadata.records;
+    if (subtask === 0) [this.#restoredCounts, this.#restoredNodes] = [metadata.records, metadata.nodes];
     // Settling needs the sinks alone. But no sweep may run if one with pending output is no longer there to commit it.
     restored.claim(this.#plan.nodes, restore.path, dropState, settle ? "sink" : undefined);
     if (!settle) assertSameKeyGroups(metadata, keyGroups, restore.path);

@@ -7,7 +7,7 @@ import { FanOut } from "./operators/fan-out.ts";
 import { KeyedOperator } from "./operators/keyed.ts";
 import { SinkOperator } from "./operators/sink-operator.ts";
 import { WithSides } from "./operators/with-sides.ts";
-import type { PlanNode, Sides, StatefulOperator } from "./plan.ts";
+import { LATE, type PlanNode, type Sides, type StatefulOperator } from "./plan.ts";
 import { enumeratorOf } from "./sources/enumerator.ts";
 import { SourcePump } from "./sources/source-pump.ts";
 import { SplitCoordinator } from "./sources/split-coordinator.ts";
@@ -34,7 +34,7 @@ export function wire(
   network: Network,
   barrierFor: (id: number) => Barrier,
 ): Wiring {
-  const meter = new Meter(task.scope, plan.length);
+  const meter = new Meter(task, plan);
   const wiring: Wiring = {
     meter,
     sources: new Map(),
@@ -62,6 +62,7 @@ export function wire(
         if (enumerator) wiring.coordinators.set(node.name, new SplitCoordinator(node, enumerator, task, send));
         wiring.sources.set(node.name, source);
         wiring.pumps.push(source);
+        meter.watchSource(index, () => source.waitsForService, next);
         return [];
       }
       case "transform": {
@@ -82,6 +83,7 @@ export function wire(
         const operator = new KeyedOperator(next, node, index, task, sides);
         wiring.pumps.push(operator);
         wiring.keyed.set(node.name, operator);
+        meter.late.add(node.step.label, sides.has(LATE), () => operator.counts.late);
         return [node.ahead?.(operator, task) ?? operator];
       }
       case "sink": {

@@ -202,7 +202,7 @@ export class Slot {
         worker.cancelKill?.();
         worker.task = undefined;
         if (message.spoiled || message.memoryBytes > config.get("worker.idle-memory-limit")) this.#retire();
-        task.update({ phase: "stopped" });
+        task.update({ phase: "stopped", ...message.figures });
         this.#startTask();
     }
   }

@@ -170,6 +170,7 @@ export class Worker {
     this.#environment.send({
       kind: "stopped",
       task: task.id,
+      figures: task.subtask && figuresOf(task),
       memoryBytes: this.#environment.memoryBytes(),
       spoiled: this.#spoiled,
     });

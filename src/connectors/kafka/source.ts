@@ -90,6 +90,8 @@ export function kafkaSource<Value = unknown, Key = string>(
         ahead?.catch(ignore);
         if (next > offset) yield* decoder.batches(fetched, offset, next);
         offset = next;
+        // An empty batch says that the wait which follows is for new records, so that it does not count as busy.
+        if (!fetched.behind) yield { records: [], position: offset };
       }
     },
   };

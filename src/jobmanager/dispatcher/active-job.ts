@@ -1,6 +1,6 @@
 import { Changes } from "../../base/changes.ts";
 import { deferred } from "../../base/deferred.ts";
-import { MillraceError } from "../../base/errors.ts";
+import { type ErrorData, MillraceError } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
 import type { StoredJob } from "../../ha/stores/job-graph-store.ts";
@@ -9,6 +9,7 @@ import { addCounts, type JobSpec, type JobStatus } from "../../protocol/job.ts";
 import { JobMaster, type JobMasterEnvironment } from "../job-master/job-master.ts";
 import { JobMonitor } from "../job-master/job-monitor.ts";
 import { OutputBuffer } from "../job-master/output-buffer.ts";
+import { withFinalFigures } from "./final-figures.ts";
 import { decodeSpec } from "./submission.ts";
 
 /** A job from its submission or recovery until its result is stored. */
@@ -21,6 +22,8 @@ export class ActiveJob {
   print = (text: string): Promise<void> => this.output.write(text);
   /** Resolves once the job is stored. */
   readonly accepted = deferred();
+  /** If set, a cancellation ends the job as FAILED, with this error. */
+  failure: ErrorData | undefined;
   readonly #scope: Scope;
   readonly #environment: JobMasterEnvironment & { config: Config };
   readonly #pinned: string[] = [];
@@ -38,7 +41,8 @@ export class ActiveJob {
 
   /** Undefined until the job is stored. */
   status(): JobStatus | undefined {
-    if (this.#master || !this.#stored) return this.#master?.status();
+    if (this.#master) return this.monitor.complete(this.#master.status());
+    if (!this.#stored) return undefined;
     const { name, restarts, startTime } = this.#stored;
     const unknown = { parallelism: 0, records: addCounts([]), waitingFor: "its files in storage" };
     return { jobId: this.id, name, state: "RECONCILING", restarts, startTime, ...unknown };
@@ -82,7 +86,16 @@ export class ActiveJob {
       };
       this.#master = new JobMaster(this.#scope, job, this.#environment);
       if (this.#cancelled) this.#master.cancel();
-      return await this.#master.run();
+      const result = await this.#master.run();
+      if (this.failure && result.status.state === "CANCELED")
+        result.status = { ...result.status, state: "FAILED", error: this.failure };
+      const ended = {
+        scope: this.#scope,
+        storage: this.#environment.storage,
+        graph: spec.graph,
+        monitor: this.monitor,
+      };
+      return { ...result, status: await withFinalFigures(result.status, ended) };
     } catch (error) {
       this.#scope.throwIfClosed();
       const { name, startTime, restarts, runId, attempt, checkpoint, checkpointFolder } = stored;

@@ -1,5 +1,5 @@
 import { ignore } from "../../base/deferred.ts";
-import { badOption, isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
+import { badOption, type ErrorData, isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
 import type { Random } from "../../base/random.ts";
 import { plural } from "../../base/show.ts";
 import type { Config } from "../../config/config.ts";
@@ -182,6 +182,13 @@ export class Dispatcher {
     else if (status.state !== "CANCELED") throw jobEnded(jobId, status.state);
   }
 
+  /** Ends a job whose failure was seen outside its tasks. */
+  fail(jobId: string, failure: ErrorData): Promise<void> {
+    const job = this.#active.get(jobId);
+    if (job) job.failure = failure;
+    return this.cancel(jobId);
+  }
+
   /** Starts a savepoint, unless that trigger is known. `triggers` gives its outcome. */
   async savepoint(jobId: string, { triggerId, directory, stop = false }: SavepointRequest): Promise<void> {
     const { status } = await this.view(jobId);
@@ -197,6 +204,10 @@ export class Dispatcher {
       () => `${root}/savepoint-${jobId.slice(0, 6)}-${this.#environment.random.id().slice(0, 12)}`,
       stop,
     );
+    saved.then((path) => {
+      job.monitor.saved(path);
+      this.#environment.log.with({ job: jobId }).info(`A savepoint was written to ${path}.`);
+    }, ignore);
     this.triggers.add(jobId, triggerId, stop ? this.#stopped(job, saved) : saved);
   }
 

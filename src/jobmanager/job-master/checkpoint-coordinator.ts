@@ -7,6 +7,7 @@ import type { Config } from "../../config/config.ts";
 import type { ProgressStore } from "../../ha/stores/progress-store.ts";
 import type { CheckpointMetadata, CheckpointPointer } from "../../protocol/checkpoint.ts";
 import { addCounts } from "../../protocol/job.ts";
+import { addNodeCounts } from "../../protocol/monitoring.ts";
 import { removeObsoleteFiles, writeMetadata } from "../../storage/checkpoint-files.ts";
 import { isSavepoint } from "../../storage/savepoint.ts";
 import type { Storage } from "../../storage/storage.ts";
@@ -157,7 +158,8 @@ export class CheckpointCoordinator {
       );
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
       const subtasks = snapshots.map(({ operators }) => operators);
-      metadata = { id, attempt, runId, keyGroups: config.get("pipeline.max-parallelism"), records, subtasks };
+      const nodes = addNodeCounts(snapshots.map((snapshot) => snapshot.nodes));
+      metadata = { id, attempt, runId, keyGroups: config.get("pipeline.max-parallelism"), records, nodes, subtasks };
       bytes = snapshots.reduce((sum, snapshot) => sum + (snapshot.bytes ?? 0), JSON.stringify(metadata).length);
       pointer = await scope.guard(writeMetadata(storage, folder, metadata));
     } catch (error) {
@@ -182,6 +184,7 @@ export class CheckpointCoordinator {
       });
     }
     note();
+    this.#environment.monitor.latest = { id, records: metadata.records, nodes: metadata.nodes };
     this.latest = pointer;
     this.trouble = undefined;
     this.#outage.ended();

@@ -144,7 +144,7 @@ export class Execution {
   async stop(job: Scope, timeoutMs: number): Promise<TaskFailure> {
     this.scope.close();
     const stopping = this.#tasks.map(async (task) => {
-      if (!task.lost) task.report = await task.supervisor.stop(task.id);
+      if (!task.lost) this.#take(task, await task.supervisor.stop(task.id));
     });
     await job.within(timeoutMs, Promise.allSettled(stopping), () => undefined).catch(() => job.throwIfClosed());
     const failures = [...this.#tasks.flatMap(({ report }) => report.failure ?? []), toErrorData(this.scope.reason)];

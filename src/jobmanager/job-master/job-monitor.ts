@@ -1,43 +1,58 @@
+// What people may want to know of a job. Only its leader's memory holds it, and no decision depends on it.
 import type { Clock } from "../../base/clock.ts";
 import type { ErrorData } from "../../base/errors.ts";
-import type { GraphNode, JobStatus } from "../../protocol/job.ts";
+import type { CheckpointMetadata } from "../../protocol/checkpoint.ts";
+import { type GraphNode, hasEnded, type JobStatus, type SavepointTaken } from "../../protocol/job.ts";
 import type { CheckpointDetail, JobDetail, JobLogs, LogLine, NodeTotals } from "../../protocol/monitoring.ts";
-import { bottleneckOf, describeSteps, type Interval } from "./steps.ts";
+import { bottleneckOf, describeSteps, paceOf } from "./steps.ts";
+import { SubtaskReports } from "./subtask-reports.ts";
 
-const KEPT = { history: 300, checkpoints: 30, failures: 20, logs: 1_000 };
+const KEPT = { history: 300, checkpoints: 30, failures: 20, savepoints: 20, logs: 1_000 };
 const KEPT_LOG_CHARACTERS = 512 * 1024;
 const SAMPLE_MS = 2_000;
-/** Under backpressure, records move in bursts that are seconds apart. */
-const RATE_SPAN_MS = 5_000;
 
-/** What people may want to know of a job. Nothing here is stored, and no decision depends on it. */
+type Sample = JobDetail["history"][number];
+
+/** What a job had done at one checkpoint. */
+export type CheckpointCounts = Pick<CheckpointMetadata, "records" | "nodes">;
+
 export class JobMonitor {
   nodes: readonly GraphNode[] = [];
+  /** The latest checkpoint that this leader has stored. */
+  latest: (CheckpointCounts & { id: number }) | undefined;
   readonly #clock: Clock;
-  readonly #history: JobDetail["history"] = [];
+  readonly #reports = new SubtaskReports();
+  readonly #history: Sample[] = [];
   readonly #checkpoints: JobDetail["checkpoints"] = { completed: 0, failed: 0, recent: [] };
   readonly #failures: JobDetail["failures"] = [];
+  readonly #savepoints: SavepointTaken[] = [];
   readonly #logs: LogLine[] = [];
   #logCharacters = 0;
   #logged = 0;
-  #attempt = 0;
-  /** Each subtask's reports of the last RATE_SPAN_MS. */
-  #subtasks = new Map<number, NodeTotals[]>();
-  #sampledMs: number;
+  /** Infinity before the first report, and after the job's end. */
+  #nextSampleMs = Number.POSITIVE_INFINITY;
+  #ended = false;
+  /** Set if the job's end undid what came after these counts. */
+  #finalCounts: CheckpointCounts["nodes"];
+  /** The sources' lowest. It outlasts an attempt, since a job that is down falls behind all the while. */
+  #watermark: { time: number; attempt: number } | undefined;
+  #droppedLate: { count: number; time: number; isAll: boolean } | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
-    this.#sampledMs = clock.monotonic();
   }
 
   reported(attempt: number, subtask: number, now: NodeTotals): void {
-    if (attempt !== this.#attempt) [this.#attempt, this.#subtasks] = [attempt, new Map()];
-    const reports = this.#subtasks.get(subtask) ?? [];
-    if ((reports.at(-1)?.elapsedMs ?? -1) >= now.elapsedMs) return;
-    this.#subtasks.set(subtask, reports);
-    reports.push(now);
-    while (reports.length > 2 && now.elapsedMs - reports[1].elapsedMs >= RATE_SPAN_MS) reports.shift();
-    if (this.#clock.monotonic() - this.#sampledMs >= SAMPLE_MS) this.#sample();
+    if (this.#ended) return;
+    const nowMs = this.#clock.monotonic();
+    this.#sampleUntil(nowMs);
+    if (this.#nextSampleMs === Number.POSITIVE_INFINITY) this.#nextSampleMs = nowMs + SAMPLE_MS;
+    const before = this.#reports.latest(attempt, subtask);
+    this.#reports.add(attempt, subtask, now, nowMs);
+    const dropped = (now.late?.dropped ?? 0) - (before?.late?.dropped ?? 0);
+    if (dropped <= 0) return;
+    const count = (this.#droppedLate?.count ?? 0) + dropped;
+    this.#droppedLate = { count, time: this.#clock.now(), isAll: !now.late?.someAreRead };
   }
 
   checkpointed(checkpoint: CheckpointDetail): void {
@@ -45,8 +60,25 @@ export class JobMonitor {
     keep(this.#checkpoints.recent, checkpoint, KEPT.checkpoints);
   }
 
+  /** Call it before the next checkpoint is stored: a savepoint is a copy of the latest. */
+  saved(path: string): void {
+    const written = this.latest?.records.written ?? 0;
+    keep(this.#savepoints, { path, time: this.#clock.now(), written }, KEPT.savepoints);
+    this.log({ level: "info", message: `A savepoint was written to ${path}.` });
+  }
+
   failed(error: ErrorData): void {
+    this.#sampleUntil(this.#clock.monotonic());
+    this.#reports.halt();
     keep(this.#failures, { time: this.#clock.now(), error }, KEPT.failures);
+  }
+
+  /** `kept` is given if the job's work counts only up to a checkpoint. */
+  ended(kept: CheckpointCounts | undefined): void {
+    this.#sampleUntil(this.#clock.monotonic());
+    this.#nextSampleMs = Number.POSITIVE_INFINITY;
+    this.#ended = true;
+    this.#finalCounts = kept?.nodes;
   }
 
   log(line: Omit<LogLine, "time">): void {
@@ -61,42 +93,50 @@ export class JobMonitor {
     return { lines: this.#logs.slice(Math.max(0, this.#logs.length - (this.#logged - cursor))), cursor: this.#logged };
   }
 
+  /** Adds to a JobMaster's status what only the monitor knows. */
+  complete(status: JobStatus): JobStatus {
+    const completed = { ...status };
+    if (this.#savepoints.length > 0) completed.savepoints = [...this.#savepoints];
+    if (this.#droppedLate) {
+      // The job's own count spans leaders and leaves out what a restart undid, so it is the better one.
+      const { count, time, isAll } = this.#droppedLate;
+      const dropped = isAll ? status.records.late : Math.min(count, status.records.late);
+      if (dropped > 0) completed.droppedLate = { count: dropped, time };
+    }
+    if (hasEnded(status.state)) return completed;
+    const { readPerSecond, lagMs } = this.#sample(this.#clock.monotonic(), status);
+    return { ...completed, readPerSecond, ...(lagMs !== null && { lagMs }) };
+  }
+
   detail(status: JobStatus): JobDetail {
-    const running = status.state === "RUNNING";
-    const steps = describeSteps(
-      this.nodes,
-      this.#intervals().map(({ before, now }) => ({ before: running ? before : now, now })),
-    );
+    const nowMs = this.#clock.monotonic();
+    this.#sampleUntil(nowMs);
+    const steps = describeSteps(this.nodes, this.#reports.intervals(nowMs, status), this.#finalCounts);
+    const isLive = this.#nextSampleMs < Number.POSITIVE_INFINITY;
     return {
       status,
       steps,
       bottleneck: bottleneckOf(steps),
-      history: this.#history,
+      history: isLive ? [...this.#history, this.#sample(nowMs, status)] : this.#history,
       checkpoints: this.#checkpoints,
       failures: this.#failures,
     };
   }
 
-  #intervals(): Interval[] {
-    return [...this.#subtasks.values()].map((reports) => ({
-      before: reports.length > 1 ? reports[0] : undefined,
-      now: reports[reports.length - 1],
-    }));
+  /** A job that is blocked or down sends nothing, so the samples that fell due meanwhile are taken afterwards. */
+  #sampleUntil(nowMs: number): void {
+    this.#nextSampleMs = Math.max(this.#nextSampleMs, nowMs - KEPT.history * SAMPLE_MS);
+    for (; this.#nextSampleMs <= nowMs; this.#nextSampleMs += SAMPLE_MS)
+      keep(this.#history, this.#sample(this.#nextSampleMs), KEPT.history);
   }
 
-  #sample(): void {
-    const time = this.#clock.now();
-    const steps = describeSteps(this.nodes, this.#intervals());
-    const rateOf = (kind: string): number =>
-      steps.reduce((total, step) => total + (step.kind === kind ? step.recordsPerSecond : 0), 0);
-    const watermarks = steps.flatMap(({ kind, watermark }) => (kind === "source" ? (watermark ?? []) : []));
-    const lagMs = watermarks.length > 0 ? Math.max(0, time - Math.min(...watermarks)) : null;
-    keep(
-      this.#history,
-      { time, readPerSecond: rateOf("source"), writtenPerSecond: rateOf("sink"), lagMs },
-      KEPT.history,
-    );
-    this.#sampledMs = this.#clock.monotonic();
+  #sample(atMs: number, status?: JobStatus): Sample {
+    const time = Math.round(this.#clock.now() - (this.#clock.monotonic() - atMs));
+    const { attempt } = this.#reports;
+    const { watermark, ...rates } = paceOf(this.nodes, this.#reports.intervals(atMs, status));
+    if (watermark !== null) this.#watermark = { time: watermark, attempt };
+    else if (this.#watermark?.attempt === attempt) this.#watermark = undefined;
+    return { time, ...rates, lagMs: this.#watermark ? Math.max(0, time - this.#watermark.time) : null };
   }
 }
 

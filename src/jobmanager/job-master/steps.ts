@@ -1,5 +1,6 @@
+// Turns the totals of a graph's nodes into the figures of the steps that the job's author wrote.
 import type { GraphNode } from "../../protocol/job.ts";
-import type { NodeTotals, StepDetail } from "../../protocol/monitoring.ts";
+import type { NodeCounts, NodeTotals, StepDetail } from "../../protocol/monitoring.ts";
 
 /** Nodes that a step adds ahead of itself, and behind itself. */
 const AHEAD = /^(combine|tag|watermarks|keyBy)#\d+$|\/(clock|broadcast)$/;
@@ -29,13 +30,20 @@ function ownersOf(nodes: readonly GraphNode[]): number[] {
   return owners;
 }
 
-export function describeSteps(nodes: readonly GraphNode[], subtasks: readonly Interval[]): StepDetail[] {
+/** `counts` takes the place of the records that the subtasks have reported. */
+export function describeSteps(
+  nodes: readonly GraphNode[],
+  subtasks: readonly Interval[],
+  counts?: NodeCounts,
+): StepDetail[] {
+  const given = counts && new Map(counts);
+  const recordsOf = (index: number): number =>
+    given
+      ? (given.get(nodes[index].name) ?? 0)
+      : sum(subtasks.map(({ now }) => now.nodes[index][0] + (now.restored?.[index] ?? 0)));
   const owners = ownersOf(nodes);
   const members = new Map<number, number[]>();
   for (const [index, owner] of owners.entries()) members.set(owner, [...(members.get(owner) ?? []), index]);
-  const perMs = ({ before, now }: Interval, index: number, field: 0 | 1 | 2): number =>
-    (now.nodes[index][field] - (before?.nodes[index][field] ?? 0)) /
-    Math.max(1, now.elapsedMs - (before?.elapsedMs ?? 0));
   const share = (of: (subtask: Interval) => number): number =>
     Math.round(Math.min(1, Math.max(0, ...subtasks.map(of))) * 100) / 100;
 
@@ -43,23 +51,33 @@ export function describeSteps(nodes: readonly GraphNode[], subtasks: readonly In
     .sort(([a], [b]) => a - b)
     .map(([id, own]): StepDetail => {
       const entries = own.filter((index) => nodes[index].inputs.every((input) => owners[input] !== id));
-      const watermarks = subtasks
-        .flatMap(({ now }) => now.nodes[id][3] ?? [])
-        .filter((time) => Math.abs(time) <= 8.64e15);
       return {
         id,
         name: nodes[id].name,
         kind: nodes[id].kind,
         inputs: [...new Set(entries.flatMap((index) => nodes[index].inputs.map((input) => owners[input])))],
-        records: sum(subtasks.flatMap(({ now }) => entries.map((index) => now.nodes[index][0]))),
-        recordsPerSecond: Math.round(
-          1000 * sum(subtasks.flatMap((subtask) => entries.map((index) => perMs(subtask, index, 0)))),
-        ),
+        records: sum(entries.map(recordsOf)),
+        recordsPerSecond: rateOf(entries, subtasks),
         busy: share((subtask) => sum(own.map((index) => perMs(subtask, index, 1)))),
         backpressured: share((subtask) => perMs(subtask, id, 2)),
-        watermark: watermarks.length > 0 ? Math.min(...watermarks) : null,
+        watermark: lowestWatermark([id], subtasks),
       };
     });
+}
+
+/** The rates of the whole job, and the lowest watermark of its sources. */
+export function paceOf(
+  nodes: readonly GraphNode[],
+  subtasks: readonly Interval[],
+): { readPerSecond: number; writtenPerSecond: number; watermark: number | null } {
+  const [sources, sinks] = ["source", "sink"].map((wanted) =>
+    nodes.flatMap(({ kind }, index) => (kind === wanted ? index : [])),
+  );
+  return {
+    readPerSecond: rateOf(sources, subtasks),
+    writtenPerSecond: rateOf(sinks, subtasks),
+    watermark: lowestWatermark(sources, subtasks),
+  };
 }
 
 /** The busiest step, if the job has no time to spare. A subtask's steps share one thread, so their shares add up. */
@@ -68,6 +86,24 @@ export function bottleneckOf(steps: readonly StepDetail[]): number | undefined {
     sum(steps.map(({ busy }) => busy)) >= SATURATED || steps.some(({ backpressured }) => backpressured >= 0.5);
   const [busiest] = steps.toSorted((a, b) => b.busy - a.busy);
   return limited && busiest?.busy >= LEAST_BOTTLENECK_SHARE ? busiest.id : undefined;
+}
+
+function perMs({ before, now }: Interval, index: number, field: 0 | 1 | 2): number {
+  return (
+    (now.nodes[index][field] - (before?.nodes[index][field] ?? 0)) /
+    Math.max(1, now.elapsedMs - (before?.elapsedMs ?? 0))
+  );
+}
+
+function rateOf(indexes: readonly number[], subtasks: readonly Interval[]): number {
+  return Math.round(1000 * sum(subtasks.flatMap((subtask) => indexes.map((index) => perMs(subtask, index, 0)))));
+}
+
+function lowestWatermark(indexes: readonly number[], subtasks: readonly Interval[]): number | null {
+  const watermarks = subtasks
+    .flatMap(({ now }) => indexes.flatMap((index) => now.nodes[index][3] ?? []))
+    .filter((time) => Math.abs(time) <= 8.64e15);
+  return watermarks.length > 0 ? Math.min(...watermarks) : null;
 }
 
 function sum(values: readonly number[]): number {

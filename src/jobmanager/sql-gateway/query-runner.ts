@@ -1,5 +1,5 @@
 import { ignore } from "../../base/deferred.ts";
-import { fromErrorData, MillraceError } from "../../base/errors.ts";
+import { fromErrorData, isMillraceError, MillraceError } from "../../base/errors.ts";
 import type { Random } from "../../base/random.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
@@ -12,6 +12,8 @@ import type { Dispatcher } from "../dispatcher/dispatcher.ts";
 import { FairQueue } from "./fair-queue.ts";
 
 const WAIT_MS = 60_000;
+/** The reasons for a query's early end that are no failure of it. */
+const UNWANTED = ["SQL_CANCELED", "SQL_SESSION_NOT_FOUND", "CLOSED"];
 
 /** A query's rows have left for its client, so it can be neither restarted nor restored. */
 const SETTINGS = {
@@ -82,7 +84,7 @@ export class QueryRunner {
           await queries.upload(QUERY_BUNDLE);
           await queries.submit(jobId, spec, { print });
           receiver.started(jobId);
-          scope.onClose(() => whole || queries.cancel(jobId).catch(ignore));
+          scope.onClose(() => whole || this.#stop(jobId, scope.reason).catch(ignore));
           const status = await this.#untilEnded(jobId);
           throw receiver.takesEffect
             ? outcomeUnknown(`The job ended as ${status.state} while it added its file.`)
@@ -95,6 +97,14 @@ export class QueryRunner {
     } finally {
       scope.close();
     }
+  }
+
+  #stop(jobId: string, reason: unknown): Promise<void> {
+    const { queries } = this.#environment;
+    const code = isMillraceError(reason) ? reason.code : "SQL_FAILED";
+    if (UNWANTED.includes(code)) return queries.cancel(jobId);
+    // Anyone may see a job's status, and the cause may quote the statement or its data.
+    return queries.fail(jobId, { code, message: "The statement failed. Its own session was told why." });
   }
 
   async #untilEnded(jobId: string): Promise<JobStatus> {

@@ -19,7 +19,7 @@ const JOB: Series<JobDetail>[] = [
   ["records_written_total", "Records that sinks were given.", ({ status }) => status.records.written],
   ["records_late_total", "Records that came after their window had closed.", ({ status }) => status.records.late],
   ["records_skipped_total", "Bad records that sources left out.", ({ status }) => status.records.skipped],
-  ["lag_seconds", "How far the sources' watermark is behind the clock.", lagOf],
+  ["lag_seconds", "How far the sources' watermark is behind the clock.", ({ status }) => seconds(status.lagMs)],
   ["checkpoints_completed_total", "Checkpoints completed under this leader.", (job) => job.checkpoints.completed],
   ["checkpoints_failed_total", "Checkpoints that failed under this leader.", (job) => job.checkpoints.failed],
   ["last_checkpoint_time_seconds", "When the last checkpoint began.", (job) => seconds(lastCompleted(job)?.time)],
@@ -28,7 +28,7 @@ const JOB: Series<JobDetail>[] = [
 ];
 
 const STEP: Series<StepDetail>[] = [
-  ["records_total", "Records that the step has read or was given in this attempt.", (step) => step.records],
+  ["records_total", "Records that the step has read or was given.", (step) => step.records],
   ["busy_ratio", "The share of the time that the step works, in its busiest subtask.", (step) => step.busy],
   ["backpressured_ratio", "The share of the time that the step waits for a later one.", (step) => step.backpressured],
   ["watermark_seconds", "The lowest watermark of the step's subtasks.", (step) => seconds(step.watermark)],
@@ -72,13 +72,6 @@ function families<T>(metrics: Exposition, prefix: string, table: Series<T>[]): (
       if (typeof value === "number") add(value, labels);
     }
   };
-}
-
-/** A job that is down takes no samples, and falls behind all the while. */
-function lagOf({ history, status }: JobDetail): number | undefined {
-  const last = history.at(-1);
-  if (!last || last.lagMs === null) return undefined;
-  return seconds(last.lagMs + (status.state === "RUNNING" ? 0 : Math.max(0, Date.now() - last.time)));
 }
 
 function isActive({ state }: JobStatus): boolean {

@@ -73,6 +73,10 @@ export class SourcePump implements Pump {
     });
   }
 
+  get waitsForService(): boolean {
+    return this.#readers.some((reader) => reader.waitsForService);
+  }
+
   start(own: SplitState[]): void {
     const { idleAfterMs } = this.#node;
     this.#add(own);

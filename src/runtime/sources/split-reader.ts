@@ -21,6 +21,8 @@ export class SplitReader {
   readonly #task: TaskContext;
   readonly #iterator: Iterator<Batch> | AsyncIterator<Batch>;
   #waiting = false;
+  #sleeping = 0;
+  #lastWasEmpty = false;
   #arrived: IteratorResult<Batch> | undefined;
 
   constructor(state: SplitState, node: SourceNode, task: TaskContext, batchSize: () => number) {
@@ -31,7 +33,10 @@ export class SplitReader {
     const context: ReadContext = Object.assign(sourceContext(node, task), {
       batchSize: 0,
       now: () => scope.clock.monotonic(),
-      sleep: (ms: number) => scope.sleep(ms),
+      sleep: (ms: number) => {
+        this.#sleeping++;
+        return scope.sleep(ms).finally(() => this.#sleeping--);
+      },
       skipped: (reason: string, record?: unknown) => void this.skipped.push({ reason, record }),
     });
     Object.defineProperty(context, "batchSize", { get: batchSize });
@@ -43,6 +48,13 @@ export class SplitReader {
     }
   }
 
+  /** An endless split that has given an empty batch has caught up, and waits for news rather than for its service. */
+  get waitsForService(): boolean {
+    const { bounded, splitsEnd, readsStandardInput } = this.#node.source;
+    if (!this.#waiting || this.#sleeping > 0 || readsStandardInput) return false;
+    return bounded || splitsEnd || !this.#lastWasEmpty;
+  }
+
   /** Undefined while the source is busy. The task is woken when it has answered. */
   poll(nowMs: number): IteratorResult<Batch> | undefined {
     this.silentSinceMs ??= nowMs;
@@ -51,7 +63,8 @@ export class SplitReader {
     if (!result || result.done) return result;
     if (!Array.isArray(result.value?.records) || result.value.position === undefined)
       throw failureIn(this.#node.step, badBatch(result.value));
-    if (result.value.records.length > 0) this.#heard();
+    this.#lastWasEmpty = result.value.records.length === 0;
+    if (!this.#lastWasEmpty) this.#heard();
     return result;
   }
 
