@@ -2,7 +2,9 @@ import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { hasEnded, type JobStatus } from "../src/protocol/job.ts";
 import { type ApiError, randomId, request, toApiError } from "./api.ts";
+import { moment } from "./format.ts";
 import { Failure } from "./parts.tsx";
+import { repeated } from "./savepoints.tsx";
 
 const RETRY_MS = 500;
 const PATIENCE_MS = 60_000;
@@ -43,10 +45,14 @@ const ACTIONS: Record<string, Action> = {
         <label class="check">
           <input name="stop" type="checkbox" /> Stop the job there
         </label>
+        <p>
+          Unless it stops there, the job goes on writing, and a job that starts from this savepoint writes those records
+          again.
+        </p>
       </>
     ),
     async perform(path, form, signal) {
-      const body = { triggerId: randomId(), directory: form.get("directory"), stop: form.has("stop") };
+      const body = { triggerId: randomId(), directory: `${form.get("directory")}`.trim(), stop: form.has("stop") };
       const saved = await repeat<{ path?: string }>(
         `${path}/savepoints?wait=1000`,
         body,
@@ -83,7 +89,22 @@ const ACTIONS: Record<string, Action> = {
     title: "Cancel this job?",
     confirm: "Cancel job",
     destructive: true,
-    fields: () => <p>It ends at once, with no savepoint. To go on later, stop it with a savepoint instead.</p>,
+    fields(job) {
+      const saved = job.savepoints?.at(-1);
+      return (
+        <>
+          <p>
+            It ends at once, and discards output that no checkpoint covers yet. This page then shows the{" "}
+            <code>--from</code> that resumes it at its last checkpoint, if it has one.
+          </p>
+          <p class={saved ? "notice warn" : undefined}>
+            {saved
+              ? `A job that starts from the savepoint of ${moment(saved.time)} instead writes again ${repeated(job, saved)}.`
+              : "A job that starts from an earlier savepoint instead writes again all that this job has written since."}
+          </p>
+        </>
+      );
+    },
     async perform(path, _form, signal) {
       const { state } = await repeat<JobStatus>(`${path}/cancel?wait=1000`, {}, signal, (job) => hasEnded(job.state));
       return state === "CANCELED" ? "The job was canceled" : `The job ended as ${state} first`;

@@ -1,43 +1,38 @@
 import { render, type VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { JOB_ID } from "../src/protocol/job.ts";
 import { token } from "./api.ts";
 import { Cluster, ManagerLink } from "./cluster.tsx";
 import { clock } from "./format.ts";
-import { Job } from "./job.tsx";
+import { Job, NotFound } from "./job.tsx";
 import { Overview } from "./overview.tsx";
 import { Empty, Failure } from "./parts.tsx";
 import { type Polled, usePoll } from "./poll.ts";
+import { useRoute } from "./route.ts";
 import { SignIn } from "./sign-in.tsx";
 import { loadSnapshot, type Snapshot } from "./snapshot.ts";
 import { SqlConsole } from "./sql.tsx";
 import { troubles } from "./trouble.ts";
 
 const PAGES = { "#/": "Overview", "#/cluster": "Cluster", "#/sql": "SQL" };
-
-function useRoute(): string {
-  const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
-    const follow = (): void => {
-      setHash(location.hash);
-      document.querySelector("main")?.focus({ preventScroll: true });
-      scrollTo(0, 0);
-    };
-    addEventListener("hashchange", follow);
-    setHash(location.hash);
-    return () => removeEventListener("hashchange", follow);
-  }, []);
-  return hash || "#/";
-}
+const OUTAGES: Record<string, string> = {
+  UNREACHABLE: "This JobManager does not answer",
+  LEADER_LOST: "The leader does not answer",
+};
 
 function Outage({ value, time, error }: Polled<Snapshot>): VNode | null {
   if (!error) return null;
   if (!error.passing) return <Failure error={error} />;
   const unreachable = error.code === "UNREACHABLE";
   const managers = value && unreachable ? [value.cluster.leader, ...value.cluster.standbys] : [];
+  const silentLeader = error.code === "LEADER_LOST";
   const others = managers.filter(({ url }) => url !== location.origin);
   return (
     <div class="notice bad outage" role="alert">
-      <strong>{unreachable ? "This JobManager does not answer" : "No JobManager leads at the moment"}</strong>
+      <strong>{OUTAGES[error.code] ?? "No JobManager leads at the moment"}</strong>
+      {silentLeader && value && (
+        <p>It was last seen at {value.cluster.leader.url}. A standby takes over once its lease has run out.</p>
+      )}
       <p>This page keeps trying.{time && ` What it shows is from ${clock(time)}.`}</p>
       {others.map(({ url }) => (
         <p key={url}>
@@ -53,9 +48,12 @@ function App(): VNode {
   const [signIns, setSignIns] = useState(0);
   const polled = usePoll(`${signIns}`, loadSnapshot);
   const { value: snapshot, error } = polled;
-  const locked = error?.code === "UNAUTHORIZED";
+  // Only an answer lifts a refusal. An outage, or the wait for a new token's verdict, does not.
+  const refused = useRef(false);
+  refused.current = error?.code === "UNAUTHORIZED" || (refused.current && !snapshot);
+  const locked = refused.current;
   const found = snapshot && !locked ? troubles(snapshot, Date.now()) : [];
-  const jobId = /^#\/jobs\/([0-9a-f]{32})$/.exec(route)?.[1];
+  const jobId = /^#\/jobs\/(.*?)\/?$/.exec(route)?.[1].toLowerCase();
   const title = `${found.length > 0 ? `(${found.length}) ` : ""}Millrace`;
   useEffect(() => {
     document.title = title;
@@ -64,7 +62,13 @@ function App(): VNode {
   const page = (): VNode | null => {
     if (route === "#/sql") return null;
     if (!snapshot) return error ? null : <Empty>Loading…</Empty>;
-    if (jobId) return <Job key={jobId} jobId={jobId} />;
+    if (jobId !== undefined)
+      return JOB_ID.test(jobId) ? (
+        <Job key={jobId} jobId={jobId} />
+      ) : (
+        <NotFound what="job">A job's id has 32 hex digits. The link may have been cut short.</NotFound>
+      );
+    if (!(route in PAGES)) return <NotFound what="page">The link may have been cut short.</NotFound>;
     return route === "#/cluster" ? (
       <Cluster snapshot={snapshot} />
     ) : (
@@ -111,7 +115,13 @@ function App(): VNode {
       </header>
       <main tabIndex={-1}>
         {locked ? (
-          <SignIn onToken={() => setSignIns(signIns + 1)} />
+          <>
+            {error?.passing && <Outage error={error} />}
+            <SignIn
+              refused={error?.code === "UNAUTHORIZED" && token.get() !== null}
+              onToken={() => setSignIns(signIns + 1)}
+            />
+          </>
         ) : (
           <>
             <Outage {...polled} />

@@ -1,18 +1,17 @@
+// A job's steps, drawn as a graph.
 import { graphlib, layout } from "@dagrejs/dagre";
 import type { VNode } from "preact";
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { StepDetail } from "../src/protocol/monitoring.ts";
 import { eventTime, percent, rate, whole } from "./format.ts";
 
-const WIDTH = 208;
-const HEIGHT = 128;
-
 type Point = { x: number; y: number };
+type Size = { width: number; height: number };
 
-function arrange(steps: StepDetail[]): { width: number; height: number; centres: Point[]; edges: string[] } {
+function arrange(steps: StepDetail[], box: Size): Size & { centres: Point[]; edges: string[] } {
   const graph = new graphlib.Graph();
   graph.setGraph({ rankdir: "LR", ranksep: 34, nodesep: 24, marginx: 16, marginy: 20 });
-  for (const { id } of steps) graph.setNode(`${id}`, { width: WIDTH, height: HEIGHT });
+  for (const { id } of steps) graph.setNode(`${id}`, { ...box });
   for (const { id, inputs } of steps) for (const input of inputs) graph.setEdge(`${input}`, `${id}`, {});
   layout(graph);
   const edges = graph.edges().map((edge) => {
@@ -20,9 +19,9 @@ function arrange(steps: StepDetail[]): { width: number; height: number; centres:
     // An edge that skips a rank bends around the steps between.
     const bends: Point[] = graph.edge(edge).points.slice(1, -1);
     const points = [
-      { x: from.x + WIDTH / 2, y: from.y },
+      { x: from.x + box.width / 2, y: from.y },
       ...(bends.length > 1 ? bends : []),
-      { x: to.x - WIDTH / 2 - 6, y: to.y },
+      { x: to.x - box.width / 2 - 6, y: to.y },
     ];
     const curves = points.slice(1).map(({ x, y }, at) => {
       const middle = (points[at].x + x) / 2;
@@ -48,9 +47,25 @@ function Share({ name, share, tone }: { name: string; share: number; tone: strin
 
 export function Graph({ steps, bottleneck }: { steps: StepDetail[]; bottleneck?: number }): VNode {
   const shape = JSON.stringify(steps.map(({ id, inputs }) => [id, inputs]));
-  const { width, height, centres, edges } = useMemo(() => arrange(steps), [shape]);
+  const frame = useRef<HTMLDivElement>(null);
+  // Measured, since the reader chooses the size of the text. It only grows, so that changing figures do not shake it.
+  const [box, setBox] = useState<Size>({ width: 1, height: 1 });
+  const { width, height, centres, edges } = useMemo(() => arrange(steps, box), [shape, box]);
+  useLayoutEffect(() => {
+    const drawn = [...(frame.current?.querySelectorAll<HTMLElement>(".step") ?? [])];
+    const needed = {
+      width: Math.max(...drawn.map((step) => step.offsetWidth)),
+      height: Math.max(...drawn.map((step) => step.offsetHeight)),
+    };
+    if (needed.width > box.width || needed.height > box.height) setBox(needed);
+  });
+  // Sideways only: the page must not jump while someone reads its logs.
+  useLayoutEffect(() => {
+    const centre = centres[steps.findIndex(({ id }) => id === bottleneck)];
+    if (centre && frame.current) frame.current.scrollLeft = centre.x - frame.current.clientWidth / 2;
+  }, [bottleneck, centres, innerWidth]);
   return (
-    <div class="scroll">
+    <div class="scroll" ref={frame}>
       <div class="graph" style={{ width: `${width}px`, height: `${height}px` }}>
         <svg width={width} height={height} aria-hidden="true">
           {edges.map((path) => (
@@ -62,10 +77,10 @@ export function Graph({ steps, bottleneck }: { steps: StepDetail[]; bottleneck?:
             key={step.id}
             class={step.id === bottleneck ? "step bottleneck" : "step"}
             style={{
-              left: `${centres[at].x - WIDTH / 2}px`,
-              top: `${centres[at].y - HEIGHT / 2}px`,
-              width: `${WIDTH}px`,
-              height: `${HEIGHT}px`,
+              left: `${centres[at].x - box.width / 2}px`,
+              top: `${centres[at].y - box.height / 2}px`,
+              minWidth: `${box.width}px`,
+              minHeight: `${box.height}px`,
             }}
           >
             <div class="spread">
@@ -77,8 +92,10 @@ export function Graph({ steps, bottleneck }: { steps: StepDetail[]; bottleneck?:
               <b>{rate(step.recordsPerSecond)}</b>
               <span>{whole(step.records)}</span>
             </div>
-            <Share name="Busy" share={step.busy} tone="info" />
-            <Share name="Backpressured" share={step.backpressured} tone="warn" />
+            <div class="shares">
+              <Share name="Busy" share={step.busy} tone="info" />
+              <Share name="Backpressured" share={step.backpressured} tone="warn" />
+            </div>
             <div class="watermark">
               {step.watermark === null ? "No watermark" : `Watermark ${eventTime(step.watermark)}`}
             </div>

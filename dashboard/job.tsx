@@ -1,4 +1,4 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import { hasEnded, type JobMetrics } from "../src/protocol/job.ts";
 import type { JobDetail } from "../src/protocol/monitoring.ts";
@@ -10,11 +10,25 @@ import { Graph } from "./graph.tsx";
 import { Logs } from "./logs.tsx";
 import { Card, Empty, Failure, Figures, State, Table, Troubles } from "./parts.tsx";
 import { usePoll } from "./poll.ts";
+import { Resume, Savepoints } from "./savepoints.tsx";
 import { jobTroubles } from "./trouble.ts";
+
+export function NotFound({ what, children }: { what: string; children: ComponentChildren }): VNode {
+  return (
+    <>
+      <h1>There is no such {what}</h1>
+      <p>
+        {children} The <a href="#/">overview</a> lists the cluster's jobs.
+      </p>
+    </>
+  );
+}
 
 export function Job({ jobId }: { jobId: string }): VNode {
   const { value: detail, error } = usePoll(jobId, () => get<JobDetail>(`api/jobs/${jobId}/detail`));
   const [outcome, setOutcome] = useState("");
+  if (error?.code === "JOB_NOT_FOUND")
+    return <NotFound what="job">If it has ended, its result may have expired.</NotFound>;
   if (error && !error.passing) return <Failure error={error} />;
   if (!detail) return <Empty>Loading…</Empty>;
 
@@ -33,12 +47,13 @@ export function Job({ jobId }: { jobId: string }): VNode {
         </div>
         <Actions job={job} onDone={setOutcome} />
       </div>
-      {(outcome || job.savepoint) && (
+      {outcome && (
         <div class="notice good" role="status">
-          {outcome || `Stopped at ${job.savepoint}`}
+          {outcome}
         </div>
       )}
       <Troubles list={jobTroubles(job, detail, Date.now())} />
+      <Resume job={job} />
       <Figures
         of={{
           Read: whole(job.records.read),
@@ -83,6 +98,7 @@ export function Job({ jobId }: { jobId: string }): VNode {
           />
         </div>
       )}
+      <Savepoints job={job} />
       <div class="pair">
         <Checkpoints {...detail.checkpoints} />
         <Failures failures={detail.failures} />
@@ -118,7 +134,7 @@ function Failures({ failures }: Pick<JobDetail, "failures">): VNode {
   return (
     <Card title="Failures">
       {failures.length === 0 && <Empty>None under this leader.</Empty>}
-      <ol class="scroll failures">
+      <ol class="scroll entries">
         {failures.toReversed().map(({ time, error }) => (
           <li key={time}>
             <div class="spread">

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
 import { hasEnded } from "../src/protocol/job.ts";
 import { duration, moment, rate, runningTime, whole } from "./format.ts";
 import { Card, Empty, Figures, State, Table, Troubles } from "./parts.tsx";
+import { useFilter } from "./route.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Trouble } from "./trouble.ts";
 
@@ -18,28 +18,25 @@ export function Overview({
   troubles: Trouble[];
   stale: boolean;
 }): VNode {
-  const { cluster, jobs, details } = snapshot;
-  const [filter, setFilter] = useState("");
+  const { cluster, jobs } = snapshot;
+  const [filter, setFilter] = useFilter();
   const slots = cluster.supervisors.flatMap((supervisor) => supervisor.slots);
   const matching = jobs
-    .filter(({ name, jobId, state }) => `${name} ${jobId} ${state}`.toLowerCase().includes(filter.toLowerCase()))
+    .filter(({ name, jobId, state }) => `${name} ${jobId} ${state}`.toLowerCase().includes(filter.trim().toLowerCase()))
     .toSorted((a, b) => Number(hasEnded(a.state)) - Number(hasEnded(b.state)));
-  const rows = matching.slice(0, MAX_JOBS).map((job) => {
-    const latest = details.get(job.jobId)?.history.at(-1);
-    return [
-      <a key="name" class="name" href={`#/jobs/${job.jobId}`}>
-        {job.name}
-      </a>,
-      <State key="state" state={job.state} />,
-      latest ? rate(latest.readPerSecond) : "–",
-      latest?.lagMs == null ? "–" : duration(Math.max(0, latest.lagMs)),
-      whole(job.records.read),
-      job.restarts,
-      job.parallelism,
-      moment(job.startTime),
-      runningTime(job),
-    ];
-  });
+  const rows = matching.slice(0, MAX_JOBS).map((job) => [
+    <a key="name" class="name" href={`#/jobs/${job.jobId}`}>
+      {job.name}
+    </a>,
+    <State key="state" state={job.state} />,
+    job.readPerSecond === undefined ? "–" : rate(job.readPerSecond),
+    job.lagMs === undefined ? "–" : duration(job.lagMs),
+    whole(job.records.read),
+    job.restarts,
+    job.parallelism,
+    moment(job.startTime),
+    runningTime(job),
+  ]);
   const search = (
     <input
       type="search"
@@ -62,7 +59,7 @@ export function Overview({
       <Figures
         of={{
           "Running jobs": jobs.filter(({ state }) => state === "RUNNING").length,
-          "Failed jobs": jobs.filter(({ state }) => state === "FAILED").length,
+          "Failed jobs": jobs.filter(({ state, query }) => state === "FAILED" && !query).length,
           "Slots in use": `${slots.filter(({ jobId }) => jobId).length} of ${slots.length}`,
           Supervisors: cluster.supervisors.length,
           Standbys: cluster.standbys.length,

@@ -4,7 +4,7 @@ import { type ApiError, toApiError } from "./api.ts";
 const POLL_MS = 1_000;
 
 export interface Polled<T> {
-  /** The last answer. It outlives an error, so that the page stays readable while nobody leads. */
+  /** The last answer. It outlives an error, so that the page stays readable while nobody leads, but not a refused token. */
   value?: T;
   time?: number;
   error?: ApiError;
@@ -20,8 +20,9 @@ export function usePoll<T>(key: string, load: (previous?: T) => Promise<T>): Pol
     const poll = async (): Promise<void> => {
       try {
         if (!document.hidden) current = { value: await load(current.value), time: Date.now() };
-      } catch (error) {
-        current = { ...current, error: toApiError(error) };
+      } catch (caught) {
+        const error = toApiError(caught);
+        current = error.code === "UNAUTHORIZED" ? { error } : { ...current, error };
       }
       if (stopped) return;
       setState(current);

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { token } from "./api.ts";
 
-export function SignIn({ onToken }: { onToken(): void }): VNode {
+export function SignIn({ refused, onToken }: { refused: boolean; onToken(): void }): VNode {
   const input = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => input.current?.focus(), []);
   return (
@@ -29,7 +29,7 @@ export function SignIn({ onToken }: { onToken(): void }): VNode {
           autocomplete="current-password"
         />
       </label>
-      {token.get() && (
+      {refused && (
         <div class="notice bad" role="alert">
           That token was refused.
         </div>

@@ -17,7 +17,7 @@ export async function loadSnapshot(): Promise<Snapshot> {
     get<ClusterStatus>("api/cluster"),
     get<{ jobs: JobStatus[] }>("api/jobs"),
   ]);
-  const active = jobs.filter(({ state }) => !hasEnded(state)).slice(0, MAX_DETAILS);
+  const active = jobs.filter(({ state, query }) => !hasEnded(state) && !query).slice(0, MAX_DETAILS);
   const answers = await Promise.allSettled(active.map(({ jobId }) => get<JobDetail>(`api/jobs/${jobId}/detail`)));
   const details = answers.flatMap((answer) => (answer.status === "fulfilled" ? [answer.value] : []));
   return { cluster, jobs, details: new Map(details.map((detail) => [detail.status.jobId, detail])) };

@@ -4,7 +4,7 @@ import { moment, percent, plural } from "./format.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const RECENT_MS = 10 * 60_000;
-const FAILED_JOB_MS = 24 * 3_600_000;
+const LOSS_MS = 24 * 3_600_000;
 
 export interface Trouble {
   tone: "bad" | "warn";
@@ -21,6 +21,16 @@ export function jobTroubles(job: JobStatus, detail: JobDetail | undefined, now: 
     void found.push({ tone, subject: job.name, href: `#/jobs/${job.jobId}`, what, why, fix });
   const { state, error } = job;
   if (state === "FAILED" || state === "FAILING") add("bad", "has failed", error?.message, error?.fix);
+  const late = job.droppedLate;
+  if (late && now - late.time < LOSS_MS) {
+    const why = `The last came at ${moment(late.time)}, behind the watermark.`;
+    add(
+      "warn",
+      `has dropped ${plural(late.count, "late record")}`,
+      why,
+      "Raise the source's maxDelay, or read the step's late().",
+    );
+  }
   if (hasEnded(state)) return found;
 
   const failure = detail?.failures.at(-1);
@@ -32,14 +42,19 @@ export function jobTroubles(job: JobStatus, detail: JobDetail | undefined, now: 
   const checkpoint = detail?.checkpoints.recent.at(-1);
   if (checkpoint?.error && state === "RUNNING") add("bad", "failed its last checkpoint", checkpoint.error);
   const slowest = detail?.steps.find(({ id }) => id === detail.bottleneck);
-  if (slowest) add("warn", "has a bottleneck", `Step "${slowest.name}" is busy ${percent(slowest.busy)} of the time.`);
+  if (slowest) {
+    const doing = slowest.kind === "source" ? "reads or waits for its service" : "is busy";
+    add("warn", "has a bottleneck", `Step "${slowest.name}" ${doing} ${percent(slowest.busy)} of the time.`);
+  }
   return found;
 }
 
 /** The worst come first. */
 export function troubles({ cluster, jobs, details }: Snapshot, now: number): Trouble[] {
   const found = jobs
-    .filter(({ endTime = now }) => now - endTime < FAILED_JOB_MS)
+    .filter(({ endTime = now }) => now - endTime < LOSS_MS)
+    // A statement's error is for its author, who has been told.
+    .filter(({ query, state }) => !(query && hasEnded(state)))
     .flatMap((job) => jobTroubles(job, details.get(job.jobId), now));
   const add = (tone: Trouble["tone"], what: string, fix?: string): void =>
     void found.unshift({ tone, subject: "The cluster", href: "#/cluster", what, fix });

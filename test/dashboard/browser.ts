@@ -5,10 +5,10 @@ import { CHROMIUM } from "../services/install.ts";
 const OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"];
 
 /** Starts one browser for the suite. A page that it opens fails its test by a script error or a request elsewhere. */
-export function useBrowser() {
+export function useBrowser(flags: string[] = []) {
   let browser: Awaited<ReturnType<typeof chromium.launch>>;
   beforeAll(async () => {
-    browser = await chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu", ...OFFLINE] });
+    browser = await chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu", ...OFFLINE, ...flags] });
   });
   afterAll(() => browser?.close());
 
