@@ -58,7 +58,9 @@ export class ActiveJob {
     });
   }
 
-  cancel(): void {
+  /** Stored first, so that the job stays cancelled if this leader dies. */
+  async cancel(): Promise<void> {
+    if (!this.#cancelled) await this.#environment.stores.progress.cancel(this.id);
     this.#cancelled = true;
     this.#master?.cancel();
   }
@@ -79,14 +81,13 @@ export class ActiveJob {
       const job = {
         jobId: this.id,
         spec,
-        stored,
+        stored: this.#cancelled ? { ...stored, cancelled: true } : stored,
         config: config.with(spec.settings),
         print: this.print,
         monitor: this.monitor,
       };
       this.#master = new JobMaster(this.#scope, job, this.#environment);
-      if (this.#cancelled) this.#master.cancel();
-      const result = await this.#master.run();
+      const result = await this.#master.result();
       if (this.failure && result.status.state === "CANCELED")
         result.status = { ...result.status, state: "FAILED", error: this.failure };
       const ended = {
