@@ -8,6 +8,7 @@ import type { Config } from "../../config/config.ts";
 import type { ProgressStore } from "../../ha/stores/progress-store.ts";
 import type { CheckpointMetadata, CheckpointPointer } from "../../protocol/checkpoint.ts";
 import { addCounts } from "../../protocol/job.ts";
+import { addNodeCounts } from "../../protocol/monitoring.ts";
 import { sinkTimedOut } from "../../protocol/task.ts";
 import { removeObsoleteFiles, writeMetadata } from "../../storage/checkpoint-files.ts";
 import { isSavepoint } from "../../storage/savepoint.ts";
@@ -164,7 +165,8 @@ export class CheckpointCoordinator {
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
       redoing = snapshots.some((snapshot) => snapshot.redoing);
       const subtasks = snapshots.map(({ operators }) => operators);
-      metadata = { id, attempt, runId, keyGroups: config.get("pipeline.max-parallelism"), records, subtasks };
+      const nodes = addNodeCounts(snapshots.map((snapshot) => snapshot.nodes));
+      metadata = { id, attempt, runId, keyGroups: config.get("pipeline.max-parallelism"), records, nodes, subtasks };
       bytes = snapshots.reduce((sum, snapshot) => sum + (snapshot.bytes ?? 0), JSON.stringify(metadata).length);
       pointer = await scope.guard(writeMetadata(storage, folder, metadata));
     } catch (error) {
@@ -189,6 +191,7 @@ export class CheckpointCoordinator {
       });
     }
     note();
+    this.#environment.monitor.latest = { id, records: metadata.records, nodes: metadata.nodes };
     this.latest = pointer;
     this.waitingFor = undefined;
     this.#outage.ended();
