@@ -75,8 +75,9 @@ function awaited(source: Source<unknown>, clock: ManualClock, scope: Scope): Sou
     skipsBadRecords: source.skipsBadRecords,
     // A test reads what is there when it starts.
     enumerator: enumerator && {
+      laneOf: enumerator.laneOf?.bind(enumerator),
       next: async (round, context) => ({
-        ...(await clock.waitFor(Promise.resolve(enumerator.next(round, context)), scope)),
+        ...(await clock.waitFor(Promise.resolve(enumerator.next({ ...round, only: true }, context)), scope)),
         last: true,
       }),
     },
