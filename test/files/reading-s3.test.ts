@@ -5,6 +5,7 @@ import { LIMITS } from "../../src/connectors/file-source/format.ts";
 import { fileSource } from "../../src/connectors/file-source/index.ts";
 import { createFileSource } from "../../src/connectors/file-source/source.ts";
 import { failure, folderWith, readAll, readSplit } from "../../src/connectors/file-source/test-support.ts";
+import { WatchedJob } from "../../src/connectors/file-source/watch/test-support.ts";
 import { openS3Client, type S3Client } from "../../src/storage/s3-client.ts";
 import { S3_LIMITS, s3Options } from "../../src/storage/s3-options.ts";
 import { checkSource } from "../../src/testing/check-source.ts";
@@ -62,11 +63,19 @@ describeWith(["minio"], "fileSource on MinIO", () => {
     expect(await failure(readSplit(source, splits[2], undefined, context))).toMatch(/long\.jsonl:5001 is not valid/);
   });
 
-  test("a watcher starts on nothing, and finds what appears", async () => {
+  test("a watcher starts on nothing, and finds what appears, is rewritten or is renamed", async () => {
     const source = fileSource(url("later"), { watch: true });
     expect(await source.splits(contextWith())).toEqual([]);
     await put("later/a.txt", "x");
-    expect(await source.discover(() => true, contextWith())).toMatchObject([{ id: url("later/a.txt") }]);
+    const job = new WatchedJob(() => source, contextWith());
+    expect([await job.step(), await job.step()]).toEqual([["x"], []]);
+    await put("later/b.txt", "x");
+    expect(await job.step()).toEqual(["x"]);
+    await put("later/a.txt", "y");
+    expect(await job.step()).toEqual(["y"]);
+    await put("later/c.txt", "y\nz\n");
+    await client.deleteObject({ Bucket: minio.bucket, Key: "later/a.txt" });
+    expect(await job.step()).toEqual(["z"]);
   });
 
   test.each([

@@ -1,4 +1,4 @@
-import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { DuckDBInstance } from "@duckdb/node-api";
@@ -8,7 +8,7 @@ import { z } from "zod";
 import { LIMITS } from "../../src/connectors/file-source/format.ts";
 import { fileSource } from "../../src/connectors/file-source/index.ts";
 import { createFileSource } from "../../src/connectors/file-source/source.ts";
-import { failure, folderWith, readAll, readFile, readSplit } from "../../src/connectors/file-source/test-support.ts";
+import { failure, folderWith, readAll, readFile } from "../../src/connectors/file-source/test-support.ts";
 import { checkSource } from "../../src/testing/check-source.ts";
 import { project } from "../support/files.ts";
 
@@ -147,8 +147,6 @@ describe("dead letters", () => {
 });
 
 describe("watch", () => {
-  const all = () => true;
-
   test("it keeps a source's duties, and starts on an empty folder or a glob without a match", async () => {
     const directory = project({ "in/a.jsonl": "1\n2\n3\n4\n", "in/deep/b.txt": "x\n", "in/.c.jsonl": "5\n" });
     expect(await checkSource(fileSource("in", { watch: 5 }), { directory })).toEqual([1, 2, 3, 4, "x"]);
@@ -160,28 +158,5 @@ describe("watch", () => {
     const context = folderWith({ "a.log": "x\n" });
     expect(await failure(fileSource("in", { watch: 5 }).splits(context))).toMatch(/^INPUT_NOT_FOUND/);
     expect(await failure(fileSource("a.log", { watch: 5 }).splits(context))).toMatch(/^BAD_ARGUMENT.*tail -f/);
-  });
-
-  test("a file is left until it has stopped changing, and a change after that is told", async () => {
-    const context = folderWith({ "a.log": "1\n", "empty.log": "", "gone.log": "x\n" });
-    const path = join(context.directory, "a.log");
-    const source = fileSource(".", { watch: 5 });
-    // `wanted` is asked between the two looks at a file.
-    const meanwhile = (id) => {
-      if (id === path) appendFileSync(path, "2\n");
-      else rmSync(id);
-      return true;
-    };
-    expect(await source.discover(meanwhile, context)).toEqual([]);
-    writeFileSync(join(context.directory, "empty.log"), "");
-    const [split, ...others] = await source.discover(all, context);
-    expect(others).toEqual([]);
-    expect((await readSplit(source, split, undefined, context)).records).toEqual(["1", "2"]);
-
-    await source.discover(() => false, context);
-    expect(context.reasons).toEqual([]);
-    appendFileSync(path, "3\n");
-    for (const _ of range(2)) await source.discover(() => false, context);
-    expect(context.reasons).toEqual([expect.stringMatching(/^a\.log has changed.*rename/)]);
   });
 });

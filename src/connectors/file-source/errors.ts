@@ -30,6 +30,10 @@ export function fileChanged(name: string, how: string): MillraceError {
   });
 }
 
+export function isFileChanged(error: unknown): boolean {
+  return codeOf(error) === "FILE_CHANGED";
+}
+
 export function notSupported(what: string, fix: string): MillraceError {
   return new MillraceError("NOT_SUPPORTED", { message: `${what} is not supported.`, fix });
 }

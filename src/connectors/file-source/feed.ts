@@ -15,7 +15,17 @@ export type Feed =
 export function feedOf(file: InputFile, handle: Handle, readBytes: number): Feed {
   if (isSeekable(file)) return { handle };
   const chunks = chunksOf(handle, 0, file.size, readBytes);
-  return { text: toUtf8(file.packing === "gzip" ? gunzip(chunks, file.name) : chunks, file), live: false };
+  const bytes = file.packing === "gzip" ? firstBytes(gunzip(chunks, file.name), file.unpackedEnd) : chunks;
+  return { text: firstBytes(toUtf8(bytes, file), file.textEnd), live: false };
+}
+
+async function* firstBytes(chunks: AsyncIterable<Buffer>, count = Number.POSITIVE_INFINITY): AsyncGenerator<Buffer> {
+  let left = count;
+  for await (const chunk of chunks) {
+    yield chunk.subarray(0, left);
+    left -= chunk.length;
+    if (left <= 0) return;
+  }
 }
 
 /** Also drops the byte-order mark. */

@@ -35,6 +35,8 @@ export interface Planning {
   options: FileSourceOptions;
   /** How long a range should be. Infinite for a file that is watched, or can only be read from its start. */
   splitBytes: number;
+  /** Whether the layout must keep what it takes to plan rows that are appended later. */
+  growing?: boolean;
 }
 
 export interface Reading {

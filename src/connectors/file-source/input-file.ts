@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { isS3Location } from "../../storage/s3-location.ts";
 import { fileChanged, notSupported } from "./errors.ts";
 import { gunzip, isGzip } from "./gzip.ts";
-import { chunksOf, type Handle, type Listed, readAt, type Store } from "./store.ts";
+import { asListed, chunksOf, type Handle, type Listed, readAt, type Store } from "./store.ts";
 
 /** What a file's first bytes tell. */
 export interface Content {
@@ -16,10 +16,13 @@ export interface Content {
 export interface InputFile extends Listed, Content {
   /** A hash of the last bytes. An edit that moves them has moved the records away from their stored offsets. */
   tail: string;
+  /** For a watched file: the offsets at which reading stops, in its text and in its unpacked bytes. */
+  textEnd?: number;
+  unpackedEnd?: number;
 }
 
 export const HEAD_BYTES = 8;
-const TAIL_BYTES = 1024;
+export const TAIL_BYTES = 1024;
 const PEEK_BYTES = 2 ** 12;
 
 // These patterns match a file's first bytes, in hex.
@@ -41,7 +44,8 @@ const MARKS: [hex: string, encoding: string][] = [
   ["feff", "utf-16be"],
 ];
 
-export async function describeFile(file: Listed, handle: Handle, encoding: string | undefined): Promise<InputFile> {
+export async function describeFile(listed: Listed, handle: Handle, encoding: string | undefined): Promise<InputFile> {
+  const file = asListed(listed);
   const { name, size, path } = file;
   let head = await readAt(handle, 0, Math.min(size, HEAD_BYTES));
   // An object's version says all that its tail would.
@@ -95,8 +99,11 @@ export function describeText(bytes: Buffer, name: string, named: string | undefi
   return { encoding: "utf-8", markBytes: 0 };
 }
 
-async function hashTail(handle: Handle, size: number): Promise<string> {
+export async function hashTail(handle: Handle, size: number): Promise<string> {
   const length = Math.min(size, TAIL_BYTES);
-  const bytes = await readAt(handle, size - length, length);
+  return hashOf(await readAt(handle, size - length, length));
+}
+
+export function hashOf(bytes: Uint8Array): string {
   return createHash("sha256").update(bytes).digest("hex").slice(0, 16);
 }

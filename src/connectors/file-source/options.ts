@@ -12,7 +12,7 @@ export interface FileSourceOptions<T = unknown> {
   schema?: StandardSchema<T>;
   /** Whether a bad record fails the job, which is the default, is counted and left out, or must go to `deadLetters()`. */
   onBadRecord?: "fail" | "skip" | "dead-letter";
-  /** Goes on reading the files that appear in a folder or match a glob. A duration is the time between two looks. */
+  /** Follows a folder or glob: its new files, and what is appended to them. A duration is the time between two looks. */
   watch?: boolean | Duration;
   /** Parquet: whether a timestamp is a Date, which is the default, or a bigint of nanoseconds since 1970. */
   timestamps?: "date" | "nanoseconds";

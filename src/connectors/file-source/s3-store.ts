@@ -6,7 +6,7 @@ import { formatS3Location, parseS3Location, type S3Location } from "../../storag
 import { S3_LIMITS, s3Options } from "../../storage/s3-options.ts";
 import { fileChanged } from "./errors.ts";
 import { expandBraces, isGlob, keyMatches } from "./glob.ts";
-import type { Handle, Listed, Store } from "./store.ts";
+import type { Handle, Listed, PickBeside, Scan, Seen, Store } from "./store.ts";
 
 const FIRST_BLOCK_BYTES = 2 ** 17;
 
@@ -31,9 +31,9 @@ export function s3Store({ options: settings, signal }: SourceContext): Store {
     }
   }
 
-  function head(location: S3Location, onDenied?: () => undefined): Promise<Listed | undefined> {
+  function head(location: S3Location, onDenied?: () => undefined): Promise<Seen | undefined> {
     const { bucket, key } = location;
-    const send = async (client: S3Client, sending: Sending): Promise<Listed | undefined> => {
+    const send = async (client: S3Client, sending: Sending): Promise<Seen | undefined> => {
       const { ContentLength, ETag } = await client.headObject({ Bucket: bucket, Key: key }, sending);
       return listed(bucket, { Key: key, Size: ContentLength, ETag });
     };
@@ -52,7 +52,7 @@ export function s3Store({ options: settings, signal }: SourceContext): Store {
 
   async function list(input: string, watching: boolean): Promise<Listed[]> {
     const location = parseS3Location(input, "The path given to fileSource");
-    const { bucket, key } = location;
+    const { key } = location;
     const glob = isGlob(key);
     // The answer to a HEAD has no body, so it is left to the listing to say what is denied or missing.
     let denied = false;
@@ -62,23 +62,36 @@ export function s3Store({ options: settings, signal }: SourceContext): Store {
     const exact = key !== "" && !input.endsWith("/") && (await head(location, onDenied));
     if (exact) return [exact];
 
-    const files = new Map<string, Listed>();
-    let folderExists = key === "";
-    for (const pattern of expandBraces(key)) {
-      const parts = pattern.split("/").filter(Boolean);
-      const prefix = glob || key === "" ? pattern.replace(/[*?].*/s, "") : `${pattern}/`;
-      for await (const entry of entries(location, prefix)) {
-        folderExists ||= !glob;
-        if (keyMatches(parts, entry.Key.split("/"))) files.set(entry.Key, listed(bucket, entry));
-      }
-    }
-    if (files.size > 0 || folderExists || watching)
-      return [...files.keys()].sort().map((at) => files.get(at) as Listed);
+    const { inside, others } = await below(location);
+    const folderExists = key === "" || (!glob && others.length > 0);
+    if (inside.length > 0 || folderExists || watching) return inside;
     if (denied && !glob) await head(location);
     throw new MillraceError("INPUT_NOT_FOUND", {
       message: `No object ${glob ? "matches" : "is at or below"} ${formatS3Location(location)}.`,
       fix: "Check the path given to fileSource, and s3.endpoint.",
     });
+  }
+
+  /** All objects under the prefixes of a folder or glob. Those that it stands for are sorted. */
+  async function below(location: S3Location): Promise<{ inside: Seen[]; others: Seen[] }> {
+    const { bucket, key } = location;
+    const [inside, others] = [new Map<string, Seen>(), new Map<string, Seen>()];
+    for (const pattern of expandBraces(key)) {
+      const parts = pattern.split("/").filter(Boolean);
+      const prefix = isGlob(key) || key === "" ? pattern.replace(/[*?].*/s, "") : `${pattern}/`;
+      for await (const entry of entries(location, prefix))
+        (keyMatches(parts, entry.Key.split("/")) ? inside : others).set(entry.Key, listed(bucket, entry));
+    }
+    return {
+      inside: [...inside.keys()].sort().map((at) => inside.get(at) as Seen),
+      others: [...others].filter(([at]) => !inside.has(at)).map(([, file]) => file),
+    };
+  }
+
+  async function scan(input: string, _folders: string[], pick: PickBeside): Promise<Scan> {
+    const { inside, others } = await below(parseS3Location(input, "The path given to fileSource"));
+    const wanted = pick(inside.map(({ path }) => path));
+    return { inside, beside: others.filter(({ path }) => wanted(path)), folders: new Map() };
   }
 
   function fetchRange(file: Listed, from: number, to: number): Promise<Buffer> {
@@ -118,7 +131,7 @@ export function s3Store({ options: settings, signal }: SourceContext): Store {
     };
   }
 
-  return { list, open, look: (file) => head(locationOf(file)) };
+  return { list, scan, open, look: (file) => head(locationOf(file)) };
 }
 
 /** When a job starts, a missing bucket or permission is a mistake that no restart mends. Later it may be a passing one. */
@@ -132,9 +145,10 @@ export function withoutRetryOfMistakes(error: unknown): unknown {
   });
 }
 
-function listed(bucket: string, { Key, Size, ETag }: ListedObject): Listed {
+function listed(bucket: string, { Key, Size, ETag, LastModified }: ListedObject & { LastModified?: Date }): Seen {
   const path = formatS3Location({ bucket, key: Key });
-  return { path, name: path, size: Size, version: ETag };
+  const writtenMs = LastModified?.getTime() ?? 0;
+  return { path, name: path, size: Size, version: ETag, writtenMs, arrivedMs: writtenMs };
 }
 
 /** Not `parseS3Location`, which would tidy a key that has doubled slashes or dots. */

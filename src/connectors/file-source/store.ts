@@ -9,6 +9,27 @@ export interface Listed {
   version: string;
 }
 
+/** What a watcher needs to know a file again. */
+export interface Seen extends Listed {
+  /** The inode and its time of birth, which a rename keeps. An object has none. */
+  identity?: string;
+  writtenMs: number;
+  /** When it was last written or renamed, by the store's clock. */
+  arrivedMs: number;
+}
+
+/** One look at a watched path. */
+export interface Scan {
+  inside: Seen[];
+  /** The files that were asked for among those that the path leaves out. */
+  beside: Seen[];
+  /** The identity of each folder that was looked at and exists. S3 has none. */
+  folders: Map<string, string>;
+}
+
+/** Given the paths inside, it tells which of those beside them are wanted. */
+export type PickBeside = (inside: string[]) => (path: string) => boolean;
+
 export interface Handle {
   /** Gives the number of bytes read, which is at least one. */
   read(target: Uint8Array, index: number, length: number, position: number): Promise<number>;
@@ -19,9 +40,17 @@ export interface Handle {
 export interface Store {
   /** Sorted by path. For a watcher, finding nothing is no error, and neither is a file that vanishes meanwhile. */
   list(input: string, watching: boolean): Promise<Listed[]>;
-  open(file: Listed): Promise<Handle>;
+  /** Also looks beside the files that it finds, and into `folders`. A missing folder has no files. */
+  scan(input: string, folders: string[], pick: PickBeside): Promise<Scan>;
+  /** Refuses a file that has taken the place of one with an identity. */
+  open(file: Listed & Pick<Seen, "identity">): Promise<Handle>;
   /** As the file is now. Undefined if it is gone. */
-  look(file: Listed): Promise<Listed | undefined>;
+  look(file: Listed): Promise<Seen | undefined>;
+}
+
+/** Without what only a watcher needs, so that checkpoints do not keep it for every split. */
+export function asListed({ path, name, size, version }: Listed): Listed {
+  return { path, name, size, version };
 }
 
 export async function readAt(handle: Handle, position: number, length: number): Promise<Buffer> {

@@ -80,7 +80,8 @@ export class TextWindow {
   }
 
   get #textBytes(): number {
-    return this.#places.file.size - this.#places.file.markBytes;
+    const { textEnd, size, markBytes } = this.#places.file;
+    return textEnd ?? size - markBytes;
   }
 
   async #append(wanted: number): Promise<void> {

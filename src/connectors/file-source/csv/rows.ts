@@ -16,6 +16,8 @@ export interface Row {
 /** Gives up to `count` complete rows from `index` on, and none that starts at `stop` or later. */
 export type RowCutter = (window: TextWindow, index: number, count: number, stop?: number) => Row[];
 
+type Text = Pick<TextWindow, "bytes" | "length" | "ended">;
+
 const UNFINISHED = -1;
 const BAD_QUOTE = -2;
 
@@ -71,6 +73,21 @@ export function isEmpty(row: Row): boolean {
   return !row.problem && row.cells.every((cell) => cell === "");
 }
 
+/** The index after the window's last row that has a line end, and whether what follows is inside a quote. */
+export function lastRowEnd({ bytes, length }: Text, delimiter: string): { index: number; quoted: boolean } {
+  const delimiterByte = delimiter.charCodeAt(0);
+  const text = { bytes, length, ended: false };
+  for (let index = 0; ; ) {
+    const found = findRowEnd(text, index, delimiterByte);
+    const end = found === BAD_QUOTE ? findLineEnd(text, index) : found;
+    if (end !== UNFINISHED) index = end + 1;
+    else {
+      const quoted = found === UNFINISHED && findRowEnd({ ...text, ended: true }, index, delimiterByte) === BAD_QUOTE;
+      return { index, quoted };
+    }
+  }
+}
+
 function dividePlain(text: string, delimiter: string): string[] {
   const cells: string[] = [];
   let start = 0;
@@ -83,7 +100,7 @@ function dividePlain(text: string, delimiter: string): string[] {
 }
 
 /** A quote opens a field only at its start, so `5" disk` is plain text. */
-function findRowEnd({ bytes, length, ended }: TextWindow, start: number, delimiter: number): number {
+function findRowEnd({ bytes, length, ended }: Text, start: number, delimiter: number): number {
   let field: "starting" | "plain" | "quoted" | "closed" = "starting";
   for (let index = start; index < length; index++) {
     const byte = bytes[index];
@@ -100,7 +117,7 @@ function findRowEnd({ bytes, length, ended }: TextWindow, start: number, delimit
   return field === "quoted" ? BAD_QUOTE : length;
 }
 
-function findLineEnd({ bytes, length, ended }: TextWindow, start: number): number {
+function findLineEnd({ bytes, length, ended }: Text, start: number): number {
   for (let index = start; index < length; index++) if (bytes[index] === LF || bytes[index] === CR) return index;
   return ended ? length : UNFINISHED;
 }

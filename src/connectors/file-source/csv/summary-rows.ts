@@ -9,6 +9,13 @@ export interface PlacedRow {
   offset: number;
 }
 
+/** What the rows of data so far add up to, by field. */
+export interface Totals {
+  sums: Record<Decimal, number[]>;
+  hasEmpty: boolean[];
+  count: number;
+}
+
 const MARKS: Decimal[] = [".", ","];
 const TOTAL = /^(?:(?:grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|合计|合計) ?:?$/i;
 const BRACKETED = /^[([][^\d()[\]][^()[\]]{0,15}[)\]]$/;
@@ -22,12 +29,18 @@ export class SummaryRows {
   readonly #planning: Planning;
   readonly #sums: Record<Decimal, number[]>;
   readonly #hasEmpty: boolean[];
-  #count = 0;
+  #count: number;
 
-  constructor(width: number, planning: Planning) {
+  /** `above` is for rows that were appended to those that it adds up. */
+  constructor(width: number, planning: Planning, above?: Totals) {
     this.#planning = planning;
-    this.#sums = { ".": Array(width).fill(0), ",": Array(width).fill(0) };
-    this.#hasEmpty = Array(width).fill(false);
+    this.#sums = structuredClone(above?.sums) ?? { ".": Array(width).fill(0), ",": Array(width).fill(0) };
+    this.#hasEmpty = above?.hasEmpty.slice() ?? Array(width).fill(false);
+    this.#count = above?.count ?? 0;
+  }
+
+  get totals(): Totals {
+    return { sums: this.#sums, hasEmpty: this.#hasEmpty, count: this.#count };
   }
 
   /** Takes every row in order, with the one below it. */

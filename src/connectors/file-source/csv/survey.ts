@@ -23,6 +23,8 @@ const SAMPLE_LENGTH = 40;
 
 /** Looks at all rows of a file, so that a column has one type from its first row to its last. */
 export class Survey {
+  /** The decimal mark that the values have shown, once concluded. */
+  decimal: Decimal | undefined;
   readonly #columns: Evidence[];
 
   constructor(names: string[]) {
@@ -67,6 +69,7 @@ export class Survey {
     const plain = this.#columns.map((column) => options.decimal ?? plainDecimal(column, delimiter));
     const shown = new Set(plain.filter((mark, index) => mark && this.#columns[index].number[mark]));
     const ofFile = shown.size === 1 ? [...shown][0] : undefined;
+    this.decimal = ofFile;
 
     return this.#columns.map(({ name, field, sample, hasEmpty, boolean, date, number, marked }, index) => {
       const settled = plain[index] ?? (ofFile && number[ofFile] ? ofFile : undefined);

@@ -10,6 +10,8 @@ export interface Column {
   /** One of its values, with which to find out what a schema wants. */
   sample: string;
   hasEmpty: boolean;
+  /** Values of another kind were appended to a watched file after the column had been typed. */
+  mixed?: boolean;
 }
 
 const SHORT_INTEGER = /^(?:0|-?[1-9]\d{0,14})$/;
@@ -50,8 +52,9 @@ export function toBoolean(text: string): boolean | undefined {
 }
 
 /** The value of a field without a schema. */
-export function guess(text: string, { kind, decimal }: Column): unknown {
+export function guess(text: string, { kind, decimal, mixed }: Column): unknown {
   if (text === "") return null;
+  if (mixed && looksLikeCode(text)) return text;
   if (kind === "number") return toNumber(text, decimal) ?? text;
   return kind === "boolean" ? (toBoolean(text) ?? text) : text;
 }
