@@ -38,11 +38,13 @@ function model(events, { spansOf, gap, maxDelay, lateness }) {
   const [results, late] = [[], []];
   // A record at a session's very end still belongs to it.
   const due = ({ end }) => (spansOf ? end - 1 : end);
+  const closed = [];
   let windows = [];
   let watermark = -Infinity;
   const advance = (to) => {
     results.push(...windows.filter((w) => due(w) > watermark && due(w) <= to).map(resultOf));
     watermark = to;
+    closed.push(...windows.filter((w) => due(w) + lateness <= watermark));
     windows = windows.filter((w) => due(w) + lateness > watermark);
   };
   for (const event of events) {
@@ -60,6 +62,9 @@ function model(events, { spansOf, gap, maxDelay, lateness }) {
         events: [...same.flatMap((w) => w.events), event],
       };
       if (due(window) + lateness <= watermark) continue;
+      const movesStart = same.every((w) => w.start > time);
+      if (!spansOf && movesStart && end + lateness <= watermark) continue;
+      if (!spansOf && closed.some((w) => w.key === key && w.end >= window.start)) continue;
       taken = true;
       windows = [...windows.filter((w) => !same.includes(w)), window];
       if (due(window) <= watermark) results.push(resultOf(window));
@@ -94,12 +99,15 @@ const around = (zone, date) => ({
 
 const KINDS = {
   tumbling: { window: tumbling(10), spansOf: every(10, 10) },
+  "tumbling, of one millisecond": { window: tumbling(1), spansOf: every(1, 1) },
   "tumbling, unmergeable": { window: tumbling(7), spansOf: every(7, 7), aggregates: UNMERGEABLE },
   ...Object.fromEntries(
     [
       [12, 4],
       [10, 4],
       [4, 10],
+      [150, 1],
+      [50, 3],
     ].flatMap(([size, step]) => {
       const kind = { window: sliding(size, step), spansOf: every(size, step) };
       return [
@@ -117,6 +125,7 @@ const KINDS = {
 
 const MODES = {
   "on time from three splits": { splits: 3, maxDelay: 30, lateness: 0 },
+  "all open until the end": { splits: 2, maxDelay: 1000, lateness: 0 },
   "late and counted": { maxDelay: 1, lateness: 0 },
   "late but allowed": { maxDelay: 0, lateness: 8 },
   "too late and shown": { maxDelay: 2, lateness: 3, showsLate: true },

@@ -3,10 +3,12 @@ import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import { Outage } from "../../base/outage.ts";
+import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
 import type { ProgressStore } from "../../ha/stores/progress-store.ts";
 import type { CheckpointMetadata, CheckpointPointer } from "../../protocol/checkpoint.ts";
 import { addCounts } from "../../protocol/job.ts";
+import { sinkTimedOut } from "../../protocol/task.ts";
 import { removeObsoleteFiles, writeMetadata } from "../../storage/checkpoint-files.ts";
 import { isSavepoint } from "../../storage/savepoint.ts";
 import type { Storage } from "../../storage/storage.ts";
@@ -16,6 +18,9 @@ import type { SharedStorage } from "./shared-storage.ts";
 
 /** After a restart or a failed checkpoint, the next comes at least this soon. */
 const CATCH_UP_MS = 1_000;
+const SLOW_COMMIT_MS = 5_000;
+const SLOW_CHECKPOINT_MS = 30_000;
+const SLOW_STEP = "A sink may be slow, or one record may give outputs without end.";
 
 export interface CheckpointEnvironment {
   jobId: string;
@@ -27,7 +32,7 @@ export interface CheckpointEnvironment {
   progress: ProgressStore;
   log: Log;
   monitor: JobMonitor;
-  /** The job has read more than at the checkpoint before. */
+  /** The job has read more than at the checkpoint before, and is through with what an earlier attempt left undone. */
   progressed(): void;
 }
 
@@ -45,8 +50,8 @@ export interface Demand {
 export class CheckpointCoordinator {
   /** The latest that is known to be stored. */
   latest: CheckpointPointer | undefined;
-  /** Why the last one failed, if it did. */
-  trouble: string | undefined;
+  /** Set while checkpoints fail, or a commit is slow. */
+  waitingFor: string | undefined;
   /** Oldest first. */
   readonly demands: Demand[] = [];
   readonly #environment: CheckpointEnvironment;
@@ -82,7 +87,7 @@ export class CheckpointCoordinator {
     this.#lastId = lastId;
     await execution.command("abortCheckpoint", { id: lastId });
     await execution.command("pauseSources", { paused: false });
-    if (this.latest?.attempt === execution.attempt) await execution.command("commit", { id: this.latest.id });
+    if (this.latest?.attempt === execution.attempt) await this.#commit(execution, this.latest.id);
   }
 
   /** Resolves to true when all input has ended and all output is committed, and to false after a demand that `isLast`. */
@@ -141,6 +146,7 @@ export class CheckpointCoordinator {
     let metadata: CheckpointMetadata;
     let pointer: CheckpointPointer;
     let bytes = 0;
+    let redoing: boolean;
     const [time, startedMs] = [scope.clock.now(), scope.clock.monotonic()];
     const note = (error?: string): void =>
       this.#environment.monitor.checkpointed({
@@ -152,10 +158,11 @@ export class CheckpointCoordinator {
       });
     try {
       await sharedStorage.verify(execution, folder);
-      const snapshots = await scope.within(timeoutMs, execution.command("checkpoint", { id }), () =>
-        timedOut(id, timeoutMs),
-      );
+      const wait = this.#reportIfSlow(scope, SLOW_CHECKPOINT_MS, `checkpoint ${id} to pass all steps`, SLOW_STEP);
+      wait.after(timeoutMs, () => wait.close(timedOut(id, timeoutMs)));
+      const snapshots = await wait.guard(execution.command("checkpoint", { id })).finally(() => wait.close());
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
+      redoing = snapshots.some((snapshot) => snapshot.redoing);
       const subtasks = snapshots.map(({ operators }) => operators);
       metadata = { id, attempt, runId, keyGroups: config.get("pipeline.max-parallelism"), records, subtasks };
       bytes = snapshots.reduce((sum, snapshot) => sum + (snapshot.bytes ?? 0), JSON.stringify(metadata).length);
@@ -168,7 +175,7 @@ export class CheckpointCoordinator {
       // If the attempt is failing, its own cause arrives in a moment, and this one would only mislead.
       scope.after(CATCH_UP_MS / 10, () => {
         if ((this.latest?.id ?? 0) > id) return;
-        this.trouble = messageOf(error);
+        this.waitingFor = `a checkpoint: ${messageOf(error)}`;
         this.#outage.failed(error);
       });
       return { error };
@@ -183,14 +190,47 @@ export class CheckpointCoordinator {
     }
     note();
     this.latest = pointer;
-    this.trouble = undefined;
+    this.waitingFor = undefined;
     this.#outage.ended();
     this.#sweep(metadata);
-    await execution.command("commit", { id });
+    await this.#commit(execution, id);
     this.#committed = pointer;
-    if (metadata.records.read > this.#recordsRead) this.#environment.progressed();
-    this.#recordsRead = metadata.records.read;
+    if (metadata.records.read > this.#recordsRead && !redoing) {
+      this.#environment.progressed();
+      this.#recordsRead = metadata.records.read;
+    }
     return metadata;
+  }
+
+  /** A task times its sinks out, and names the one that hangs. The limit here is for a worker that cannot even do that. */
+  async #commit(execution: Execution, id: number): Promise<void> {
+    const { config } = this.#environment;
+    const timeoutMs = config.get("execution.checkpointing.timeout");
+    const slowMs = Math.min(SLOW_COMMIT_MS, timeoutMs / 2);
+    const wait = this.#reportIfSlow(
+      execution.scope,
+      slowMs,
+      `its sinks to commit checkpoint ${id}`,
+      "No other is taken meanwhile.",
+    );
+    wait.after(timeoutMs + config.get("heartbeat.timeout"), () =>
+      wait.close(sinkTimedOut(`The commit of checkpoint ${id}`, timeoutMs)),
+    );
+    await wait.guard(execution.command("commit", { id })).finally(() => wait.close());
+  }
+
+  /** Gives a scope for the wait, which the caller closes at its end. */
+  #reportIfSlow(scope: Scope, slowMs: number, what: string, hint: string): Scope {
+    const wait = scope.child();
+    wait.after(slowMs, () => {
+      const before = this.waitingFor;
+      this.waitingFor ??= what;
+      this.#environment.log.warn(`The job has waited ${formatDuration(slowMs)} for ${what}. ${hint}`);
+      wait.onClose(() => {
+        this.waitingFor = before;
+      });
+    });
+    return wait;
   }
 
   /** What one sweep misses, the next takes. */
