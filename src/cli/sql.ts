@@ -6,7 +6,7 @@ import { formatDuration } from "../base/duration.ts";
 import { badOption, codeOf, isMillraceError, MillraceError, messageOf } from "../base/errors.ts";
 import { stderrLog } from "../base/log.ts";
 import { plural } from "../base/show.ts";
-import { decodeText } from "../base/text.ts";
+import { decodeText } from "../base/decode.ts";
 import { SqlSession } from "../client/sql-session.ts";
 import type { Config } from "../config/config.ts";
 import { lineAndColumn, splitStatements } from "../sql/syntax/tokens.ts";
@@ -128,7 +128,7 @@ async function scriptFrom(statement: string | undefined, file: string | undefine
     const cause = codeOf(error) === "ENOENT" ? "it does not exist" : messageOf(error);
     throw badOption(`Cannot read the script ${file ?? "on standard input"}: ${cause}.`, "Check the path after -f.");
   }
-  return decodeText(Buffer.concat(chunks)).replace(/\r\n?/g, "\n");
+  return decodeText(Buffer.concat(chunks), file ?? "The script").replace(/\r\n?/g, "\n");
 }
 
 /** The same JobManager, supervisor and worker as on a cluster, for this command alone. */

@@ -1,7 +1,7 @@
 import { readFile, stat } from "node:fs/promises";
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseAllDocuments } from "yaml";
 import { codeOf, MillraceError, messageOf } from "../base/errors.ts";
-import { decodeText } from "../base/text.ts";
+import { decodeText } from "../base/decode.ts";
 import type { Setting } from "./config.ts";
 
 const MAX_BYTES = 1024 * 1024;
@@ -56,7 +56,7 @@ async function readText(file: string): Promise<string> {
     throw badFile(`Cannot read the configuration file ${file}: ${cause}.`, "Check the path after --config.");
   }
   if (!bytes) throw badFile(`${file} is larger than 1 MiB.`, "Check the path after --config.");
-  return decodeText(bytes);
+  return decodeText(bytes, file);
 }
 
 function badFile(message: string, fix = 'Write one "key: value" per line, and indent with spaces.'): MillraceError {

@@ -1,27 +1,6 @@
 import { MillraceError } from "../base/errors.ts";
 
-/** A type as Flink's SQL Gateway describes it. */
-export interface LogicalType {
-  /** Flink's name for its root, such as `INTEGER` or `TIMESTAMP_WITHOUT_TIME_ZONE`. */
-  type: string;
-  nullable: boolean;
-  length?: number;
-  precision?: number;
-  scale?: number;
-  elementType?: LogicalType;
-  keyType?: LogicalType;
-  valueType?: LogicalType;
-  fields?: { name: string; fieldType: LogicalType }[];
-}
-
-export interface Column {
-  name: string;
-  logicalType: LogicalType;
-  comment: string | null;
-}
-
-export const MAX_LENGTH = 2 ** 31 - 1;
-export const STRING_TYPE: LogicalType = { type: "VARCHAR", nullable: true, length: MAX_LENGTH };
+import type { Column } from "../schema/types.ts";
 
 export const DEFAULT_CATALOG = "default_catalog";
 export const DEFAULT_DATABASE = "default_database";

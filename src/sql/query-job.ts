@@ -5,7 +5,7 @@ import { Config } from "../config/config.ts";
 import type { JobGraph } from "../protocol/job.ts";
 import type { QueryRequest } from "../protocol/sql.ts";
 import type { Source } from "../runtime/source.ts";
-import type { LimitMemory } from "./engine/query-watch.ts";
+import type { LimitMemory } from "./batch/query-watch.ts";
 
 /** Stands for the job below, whose code every worker has already. */
 export const QUERY_BUNDLE = "// millrace query, format 1";
@@ -19,7 +19,7 @@ export function queryJob(config: Config, limitMemory: LimitMemory): JobDefinitio
       bounded: true,
       splits: () => [{ id: "query" }],
       async *read(_split, _position, { signal }) {
-        const { resultLines } = await import("./engine/result-lines.ts");
+        const { resultLines } = await import("./batch/result-lines.ts");
         const request: QueryRequest = JSON.parse(job.args.request);
         for await (const text of resultLines(request, config, limitMemory, signal, print))
           yield { records: [text], position: 0 };

@@ -1,5 +1,5 @@
-import { type Column, type LogicalType, STRING_TYPE } from "../protocol/sql.ts";
-import { flinkTypeText } from "./syntax/data-types.ts";
+import { type Column, type LogicalType, STRING_TYPE } from "../schema/types.ts";
+import { typeText } from "../schema/types.ts";
 import { rowJson } from "./values.ts";
 
 /** A result that is known without running a query. `rows` is the JSON of its rows, joined by commas. */
@@ -21,7 +21,7 @@ export function textResult(names: readonly string[], rows: readonly (readonly un
 export function describeColumns(columns: readonly Column[]): ReadyResult {
   const rows = columns.map(({ name, logicalType, comment }) => [
     name,
-    flinkTypeText(logicalType),
+    typeText(logicalType),
     logicalType.nullable,
     null,
     null,

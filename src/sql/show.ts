@@ -1,7 +1,7 @@
 import { DEFAULT_CATALOG, type Relation } from "../protocol/sql.ts";
 import { type Catalog, requireDatabase } from "./catalog.ts";
 import { type ReadyResult, textResult } from "./ready-result.ts";
-import { flinkTypeText } from "./syntax/data-types.ts";
+import { typeText } from "../schema/types.ts";
 import { backquote, quoteText } from "./syntax/quoting.ts";
 import type { Statement } from "./syntax/statement.ts";
 
@@ -40,7 +40,7 @@ export function showCreate(relation: Relation, temporary: boolean): ReadyResult 
   }
   const columns = relation.columns.map(
     ({ name, logicalType, comment }) =>
-      `  ${backquote(name)} ${flinkTypeText(logicalType)}${logicalType.nullable ? "" : " NOT NULL"}${comment === null ? "" : ` COMMENT ${quoteText(comment)}`}`,
+      `  ${backquote(name)} ${typeText(logicalType)}${logicalType.nullable ? "" : " NOT NULL"}${comment === null ? "" : ` COMMENT ${quoteText(comment)}`}`,
   );
   const options = Object.entries(relation.options).map(([key, value]) => `  ${quoteText(key)} = ${quoteText(value)}`);
   return textResult(["result"], [[`${head} (\n${columns.join(",\n")}\n) WITH (\n${options.join(",\n")}\n)`]]);

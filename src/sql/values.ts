@@ -1,5 +1,5 @@
 import { setField } from "../base/set-field.ts";
-import type { Column, LogicalType } from "../protocol/sql.ts";
+import type { Column, LogicalType } from "../schema/types.ts";
 
 const LONG_INTEGER = /[[:,]-?\d{16}/;
 const STRING_OR_LONG_INTEGER = /"[^"\\]*(?:\\.[^"\\]*)*"|(?<=[[:,])-?\d{16,}(?=[\]},])/g;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { LIMITS } from "../../src/connectors/file-source/format.ts";
+import { LIMITS } from "../../src/formats/format.ts";
 import { createFileSource } from "../../src/connectors/file-source/source.ts";
 import { folderWith } from "../../src/connectors/file-source/test-support.ts";
 import { LONG_QUIET_MS } from "../../src/connectors/file-source/watch/patience.ts";

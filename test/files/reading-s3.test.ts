@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { LIMITS } from "../../src/connectors/file-source/format.ts";
+import { LIMITS } from "../../src/formats/format.ts";
 import { fileSource } from "../../src/connectors/file-source/index.ts";
 import { createFileSource } from "../../src/connectors/file-source/source.ts";
 import { failure, folderWith, readAll, readSplit } from "../../src/connectors/file-source/test-support.ts";

@@ -1,6 +1,7 @@
-import { gunzip } from "./gzip.ts";
+import { gunzip } from "../../formats/gzip.ts";
 import { type InputFile, isSeekable } from "./input-file.ts";
-import { chunksOf, type Handle } from "./store.ts";
+import { type Handle } from "./store.ts";
+import { chunksOf } from "../../formats/bytes.ts";
 import { transcoderFor } from "./transcoder.ts";
 
 /** Where a window gets its text: from any offset of a UTF-8 file, or else in order from the start. */

@@ -1,17 +1,19 @@
 // Plans and reads one open file, in whichever format it has.
 import { extname } from "node:path";
 import { MillraceError, type ReadContext, type SourceBatch, type Split } from "../../api/connector.ts";
-import { ambiguous } from "./errors.ts";
+import { ambiguous } from "../../formats/errors.ts";
 import { feedOf } from "./feed.ts";
-import type { Limits, Planning, Problem, Range } from "./format.ts";
+import type { Limits, Planning, Range } from "../../formats/format.ts";
+import type { Problem } from "../../formats/errors.ts";
 import type { InputFile } from "./input-file.ts";
-import { holdsJsonLines } from "./json.ts";
-import type { FileSourceOptions, FormatName } from "./options.ts";
-import { type ParquetReader, parquetReader } from "./parquet/parquet.ts";
+import { holdsJsonLines } from "../../formats/json/json.ts";
+import type { FileSourceOptions } from "./options.ts";
+import type { FormatName } from "../../formats/registry.ts";
+import { type ParquetReader, parquetReader } from "../../formats/parquet/parquet.ts";
 import { Places } from "./places.ts";
 import { checkedBatches, type Input, textFormats, textInput } from "./records.ts";
 import type { Handle } from "./store.ts";
-import { TextWindow } from "./text-window.ts";
+import { TextWindow } from "../../formats/text-window.ts";
 
 export interface FileSplit extends Split, Range<unknown> {
   file: InputFile;

@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
-import { gunzip } from "./gzip.ts";
+import { gunzip } from "../../formats/gzip.ts";
 import { failure, readFile } from "./test-support.ts";
 
 test("every member is read, wherever padding and the ends of chunks fall", () =>

@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
 import { isS3Location } from "../../storage/s3-location.ts";
-import { fileChanged, notSupported } from "./errors.ts";
-import { gunzip, isGzip } from "./gzip.ts";
-import { asListed, chunksOf, type Handle, type Listed, readAt, type Store } from "./store.ts";
+import { fileChanged } from "./errors.ts";
+import { notSupported } from "../../formats/errors.ts";
+import { gunzip, isGzip } from "../../formats/gzip.ts";
+import { asListed, type Handle, type Listed, type Store } from "./store.ts";
+import { chunksOf, readAt } from "../../formats/bytes.ts";
 
 /** What a file's first bytes tell. */
 export interface Content {

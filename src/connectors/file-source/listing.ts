@@ -3,7 +3,8 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { isAbsolute, join, parse, relative, resolve, sep } from "node:path";
 import { MillraceError } from "../../api/connector.ts";
 import { nearest } from "../../base/nearest.ts";
-import { isAbsent, notSupported, unreadable } from "./errors.ts";
+import { isAbsent, unreadable } from "./errors.ts";
+import { notSupported } from "../../formats/errors.ts";
 import { expandBraces, isGlob, isHidden, nameMatcher } from "./glob.ts";
 
 /** The absolute paths of the files that `input` stands for, sorted. A watcher may find none, and see some vanish. */

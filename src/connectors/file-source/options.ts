@@ -3,7 +3,7 @@ import { badArgument } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 import { checkRules, choice, isNameList, type Rule, SCHEMA } from "../option-rules.ts";
-import { notSupported } from "./errors.ts";
+import { notSupported } from "../../formats/errors.ts";
 
 export interface FileSourceOptions<T = unknown> {
   /** By default, each file's extension decides. */

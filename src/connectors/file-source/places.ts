@@ -1,9 +1,10 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { countLineEnds } from "./bytes.ts";
+import { countLineEnds } from "../../formats/bytes.ts";
 import { type InputFile, isSeekable } from "./input-file.ts";
-import { chunksOf, type Handle } from "./store.ts";
-import type { TextWindow } from "./text-window.ts";
+import { type Handle } from "./store.ts";
+import { chunksOf } from "../../formats/bytes.ts";
+import type { TextWindow } from "../../formats/text-window.ts";
 import { transcoderFor } from "./transcoder.ts";
 
 const READ_BYTES = 2 ** 16;

@@ -1,15 +1,17 @@
 import type { ReadContext, SourceBatch, StandardSchema } from "../../api/connector.ts";
-import { csvFormat } from "./csv/csv.ts";
-import { rowCutter } from "./csv/rows.ts";
-import { badRecord, describeProblem } from "./errors.ts";
-import type { Format, Problem, Range, RawBatch } from "./format.ts";
-import { jsonFormat } from "./json.ts";
-import { jsonLinesFormat } from "./jsonl/jsonl.ts";
-import type { FileSourceOptions, FormatName } from "./options.ts";
+import { csvFormat } from "../../formats/csv/csv.ts";
+import { rowCutter } from "../../formats/csv/rows.ts";
+import { badRecord, describeProblem } from "../../formats/errors.ts";
+import type { Format, Range, RawBatch } from "../../formats/format.ts";
+import type { Problem } from "../../formats/errors.ts";
+import { jsonFormat } from "../../formats/json/json.ts";
+import { jsonLinesFormat } from "../../formats/json/jsonl.ts";
+import type { FileSourceOptions } from "./options.ts";
+import type { FormatName } from "../../formats/registry.ts";
 import type { Places } from "./places.ts";
 import type { Handle } from "./store.ts";
-import { lineAt, textFormat } from "./text.ts";
-import type { TextWindow } from "./text-window.ts";
+import { lineAt, textFormat } from "../../formats/text.ts";
+import type { TextWindow } from "../../formats/text-window.ts";
 import { validateBatch } from "./validate.ts";
 
 export type TextFormatName = Exclude<FormatName, "parquet">;

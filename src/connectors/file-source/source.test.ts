@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { unreadable } from "./errors.ts";
-import { LIMITS } from "./format.ts";
+import { LIMITS } from "../../formats/format.ts";
 import { fileSource } from "./index.ts";
 import { createFileSource } from "./source.ts";
 import { failure, folderWith, readAll, readFile, readSplit } from "./test-support.ts";

@@ -3,7 +3,7 @@ import type { ReadContext, Source, SourceBatch, SourceContext } from "../../api/
 import { isS3Location } from "../../storage/s3-location.ts";
 import { diskStore } from "./disk-store.ts";
 import { FileReader, type FileSplit } from "./file-reader.ts";
-import { LIMITS, type Limits } from "./format.ts";
+import { LIMITS, type Limits } from "../../formats/format.ts";
 import { describeFile, isSeekable, reopen } from "./input-file.ts";
 import type { FileSourceOptions } from "./options.ts";
 import { s3Store, withoutRetryOfMistakes } from "./s3-store.ts";

@@ -1,15 +1,15 @@
 import { addAbortSignal } from "node:stream";
 import { MillraceError, type ReadContext, type Source, type SourceBatch, type Split } from "../../api/connector.ts";
-import { LF } from "./bytes.ts";
+import { LF } from "../../formats/bytes.ts";
 import { unreadable } from "./errors.ts";
 import { toUtf8 } from "./feed.ts";
-import { LIMITS, type Range } from "./format.ts";
-import { gunzip, isGzip } from "./gzip.ts";
+import { LIMITS, type Range } from "../../formats/format.ts";
+import { gunzip, isGzip } from "../../formats/gzip.ts";
 import { describeText, HEAD_BYTES, type InputFile } from "./input-file.ts";
 import { type FileSourceOptions, STANDARD_INPUT } from "./options.ts";
 import { Places } from "./places.ts";
 import { checkedBatches, type TextFormatName, textFormats, textInput } from "./records.ts";
-import { TextWindow } from "./text-window.ts";
+import { TextWindow } from "../../formats/text-window.ts";
 
 type Chunks = AsyncIterableIterator<Buffer>;
 

@@ -1,3 +1,5 @@
+import type { Readable } from "../../formats/bytes.ts";
+
 /** A file as a listing shows it. */
 export interface Listed {
   /** Absolute, or an `s3://` URL. */
@@ -30,9 +32,7 @@ export interface Scan {
 /** Given the paths inside, it tells which of those beside them are wanted. */
 export type PickBeside = (inside: string[]) => (path: string) => boolean;
 
-export interface Handle {
-  /** Gives the number of bytes read, which is at least one. */
-  read(target: Uint8Array, index: number, length: number, position: number): Promise<number>;
+export interface Handle extends Readable {
   close(): Promise<void>;
 }
 
@@ -53,14 +53,3 @@ export function asListed({ path, name, size, version }: Listed): Listed {
   return { path, name, size, version };
 }
 
-export async function readAt(handle: Handle, position: number, length: number): Promise<Buffer> {
-  const bytes = Buffer.allocUnsafeSlow(length);
-  for (let index = 0; index < length; ) index += await handle.read(bytes, index, length - index, position + index);
-  return bytes;
-}
-
-export async function* chunksOf(handle: Handle, from: number, to: number, bytes: number): AsyncGenerator<Buffer> {
-  for (let position = from; position < to; position += bytes) {
-    yield await readAt(handle, position, Math.min(bytes, to - position));
-  }
-}

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { show } from "../../base/show.ts";
 import { toJsonLines } from "../json-lines.ts";
-import { parseJson } from "../parse-json.ts";
+import { parseJson } from "../../formats/json/parse.ts";
 import type { Format } from "./types.ts";
 
 export type Decode = (bytes: Buffer) => unknown;

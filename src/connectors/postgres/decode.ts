@@ -1,4 +1,4 @@
-import { parseKeepingText } from "../parse-json.ts";
+import { parseKeepingText } from "../../formats/json/parse.ts";
 import type { TextRow } from "./database.ts";
 import type { Column } from "./table.ts";
 

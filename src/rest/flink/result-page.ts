@@ -1,5 +1,5 @@
 import type { Page } from "../../jobmanager/sql-gateway/operation.ts";
-import { STRING_TYPE } from "../../protocol/sql.ts";
+import { STRING_TYPE } from "../../schema/types.ts";
 import { parseExactly, rowJson, toText } from "../../sql/values.ts";
 
 export type RowFormat = "JSON" | "PLAIN_TEXT";

@@ -1,7 +1,7 @@
-import { type LogicalType, MAX_LENGTH } from "../../protocol/sql.ts";
+import { type LogicalType, MAX_LENGTH } from "../../schema/types.ts";
 import type { Cursor } from "./cursor.ts";
 import { notSupported } from "./not-supported.ts";
-import { backquote, quoteName } from "./quoting.ts";
+import { quoteName } from "./quoting.ts";
 
 const MAX_NESTING = 32;
 
@@ -107,20 +107,6 @@ function parseRoot(cursor: Cursor, depth: number): Omit<LogicalType, "nullable">
   }
 }
 
-/** As DESCRIBE shows it. */
-export function flinkTypeText(logical: LogicalType): string {
-  const { type, length, precision, scale, elementType, keyType, valueType, fields = [] } = logical;
-  if (elementType) return `ARRAY<${flinkTypeText(elementType)}>`;
-  if (keyType && valueType) return `MAP<${flinkTypeText(keyType)}, ${flinkTypeText(valueType)}>`;
-  if (type === "ROW")
-    return `ROW<${fields.map(({ name, fieldType }) => `${backquote(name)} ${flinkTypeText(fieldType)}`).join(", ")}>`;
-  if (length !== undefined) return length < MAX_LENGTH ? `${type}(${length})` : type === "VARCHAR" ? "STRING" : "BYTES";
-  if (type === "DECIMAL") return `DECIMAL(${precision}, ${scale})`;
-  if (precision !== undefined)
-    return `${type.replace("_WITH_LOCAL_TIME_ZONE", "_LTZ").replace("_WITHOUT_TIME_ZONE", "")}(${precision})`;
-  return type === "INTEGER" ? "INT" : type;
-}
-
 export function duckTypeText(logical: LogicalType): string {
   const { type, precision = 0, scale, elementType, keyType, valueType, fields = [] } = logical;
   if (elementType) return `${duckTypeText(elementType)}[]`;
@@ -133,11 +119,11 @@ export function duckTypeText(logical: LogicalType): string {
     case "VARBINARY":
       return "BLOB";
     case "TIME_WITHOUT_TIME_ZONE":
-      return "TIME";
+      return precision > 6 ? "TIME_NS" : "TIME";
     case "TIMESTAMP_WITHOUT_TIME_ZONE":
       return `TIMESTAMP(${precision})`;
     case "TIMESTAMP_WITH_LOCAL_TIME_ZONE":
-      return "TIMESTAMPTZ";
+      return precision > 6 ? "TIMESTAMPTZ_NS" : "TIMESTAMPTZ";
     default:
       return type;
   }

@@ -1,6 +1,7 @@
 import { MillraceError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
-import type { Column, TableDefinition } from "../../protocol/sql.ts";
+import type { TableDefinition } from "../../protocol/sql.ts";
+import type { Column } from "../../schema/types.ts";
 import type { Cursor } from "./cursor.ts";
 import { parseType } from "./data-types.ts";
 import { notSupported, streamingNotSupported } from "./not-supported.ts";

@@ -2,9 +2,10 @@
 import { crc32 } from "node:zlib";
 import { isS3Location } from "../../../storage/s3-location.ts";
 import { fileChanged } from "../errors.ts";
-import { gunzip, isGzip } from "../gzip.ts";
+import { gunzip, isGzip } from "../../../formats/gzip.ts";
 import { hashOf, hashTail, TAIL_BYTES } from "../input-file.ts";
-import { chunksOf, type Handle, readAt, type Seen, type Store } from "../store.ts";
+import { type Handle, type Seen, type Store } from "../store.ts";
+import { chunksOf, readAt } from "../../../formats/bytes.ts";
 
 /** Stands for the first `bytes` of some content. */
 export interface Print {

@@ -1,12 +1,13 @@
 // Plans the part of a followed file that has not been handed out yet.
 import { isS3Location } from "../../../storage/s3-location.ts";
-import { CR, LF } from "../bytes.ts";
-import { type CsvLayout, planAppendedRows } from "../csv/csv.ts";
-import { readHeader } from "../csv/header.ts";
-import { brokenFile, damaged, fileChanged } from "../errors.ts";
+import { CR, LF } from "../../../formats/bytes.ts";
+import { type CsvLayout, planAppendedRows } from "../../../formats/csv/csv.ts";
+import { readHeader } from "../../../formats/csv/header.ts";
+import { fileChanged } from "../errors.ts";
+import { brokenFile, damaged } from "../../../formats/errors.ts";
 import type { FileReader, FileSplit, OpenFile } from "../file-reader.ts";
 import { describeFile, isSeekable } from "../input-file.ts";
-import type { FormatName } from "../options.ts";
+import type { FormatName } from "../../../formats/registry.ts";
 import { ALL, type Content, type Print } from "./content.ts";
 import { lineEnds, type RecordEnds, rowEnds, valueEnds } from "./record-ends.ts";
 import type { Followed, Progress } from "./state.ts";

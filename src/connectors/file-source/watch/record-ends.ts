@@ -1,8 +1,8 @@
 // Finds where the last whole record of a text ends, so that one that is still being written is left for later.
-import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, isWhitespace, LF, OPEN_BRACE, OPEN_BRACKET, QUOTE } from "../bytes.ts";
-import { lastRowEnd } from "../csv/rows.ts";
-import { isJson } from "../jsonl/peek.ts";
-import type { TextWindow } from "../text-window.ts";
+import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, isWhitespace, LF, OPEN_BRACE, OPEN_BRACKET, QUOTE } from "../../../formats/bytes.ts";
+import { lastRowEnd } from "../../../formats/csv/rows.ts";
+import { isJson } from "../../../formats/json/peek.ts";
+import type { TextWindow } from "../../../formats/text-window.ts";
 
 export interface RecordEnds {
   /** The offsets after the last record that is surely whole, and after the text. */

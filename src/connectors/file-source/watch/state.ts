@@ -2,7 +2,7 @@
 import { type EnumeratorRound, MillraceError } from "../../../api/connector.ts";
 import { isS3Location } from "../../../storage/s3-location.ts";
 import type { FileSplit } from "../file-reader.ts";
-import type { FormatName } from "../options.ts";
+import type { FormatName } from "../../../formats/registry.ts";
 import type { Print } from "./content.ts";
 
 export const WATCH_FORMAT = 1;

@@ -5,7 +5,7 @@ import { parquetWriteBuffer } from "hyparquet-writer";
 import { describe, expect, test } from "vitest";
 import { diskStore } from "../disk-store.ts";
 import { FileReader } from "../file-reader.ts";
-import { LIMITS } from "../format.ts";
+import { LIMITS } from "../../../formats/format.ts";
 import { createFileSource } from "../source.ts";
 import { failure, folderWith, readAll } from "../test-support.ts";
 import { LONG_QUIET_MS, QUIET_MS } from "./patience.ts";

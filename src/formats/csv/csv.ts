@@ -1,0 +1,133 @@
+// CSV. Planning reads the whole text to type its columns, so it knows where rows start, and cuts ranges only there.
+import { setField } from "../../base/set-field.ts";
+import { Kind, noEvidence } from "../../schema/evidence.ts";
+import { type DateOrder, putYearFirst } from "../../schema/times.ts";
+import type { Planning, Range, RawBatch, Reading, Survey, TextFormat } from "../format.ts";
+import { fitSchema } from "./fit-schema.ts";
+import { declaredFields, type Header, readHeader } from "./header.ts";
+import { type PlannedRows, planRows } from "./plan-rows.ts";
+import { type Dialect, isBlank, problemOf, type Row, rowCutter } from "./rows.ts";
+import type { Totals } from "./summary-rows.ts";
+import { reconcileColumns, reconcileNames } from "./survey.ts";
+import { type Column, type Decimal, guess } from "./values.ts";
+
+export interface CsvLayout extends Dialect {
+  /** As in `Header`. */
+  names: string[];
+  columns: Column[];
+  dateOrder?: DateOrder;
+  /** The offsets of the range's rows of totals or units. */
+  skipped?: number[];
+  /** For a file that may grow: what its rows have shown so far. */
+  carried?: { decimal: Decimal | undefined; totals: Totals };
+}
+
+export const csvFormat: TextFormat<CsvLayout> = {
+  async plan(planning) {
+    const header = await readHeader(planning);
+    return header ? rangesOf(await planRows(planning, header, () => false), header, planning) : [];
+  },
+
+  survey,
+
+  reconcile(layouts) {
+    reconcileNames(layouts.map(({ columns }) => columns));
+    reconcileColumns(layouts.flatMap(({ columns }) => columns));
+  },
+
+  adapt: (schema, { columns }) => fitSchema(schema, columns),
+
+  async texts(layout, window) {
+    const cutRows = await rowCutter(layout);
+    return (offset) => cutRows(window, offset - window.base, 1)[0].text;
+  },
+
+  async *read({ start, end, layout }, position, reading) {
+    const { names, skipped } = layout;
+    const summaries = new Set(skipped);
+    const { window } = reading;
+    const cutRows = await rowCutter(layout);
+    const stop = end ?? Number.POSITIVE_INFINITY;
+    window.seek(position ?? start);
+
+    for (let index = 0; window.base + index < stop && (index < window.length || !window.ended); ) {
+      const rows = cutRows(window, index, reading.batchSize(), stop - window.base);
+      if (rows.length === 0) {
+        await window.slide(index);
+        index = 0;
+        continue;
+      }
+      index = rows[rows.length - 1].next;
+      const batch: RawBatch = { records: [], offsets: [], position: window.base + index };
+      for (const row of rows) {
+        if (isBlank(row, layout, names) || summaries.has(window.base + row.start)) continue;
+        const problem = problemOf(row, layout, names);
+        if (problem) reading.bad(window.base + row.start, problem);
+        else {
+          batch.records.push(toRecord(row, layout, reading.values));
+          batch.offsets.push(window.base + row.start);
+        }
+      }
+      yield batch;
+    }
+  },
+};
+
+async function survey(planning: Planning): Promise<Survey<CsvLayout>> {
+  const header = await readHeader(planning);
+  if (!header) return { ranges: [], evidence: noEvidence() };
+  const { declared, places } = planning;
+  // What the table does not read, or reads as text, must raise no doubt about a decimal mark.
+  const typed = declared && new Set(declaredFields(declared.names, header.names, places).filter((_, at) => !declared.texts[at]));
+  const rows = await planRows(planning, header, (field) => typed !== undefined && !typed.has(field));
+  const fields = new Map(rows.evidence().map((evidence, at) => [rows.columns[at].name, evidence]));
+  return {
+    ranges: rangesOf(rows, header, planning),
+    evidence: { ...noEvidence(), kinds: Kind.OBJECT, fields },
+    regular: rows.regular && { crlf: rows.regular.crlf, longestRecord: rows.regular.longestRow },
+  };
+}
+
+/** Plans the rows that were appended from `start` on. The window is unread. A column keeps the type that it has. */
+export async function planAppendedRows(planning: Planning, start: number, earlier: CsvLayout): Promise<CsvLayout> {
+  const { names, carried, columns: before, dateOrder: _dateOrder, skipped: _skipped, ...dialect } = earlier;
+  planning.window.seek(start);
+  const options = { ...planning.options, decimal: planning.options.decimal ?? carried?.decimal };
+  const settled = new Set(before.flatMap(({ kind, field }) => (kind === "text" || kind === "boolean" ? field : [])));
+  const header = { dialect, names, dataStart: start };
+  const rows = await planRows({ ...planning, options }, header, (field) => settled.has(field), carried?.totals);
+  const [{ layout }] = rangesOf(rows, header, { ...planning, options });
+  const columns = before.map((column): Column => {
+    const appended = layout.columns.find(({ field }) => field === column.field);
+    if (!appended || appended.kind === "empty" || settled.has(column.field)) return column;
+    if (column.kind === "empty") return appended;
+    return appended.kind === "number" ? { ...column, decimal: appended.decimal } : { ...column, mixed: true };
+  });
+  return { ...layout, columns };
+}
+
+function rangesOf(rows: PlannedRows, { dialect, names }: Header, { options, growing }: Planning): Range<CsvLayout>[] {
+  const { starts, columns, summaries } = rows;
+  const { dateOrder, decimal = rows.decimal } = options;
+  const carried = growing && { carried: { decimal, totals: summaries.totals } };
+  return starts.map((start, index) => {
+    const end = starts[index + 1] ?? null;
+    const skipped = summaries.skipped.filter((offset) => offset >= start && (end === null || offset < end));
+    return { start, end, layout: { ...dialect, names, columns, dateOrder, skipped, ...carried } };
+  });
+}
+
+function toRecord({ cells, emptyTexts }: Row, { columns, dateOrder }: CsvLayout, values: Reading["values"]): object {
+  const record: Record<string, unknown> = {};
+  for (const column of columns) {
+    const text = dateOrder ? putYearFirst(cells[column.field], dateOrder) : cells[column.field];
+    let value: unknown = text;
+    if (text !== "") value = values === "typed" ? guess(text, column) : text;
+    else if (values !== "schema") {
+      const isText = values === "exact" || column.kind === "text" || column.kind === "empty";
+      value = isText && emptyTexts?.has(column.field) ? "" : null;
+    }
+    setField(record, column.name, value);
+  }
+  return record;
+}

@@ -1,0 +1,136 @@
+import { gunzipSync } from "node:zlib";
+import type { AsyncBuffer, Compressors, FileMetaData } from "hyparquet";
+import { isMillraceError, messageOf } from "../../base/errors.ts";
+import { setField } from "../../base/set-field.ts";
+import { damaged } from "../errors.ts";
+import type { BinaryFormat, BinaryInput, BinaryReading, FormatOptions, RawBatch } from "../format.ts";
+import { isGzip } from "../gzip.ts";
+import type { InputFile } from "../../connectors/file-source/input-file.ts";
+import type { FileSourceOptions } from "../../connectors/file-source/options.ts";
+import type { Input } from "../../connectors/file-source/records.ts";
+import { type Handle } from "../../connectors/file-source/store.ts";
+import { readAt } from "../bytes.ts";
+import { converterFor, withRawValues } from "./values.ts";
+import { metadataOfWholeFile } from "./whole-file.ts";
+
+export function parquetFormat({ timestamps }: FormatOptions): BinaryFormat {
+  // A footer describes every row group, so reading it anew for each would take quadratic time.
+  let last: { identity: string; metadata: FileMetaData } | undefined;
+  let warned = false;
+
+  async function metadataOf(file: BinaryInput): Promise<FileMetaData> {
+    if (last?.identity === file.identity) return last.metadata;
+    const metadata = await decoding(file, () => metadataOfWholeFile(bufferOf(file)));
+    last = { identity: file.identity, metadata };
+    return metadata;
+  }
+
+  async function* read(
+    file: BinaryInput, from: number, to: number,
+    context: BinaryReading,
+  ): AsyncGenerator<RawBatch> {
+    const { parquetSchema } = await import("hyparquet");
+    const metadata = await metadataOf(file);
+    const fields = parquetSchema(metadata).children.map((node) => {
+      const { name } = node.element;
+      const onRounding = (): void => {
+        if (warned) return;
+        warned = true;
+        context.warn(
+          `Column "${name}" of ${file.name} has times finer than a Date's milliseconds. To keep every digit, pass timestamps: "nanoseconds" to fileSource.`,
+        );
+      };
+      return { name, convert: converterFor(node, { nanoseconds: timestamps === "nanoseconds", onRounding }) };
+    });
+
+    for (const { start, end, index } of rowGroups(metadata)) {
+      if (end <= from || start >= to) continue;
+      const names = fields.map(({ name }) => name);
+      const columns = await decoding(file, () => readColumns(bufferOf(file), metadata, index, names, context));
+      for (let row = Math.max(start, from); row < end; ) {
+        const batch: RawBatch = { records: [], offsets: [], position: Math.min(end, row + context.batchSize) };
+        for (; row < batch.position; row++) {
+          const record: Record<string, unknown> = {};
+          for (let at = 0; at < fields.length; at++) {
+            setField(record, names[at], fields[at].convert(columns[at][row - start]));
+          }
+          batch.records.push(record);
+          batch.offsets.push(row);
+        }
+        yield batch;
+      }
+      // Otherwise this group could stay in memory while the next is decoded.
+      columns.length = 0;
+    }
+  }
+
+  return {
+    plan: async (file) =>
+      rowGroups(await metadataOf(file)).map(({ start, end }) => ({ start, end, layout: null })),
+    read,
+  };
+}
+
+function rowGroups(metadata: FileMetaData): { start: number; end: number; index: number }[] {
+  let end = 0;
+  return metadata.row_groups
+    .map(({ num_rows }, index) => {
+      const start = end;
+      end += Number(num_rows);
+      return { start, end, index };
+    })
+    .filter((group) => group.end > group.start);
+}
+
+async function readColumns(
+  file: AsyncBuffer,
+  whole: FileMetaData,
+  index: number,
+  names: string[],
+  { signal }: BinaryReading,
+): Promise<ArrayLike<unknown>[]> {
+  const [{ parquetScan }, compressors] = await Promise.all([import("hyparquet"), decompressors()]);
+  const group = whole.row_groups[index];
+  const metadata = { ...whole, schema: withRawValues(whole.schema), row_groups: [group], num_rows: group.num_rows };
+  const scan = await parquetScan({ file, metadata, compressors, utf8: false, useOffsetIndex: false });
+  const rowEnd = Number(group.num_rows);
+  const columns: ArrayLike<unknown>[] = [];
+  for (const column of names) {
+    signal.throwIfAborted();
+    const values = await scan.readColumn({ column, rowStart: 0, rowEnd });
+    if (values.length !== rowEnd) throw new Error(`column "${column}" has ${values.length} of ${rowEnd} values`);
+    columns.push(values);
+  }
+  return columns;
+}
+
+/** The library's gzip checks no checksum, and fills a page that ends early with zeros. It is kept for bare deflate. */
+async function decompressors(): Promise<Compressors> {
+  const { compressors } = await import("hyparquet-compressors");
+  const inflate = compressors.GZIP as NonNullable<Compressors["GZIP"]>;
+  return {
+    ...compressors,
+    GZIP: (page, length) =>
+      isGzip(page) ? new Uint8Array(gunzipSync(page, { maxOutputLength: length || 1 })) : inflate(page, length),
+  };
+}
+
+function bufferOf({ size, bytes }: BinaryInput): AsyncBuffer {
+  return {
+    byteLength: size,
+    async slice(start, end = size) {
+      if (start < 0 || end > size) throw new Error("it refers to bytes past its end");
+      return (await readAt(bytes, start, end - start)).buffer as ArrayBuffer;
+    },
+  };
+}
+
+async function decoding<T>({ name }: BinaryInput, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (isMillraceError(error) || (error as Error).name === "AbortError") throw error;
+    const why = messageOf(error);
+    throw damaged(name, "Parquet", why.includes("footer != PAR1") ? "it has no footer, as if cut short" : why);
+  }
+}

@@ -1,0 +1,171 @@
+import type { DuckDBDataChunk, DuckDBResult } from "@duckdb/node-api";
+import { MillraceError, toErrorData } from "../../base/errors.ts";
+import type { Config } from "../../config/config.ts";
+import { type QueryRequest, queryOutOfMemory, type ResultLineKind } from "../../protocol/sql.ts";
+import { type Column } from "../../schema/types.ts";
+import { describeColumns, type ReadyResult, textResult } from "../ready-result.ts";
+import { tokenize } from "../syntax/tokens.ts";
+import { connect, discardInstance } from "./database.ts";
+import { encoderFor } from "./encoders.ts";
+import { sqlError } from "./errors.ts";
+import { pathOf } from "./file-tables.ts";
+import { insert, prepareFolder, shapedForTable } from "./insert.ts";
+import { Query } from "./query.ts";
+import { type LimitMemory, watchQuery } from "./query-watch.ts";
+import { Sandbox } from "./sandbox.ts";
+
+const PRINT_CHARACTERS = 256 * 1024;
+const MAX_ROW_CHARACTERS = 32 * 1024 * 1024;
+
+type Line = [ResultLineKind, string];
+
+/** Runs a statement, and yields what its job prints. It goes on only as fast as that is taken. */
+export async function* resultLines(
+  request: QueryRequest,
+  config: Config,
+  limitMemory: LimitMemory,
+  signal: AbortSignal,
+  print: (text: string) => Promise<void>,
+): AsyncGenerator<string> {
+  const sandbox = new Sandbox(config.get("sql.allowed-directories") ?? [process.cwd()], [
+    ...(config.get("sql.denied-paths") ?? []),
+    ...request.privatePaths,
+  ]);
+  let sequence = 0;
+  let text = "";
+  const take = (): string => {
+    const taken = text;
+    text = "";
+    return taken;
+  };
+  // Printed at once, not yielded: the gateway's answer decides between this INSERT and a cancellation of it.
+  const beforeCommit = (): Promise<void> => print(`${sequence++} commit \n`);
+  try {
+    const lines = execute(request, sandbox, config.get("sql.memory-limit"), limitMemory, signal, beforeCommit);
+    for await (const [kind, payload] of lines) {
+      text += `${sequence++} ${kind} ${payload}\n`;
+      if (text.length >= PRINT_CHARACTERS) yield take();
+    }
+    yield `${text}${sequence} end \n`;
+  } catch (error) {
+    signal.throwIfAborted();
+    // Once the query runs, a position may be one in the text of a table or a view.
+    const placed = request.action.kind === "select" && request.relations.length === 0;
+    // Anyone may see a job's status, so the cause goes to the query's own session alone.
+    yield `${text}${sequence} error ${JSON.stringify(toErrorData(sqlError(error, sandbox, placed ? request.query : undefined)))}\n`;
+    // The gateway stops the job when it has read that line.
+    await new Promise((resolve) => (signal.aborted ? resolve(undefined) : signal.addEventListener("abort", resolve)));
+    throw new MillraceError("SQL_FAILED", { message: "The statement failed." });
+  }
+}
+
+async function* execute(
+  request: QueryRequest,
+  sandbox: Sandbox,
+  memoryBytes: number,
+  limitMemory: LimitMemory,
+  signal: AbortSignal,
+  beforeCommit: () => Promise<void>,
+): AsyncGenerator<Line> {
+  const { action, relations } = request;
+  const folder = action.kind === "insert" ? await prepareFolder(action.table, sandbox) : "";
+  const patterns = [request.query, ...relations.map((relation) => (relation.kind === "view" ? relation.query : ""))]
+    .flatMap(tokenize)
+    .flatMap(({ kind, value }) => (kind === "string" ? value : []))
+    .concat(relations.flatMap((relation) => (relation.kind === "table" ? pathOf(relation) : [])));
+  const connection = await connect(sandbox.allowance(patterns), memoryBytes);
+  const watch = watchQuery(connection, memoryBytes, limitMemory, signal);
+  let result: DuckDBResult | undefined;
+  try {
+    const query = new Query(connection, request, sandbox);
+    const prepared = await query.prepare();
+    signal.throwIfAborted();
+    if (action.kind === "select") {
+      result = await query.stream(prepared);
+      yield* rowLines(result);
+    } else if (action.kind === "explain") {
+      const rows = await (await query.stream(`EXPLAIN ${action.analyze ? "ANALYZE " : ""}${request.query}`)).getRows();
+      yield* readyLines(textResult(["result"], [[rows.map(([, plan]) => plan).join("\n")]]));
+    } else if (action.kind === "insert") {
+      const run = async (sql: string): Promise<bigint> => (await (await query.stream(sql)).getRows())[0][0] as bigint;
+      const width = prepared.parameterCount > 0 ? await widthOf(query, request.query) : prepared.columnCount;
+      const rows = await insert(
+        action.table,
+        folder,
+        shapedForTable(request.query, width, action.table, action.columnNames),
+        run,
+        beforeCommit,
+      );
+      yield* readyLines({
+        columns: [column("rows", { type: "BIGINT", nullable: false })],
+        rows: `{"kind":"INSERT","fields":[${rows}]}`,
+      });
+    } else {
+      if (prepared.parameterCount > 0)
+        throw new MillraceError("SQL_BAD_PARAMETERS", {
+          message: "A view cannot have parameters.",
+          fix: "Write the values into its query.",
+        });
+      const described = Array.from({ length: prepared.columnCount }, (_, at) =>
+        column(prepared.columnName(at), encoderFor(prepared.columnType(at)).logicalType),
+      );
+      yield* readyLines(describeColumns(described));
+    }
+  } catch (error) {
+    // After an internal error, DuckDB refuses all further work on that instance.
+    if (/"(INTERNAL|FATAL)"|(INTERNAL|FATAL) Error/i.test(String(error))) discardInstance();
+    throw watch.overLimit ? queryOutOfMemory() : error;
+  } finally {
+    watch.stop();
+    result?.closeSync();
+    connection.closeSync();
+  }
+}
+
+/** With parameters, a prepared statement does not know its columns until they are bound. */
+async function widthOf(query: Query, text: string): Promise<number> {
+  return (await (await query.stream(`DESCRIBE ${text}`)).getRows()).length;
+}
+
+async function* rowLines(result: DuckDBResult): AsyncGenerator<Line> {
+  let chunk: DuckDBDataChunk | null = await result.fetchChunk();
+  const first = chunk;
+  const encoders = result
+    .columnTypes()
+    .map((type, at) => encoderFor(type, () => (first?.rowCount ? first.getColumnValues(at) : [])));
+  yield [
+    "columns",
+    JSON.stringify(result.deduplicatedColumnNames().map((name, at) => column(name, encoders[at].logicalType))),
+  ];
+
+  for (; chunk && chunk.rowCount > 0; chunk = await result.fetchChunk()) {
+    const current = chunk;
+    const vectors = encoders.map((_, at) => current.getColumnVector(at));
+    let rows = "";
+    for (let row = 0, count = chunk.rowCount; row < count; row++) {
+      rows += rows ? ',{"kind":"INSERT","fields":[' : '{"kind":"INSERT","fields":[';
+      for (let at = 0; at < encoders.length; at++)
+        rows += (at > 0 ? "," : "") + encoders[at].encode(vectors[at].getItem(row));
+      rows += "]}";
+      if (rows.length > MAX_ROW_CHARACTERS)
+        throw new MillraceError("SQL_FAILED", {
+          message: "A row of the result is over 32 MiB.",
+          fix: "Return more rows that are smaller.",
+        });
+      if (rows.length < PRINT_CHARACTERS && row < count - 1) continue;
+      yield ["rows", rows];
+      rows = "";
+    }
+    // The garbage collector does not know how much memory a chunk holds.
+    chunk.reset();
+  }
+}
+
+function* readyLines({ columns, rows }: ReadyResult): Generator<Line> {
+  yield ["columns", JSON.stringify(columns)];
+  yield ["rows", rows];
+}
+
+function column(name: string, logicalType: Column["logicalType"]): Column {
+  return { name, logicalType, comment: null };
+}
