@@ -60,6 +60,7 @@ export function Job({ jobId }: { jobId: string }): VNode {
           Written: whole(job.records.written),
           Late: whole(job.records.late),
           Skipped: whole(job.records.skipped),
+          ...(job.records.future && { "Dated far ahead": whole(job.records.future) }),
           Restarts: job.restarts,
           Parallelism: job.parallelism,
           Duration: runningTime(job),

@@ -84,7 +84,9 @@ function describeDropped(count: number): string {
   return `The job has dropped ${plural(count, "late record")} so far. Raise the source's maxDelay, or read the step's late().`;
 }
 
-export function describeRecords({ read, written, late, skipped }: RecordCounts): string {
-  const counts = Object.entries({ read, written, late, skipped }).filter(([, count], index) => index < 2 || count > 0);
+export function describeRecords({ read, written, late, skipped, future = 0 }: RecordCounts): string {
+  const counts = Object.entries({ read, written, late, skipped, "dated far ahead": future }).filter(
+    ([, count], index) => index < 2 || count > 0,
+  );
   return counts.map(([what, count]) => `${count.toLocaleString("en-US")} ${what}`).join(", ");
 }

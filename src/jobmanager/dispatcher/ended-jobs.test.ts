@@ -58,5 +58,5 @@ test("a flood of short jobs pushes out no failure, and a flood of failures not e
   await end("FAILED", ...Array(10).fill("FINISHED"));
   expect(await statesAfter(0)).toEqual(["FAILED", "FINISHED", "FINISHED"]);
   await end(...Array(10).fill("FAILED"));
-  expect(await statesAfter(0)).toEqual(["FINISHED", "FINISHED", "FAILED"]);
+  expect(await statesAfter(0)).toEqual(["FINISHED", "FAILED", "FAILED"]);
 });

@@ -78,7 +78,7 @@ export class EndedJobs {
     this.#trim(others, keptMs, capacity);
     // Neither kind pushes the other below half of the room, so a flood of short jobs hides no failure.
     while (failed.size + others.size > capacity) {
-      const larger = failed.size >= others.size ? failed : others;
+      const [larger] = [failed, others].sort((a, b) => b.size - a.size || firstEnd(a) - firstEnd(b));
       this.#trim(larger, Number.POSITIVE_INFINITY, larger.size - 1);
     }
   }
@@ -98,4 +98,8 @@ export class EndedJobs {
   #report(error: unknown): void {
     if (!this.#scope.closed) this.#log.error(`Cleanup failed. The next leader will try again. ${messageOf(error)}`);
   }
+}
+
+function firstEnd([oldest]: ReadonlySet<JobStatus>): number {
+  return oldest?.endTime ?? 0;
 }
