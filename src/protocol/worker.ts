@@ -37,9 +37,11 @@ export type FromWorker =
   | { kind: "phase"; task: number; phase: "running" | "ended" | "failed"; figures: TaskFigures; failure?: TaskFailure }
   | { kind: "request"; task: number; call: number; request: WorkerRequest }
   | { kind: "answer"; task: number; call: number; value?: unknown; error?: ErrorData }
-  | { kind: "log"; task: number; level: LogLevel; message: string }
+  | { kind: "log"; task: number; level: LogLevel; message: string; withValues?: string }
   /** `spoiled`: the process is in no state to run another job. */
   | { kind: "stopped"; task: number; memoryBytes: number; spoiled: boolean; figures?: TaskFigures };
 
 /** A pipe from the supervisor, beside the IPC channel. A worker echoes what comes on it, and dies when it closes. */
 export const WATCHDOG_FD = 4;
+/** What a worker writes on that pipe before it kills itself because a query has outgrown its memory. */
+export const OVER_MEMORY_MARK = "!";

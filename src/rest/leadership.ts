@@ -1,4 +1,5 @@
 import type { FastifyReply } from "fastify";
+import { withoutValues } from "../base/errors.ts";
 import type { Dispatcher } from "../jobmanager/dispatcher/dispatcher.ts";
 import type { JobManager, Leadership } from "../jobmanager/job-manager.ts";
 import { TERM_HEADER } from "../protocol/http.ts";
@@ -29,10 +30,11 @@ export async function jobDetail(current: Leadership, jobId: string): Promise<Job
   return dispatcher.monitorOf(jobId).detail(marked(current, dispatcher, status));
 }
 
-/** Jobs and queries, newest first. */
+/** Jobs and queries, newest first. Their errors quote no record. */
 export function listJobs(current: Leadership): JobStatus[] {
   return current.dispatchers
     .flatMap((dispatcher) => dispatcher.list().map((status) => marked(current, dispatcher, status)))
+    .map((job) => (job.error ? { ...job, error: withoutValues(job.error, job.jobId) } : job))
     .sort((a, b) => b.startTime - a.startTime);
 }
 

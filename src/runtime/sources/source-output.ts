@@ -2,8 +2,8 @@
 import { realTime } from "../event-time.ts";
 import { MAX_BATCH, type Operator } from "../operator.ts";
 import type { SourceNode } from "../plan.ts";
-import type { BadRecord } from "../source.ts";
-import { StepFailure } from "../step.ts";
+import type { SkippedRecord } from "../source.ts";
+import { StepFailure, withoutKey } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import { type Occasion, SourceTimes } from "./source-times.ts";
 import type { Batch } from "./split-reader.ts";
@@ -41,8 +41,13 @@ export class SourceOutput {
     this.#times = node.eventTime && new SourceTimes(node, node.eventTime, !task.deployment.restore);
   }
 
+  /** Whether it no longer holds event time at its very start. */
+  get started(): boolean {
+    return this.#idle || this.#watermark > START;
+  }
+
   /** Records that have no time go to `skipped`. */
-  emit(whole: Batch, split: SplitState, skipped: BadRecord[]): void {
+  emit(whole: Batch, split: SplitState, skipped: SkippedRecord[]): void {
     let batch = whole;
     let times: Float64Array | undefined;
     let from = 0;
@@ -137,7 +142,7 @@ export class SourceOutput {
     if (++this.#counts.future > LOGGED_FUTURES) return;
     this.#task.log(
       "warn",
-      `${this.#node.step.label}: ${place} is dated more than maxFuture ahead of both the clock and the records before it. It is kept, but moves no watermark. If such times are right, raise maxFuture.`,
+      `${this.#node.step.label}: ${withoutKey(place)} is dated more than maxFuture ahead of both the clock and the records before it. It is kept, but moves no watermark. If such times are right, raise maxFuture.`,
     );
   }
 }
