@@ -9,9 +9,11 @@ interface ChartProps {
   format: (value: number) => string;
   /** Why there may be times but no values. */
   empty?: string;
+  /** Whether the last values are those of this moment. */
+  live: boolean;
 }
 
-export function Chart({ title, times, series, format, empty }: ChartProps): VNode {
+export function Chart({ title, times, series, format, empty, live }: ChartProps): VNode {
   const known = series.flatMap(({ values }) => values).filter((value) => value !== null);
   if (times.length < 2 || known.length === 0)
     return (
@@ -35,7 +37,7 @@ export function Chart({ title, times, series, format, empty }: ChartProps): VNod
     const latest = values.at(-1);
     return (
       <span key={name} class={`legend ${tone}`}>
-        {name} <b>{latest == null ? "–" : format(latest)}</b>
+        {name} {live && <b>{latest == null ? "–" : format(latest)}</b>}
       </span>
     );
   });

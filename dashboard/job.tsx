@@ -77,6 +77,7 @@ export function Job({ jobId }: { jobId: string }): VNode {
         <div class="pair">
           <Chart
             title="Throughput"
+            live={!hasEnded(job.state)}
             times={times}
             format={rate}
             series={[
@@ -86,6 +87,7 @@ export function Job({ jobId }: { jobId: string }): VNode {
           />
           <Chart
             title="Lag"
+            live={!hasEnded(job.state)}
             times={times}
             format={duration}
             empty="No source has a watermark."
