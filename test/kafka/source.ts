@@ -90,6 +90,18 @@ export function sourceTests() {
     expect(await readAll({ topics, onLostOffset: "latest" }, context, 3)).toEqual([]);
   });
 
+  test("gives an empty batch once it has caught up, so that a quiet topic is no bottleneck", async () => {
+    const source = kafkaSource({ brokers: kafka.brokers, topics: await newTopic(json(1, 2)) });
+    const context = contextOf();
+    const [split] = await source.splits(context);
+    const sizes: number[] = [];
+    for await (const { records } of source.read(split, undefined, context)) {
+      sizes.push(records.length);
+      if (sizes.at(-2) === 2) break;
+    }
+    expect(sizes.slice(-2)).toEqual([2, 0]);
+  });
+
   test("names a missing topic", async () => {
     await expect(readAll({ topics: "absent" })).rejects.toMatchObject(failure("KAFKA_NO_TOPIC", '"absent"'));
     await expect(readAll({ topics: /^absent/ })).rejects.toMatchObject(failure("KAFKA_NO_TOPIC", "/^absent/"));
