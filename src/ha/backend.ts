@@ -54,12 +54,14 @@ export type Operation =
 export type CommitOutcome =
   | { kind: "done" }
   | { kind: "fenced" }
-  /** The precondition of the operation at `index` failed, or it would create a job where there is no room. */
-  | { kind: "conflict" | "full"; index: number };
+  /** The precondition of the operation at `index` failed. */
+  | { kind: "conflict"; index: number };
 
 export interface EntryBackend {
-  /** Set by a backend with little room: once this many clean results have gathered, they move to storage. */
+  /** Set by a backend that pays for each entry it keeps: once this many clean results have gathered, they move to storage. */
   readonly cleanResultLimit?: number;
+  /** Set by a backend that pays for each commit: the least time between two commits of writes that can wait. */
+  readonly gatherMs?: number;
   get(key: string): Promise<Entry | undefined>;
   /** Does not tell of locks, which would double its cost. */
   list(folder: string): Promise<Omit<Entry, "locks">[]>;
@@ -68,6 +70,6 @@ export interface EntryBackend {
    * make a check of the epoch. If it rejects, the outcome is unknown: the write may have landed, or land later.
    */
   commit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome>;
-  /** The one write that is not fenced: removes that epoch's locks from these keys, where it has any. */
+  /** The one write that is not fenced: removes that epoch's locks. `keys` has every entry that it may have locked. */
   release(epoch: number, keys: readonly string[]): Promise<void>;
 }

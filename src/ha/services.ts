@@ -6,6 +6,7 @@ import type { Random } from "../base/random.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Config } from "../config/config.ts";
 import type { Address } from "../rpc/transport.ts";
+import { openStorage } from "../storage/open.ts";
 import { resolveLocation, type Storage } from "../storage/storage.ts";
 import type { Backend } from "./backend.ts";
 import { Election } from "./election.ts";
@@ -66,12 +67,14 @@ export async function openBackend(config: Config, clock: Clock): Promise<Backend
   const type = config.get("high-availability.type");
   if (type === "none") return undefined;
   // Checked here for every backend, so that a missing folder is named at the start.
-  clusterFolder(config);
+  const folder = clusterFolder(config);
   switch (type) {
     case "zookeeper":
       return (await import("./zookeeper/index.ts")).openZooKeeper(config, clusterId(config), clock);
-    case "kubernetes":
-      return (await import("./kubernetes/index.ts")).openKubernetes(config, clusterId(config), clock);
+    case "kubernetes": {
+      const log = { storage: openStorage(config.workerSettings()), folder: `${folder}/log` };
+      return (await import("./kubernetes/index.ts")).openKubernetes(config, clusterId(config), log, clock);
+    }
     case "local":
       return new (await import("./local/backend.ts")).LocalBackend(localStoreFolder(config), leaseMs, clock);
   }

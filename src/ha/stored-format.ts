@@ -1,29 +1,41 @@
 import { MillraceError } from "../base/errors.ts";
 
-/** The version of all that is stored for high availability. docs/formats.md describes it. */
+/** The version of what is stored for high availability, unless it names its own. docs/formats.md describes it. */
 const HA_FORMAT = 1;
 
-export function encodeStored(value: object): string {
-  return JSON.stringify({ format: HA_FORMAT, ...value });
+export interface DecodeOptions {
+  /** The latest format that the caller can read. */
+  newest?: number;
+  /** The error for damage, where the usual remedy does not apply. */
+  damaged?(): MillraceError;
+}
+
+export function encodeStored(value: object, format = HA_FORMAT): string {
+  return JSON.stringify({ format, ...value });
 }
 
 /** `isValid` looks at the fields that the caller relies on. */
-export function decodeStored<T>(place: string, text: string, isValid: (value: T) => boolean): T {
+export function decodeStored<T>(
+  place: string,
+  text: string,
+  isValid: (value: T) => boolean,
+  { newest = HA_FORMAT, damaged }: DecodeOptions = {},
+): T {
   let format: unknown;
   try {
     const { format: stored, ...value } = JSON.parse(text);
     format = stored;
-    if (format === HA_FORMAT && isValid(value)) return value;
+    if (Number.isInteger(stored) && stored >= 1 && stored <= newest && isValid(value)) return value;
   } catch {
     // Not JSON, or too damaged to look at: reported below.
   }
-  if (typeof format === "number" && format > HA_FORMAT) {
+  if (typeof format === "number" && format > newest) {
     throw new MillraceError("FORMAT_TOO_NEW", {
-      message: `${place} has format ${format}, but this release reads formats up to ${HA_FORMAT}.`,
+      message: `${place} has format ${format}, but this release reads formats up to ${newest}.`,
       fix: "Use the release of Millrace that wrote it, or a later one.",
     });
   }
-  throw unreadable(place, "it is damaged");
+  throw damaged?.() ?? unreadable(place, "it is damaged");
 }
 
 export function unreadable(place: string, cause: string): MillraceError {

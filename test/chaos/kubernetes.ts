@@ -3,10 +3,12 @@ import { writeFileSync } from "node:fs";
 import { stringify } from "yaml";
 import { KUBERNETES_BIN } from "../services/install.ts";
 import { API_SERVER_FLAGS, apiCaller, selfSigned, VERBS } from "../services/kubernetes-api.ts";
+import { storedEntries } from "../services/kubernetes-store.ts";
 import type { Backend } from "./backend.ts";
 import { Daemon, startAll } from "./daemon.ts";
 import { API_SERVER, type Host, REPLICAS } from "./network.ts";
 import { until } from "./wait.ts";
+import { workspaceAt } from "./workspace.ts";
 
 const PORT = 6443;
 const NAMESPACE = "chaos";
@@ -69,13 +71,8 @@ export function kubernetes(folder: string, logs: string): Backend {
     async entries() {
       const path = `/api/v1/namespaces/${NAMESPACE}/configmaps/default-millrace-ha`;
       const { data } = await until("the ConfigMap is read", () => admin("GET", path));
-      return Object.entries<string>(data)
-        .filter(([key]) => key !== "lease")
-        .flatMap(([key, value]) => {
-          const { locks = [] }: { locks?: number[] } = JSON.parse(value.split("\n", 1)[0]);
-          const entry = key.replace(".", "/");
-          return [entry, ...locks.map((epoch) => `${entry}/lock-${epoch}`)];
-        });
+      const entries = await storedEntries(data, `${workspaceAt(folder).disk}/storage/default`);
+      return entries.flatMap(({ key, locks }) => [key, ...locks.map((epoch) => `${key}/lock-${epoch}`)]);
     },
   };
 }

@@ -1,9 +1,11 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { failoverSuite } from "../services/failover.ts";
 import { startKubernetes } from "../services/kubernetes-server.ts";
+import { storedEntries } from "../services/kubernetes-store.ts";
 import { describeWith } from "../services/programs.ts";
 import { expectJobsCostNothing } from "../services/without-recovery.ts";
 import { runMany, startHaCluster } from "../support/ha.ts";
+import { until } from "../support/processes.ts";
 
 describeWith(["kubernetes", "openssl"], "a cluster on the Kubernetes API, under a least-privilege Role", () => {
   let kubernetes: Awaited<ReturnType<typeof startKubernetes>>;
@@ -23,11 +25,14 @@ describeWith(["kubernetes", "openssl"], "a cluster on the Kubernetes API, under 
     });
   });
 
-  test("clean results leave the ConfigMap, and the next leader still knows them", async () => {
+  test("clean results leave the log, and the next leader still knows them", async () => {
     const cluster = await startHaCluster(on());
     const client = await cluster.connect();
     await runMany(client, [await client.upload(`${cluster.cwd}/empty.ts`)], 200);
-    await expect.poll(async () => (await keysOf(cluster.clusterId)).length).toBeLessThan(40);
+    const entries = async () =>
+      storedEntries((await kubernetes.configMap(cluster.clusterId)).data, `${cluster.cwd}/ha/${cluster.clusterId}`);
+    await until("few entries are left", async () => (await entries()).length < 40);
+    expect(await keysOf(cluster.clusterId)).toEqual(["lease", "log"]);
 
     const leader = await cluster.leader();
     leader.kill("SIGTERM");

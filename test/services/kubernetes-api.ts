@@ -8,6 +8,9 @@ import { promisify } from "node:util";
 /** All that Millrace needs on `configmaps`. */
 export const VERBS = ["get", "watch", "create", "update"];
 
+/** etcd's count of the bytes in all the revisions that it has been given. */
+export const ETCD_PUT_BYTES = "etcd_debugging_mvcc_total_put_size_in_bytes";
+
 /** The files are in the server's working folder. */
 export const API_SERVER_FLAGS = {
   "endpoint-reconciler-type": "none",

@@ -115,6 +115,20 @@ export async function startKubernetes() {
       .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
   }
 
+  /** One of etcd's own figures, such as `etcd_mvcc_db_total_size_in_bytes`. */
+  async function etcdMetric(name: string): Promise<number> {
+    const lines = (await (await fetch(`http://127.0.0.1:${etcdPort}/metrics`)).text()).split("\n");
+    const line = lines.find((each) => each.startsWith(`${name} `));
+    if (!line) throw new Error(`etcd has no metric ${name}.`);
+    return Number(line.slice(name.length));
+  }
+
+  /** Makes a cluster's ConfigMap with this data, as another release or an operator would. */
+  async function createConfigMap(clusterId: string, data: Record<string, string>): Promise<void> {
+    const metadata = { name: `${clusterId}-millrace-ha` };
+    await admin("POST", `/api/v1/namespaces/${NAMESPACE}/configmaps`, { metadata, data });
+  }
+
   try {
     await Promise.all([
       selfSigned(folder, "server", "-addext", `subjectAltName=IP:127.0.0.1,DNS:${SERVER_NAME}`),
@@ -159,7 +173,9 @@ export async function startKubernetes() {
       admin,
       configMap,
       configMapPath,
+      createConfigMap,
       requestCount,
+      etcdMetric,
       stop,
     };
   } catch (error) {

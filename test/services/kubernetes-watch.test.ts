@@ -9,6 +9,7 @@ import type { MillraceError } from "../../src/base/errors.ts";
 import { Config } from "../../src/config/config.ts";
 import { openKubernetes } from "../../src/ha/kubernetes/index.ts";
 import { encodeStored } from "../../src/ha/stored-format.ts";
+import { MemoryStorage } from "../../src/storage/memory.ts";
 import { project } from "../support/files.ts";
 import { until } from "../support/processes.ts";
 import { selfSigned } from "./kubernetes-api.ts";
@@ -38,6 +39,7 @@ async function scripted(lease = "300s") {
   const backend = await openKubernetes(
     Config.defaults.with({ "high-availability.lease-duration": lease }),
     "scripted",
+    { storage: new MemoryStorage(), folder: "log" },
     systemClock,
     {
       env: { KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: port },

@@ -7,6 +7,7 @@ import { Config, type Settings } from "../../src/config/config.ts";
 import type { Backend, Operation } from "../../src/ha/backend.ts";
 import type { Surroundings } from "../../src/ha/kubernetes/find-credentials.ts";
 import { openKubernetes } from "../../src/ha/kubernetes/index.ts";
+import { MemoryStorage } from "../../src/storage/memory.ts";
 import { faultyProxy } from "../support/faulty-proxy.ts";
 import { project } from "../support/files.ts";
 import { until } from "../support/processes.ts";
@@ -31,6 +32,7 @@ function watching(backend: Backend) {
 }
 
 describeWith(["kubernetes", "openssl"], "with a Kubernetes API server", () => {
+  const storage = new MemoryStorage();
   let server: Kubernetes;
   beforeAll(async () => {
     server = await startKubernetes();
@@ -40,7 +42,10 @@ describeWith(["kubernetes", "openssl"], "with a Kubernetes API server", () => {
   async function connect(id: string, settings: Settings, surroundings?: Partial<Surroundings>): Promise<Backend> {
     const config = Config.defaults.with({ "high-availability.lease-duration": "300s", ...settings });
     const nowhere = { env: {}, home: server.folder, serviceAccountFolder: server.folder };
-    const backend = await openKubernetes(config, id, systemClock, { ...nowhere, ...surroundings });
+    const backend = await openKubernetes(config, id, { storage, folder: id }, systemClock, {
+      ...nowhere,
+      ...surroundings,
+    });
     onTestFinished(() => backend.close());
     return backend;
   }
@@ -133,17 +138,22 @@ describeWith(["kubernetes", "openssl"], "with a Kubernetes API server", () => {
     await expect.poll(() => leaders).toEqual(["a", "b", undefined]);
   });
 
+  const pointerOf = async (id: string) => (await server.configMap(id))?.data.log;
+
   test("a write whose reply is lost has an unknown outcome, and the next read shows it", async () => {
     const { proxy, backend } = await behindProxy("lost");
     const { epoch } = await win(backend, "a");
+    await backend.commit(epoch, [create("jobs/first")]);
+    const before = await pointerOf("lost");
     proxy.set("drop-replies");
     const outcome = backend.commit(epoch, [create("jobs/a")]).catch((error) => error);
-    await until("the write has landed", async () => (await server.configMap("lost"))?.data["jobs.a"]);
+    await until("the write has landed", async () => (await pointerOf("lost")) !== before);
     proxy.set("refuse");
     expect(await outcome).toMatchObject({ code: "KUBERNETES_UNREACHABLE" });
     proxy.set("none");
     expect(await backend.commit(epoch, [create("jobs/a")])).toEqual({ kind: "conflict", index: 0 });
     expect(await backend.renew("a")).toBe(true);
+    expect(await (await open("lost")).list("jobs")).toHaveLength(2);
   });
 
   test("a closed keep-alive socket is no outage, and a write that is sent again counts once", async () => {
@@ -152,9 +162,10 @@ describeWith(["kubernetes", "openssl"], "with a Kubernetes API server", () => {
     proxy.cut();
     expect(await backend.commit(epoch, [create("jobs/a")])).toEqual(DONE);
 
+    const before = await pointerOf("stale");
     proxy.set("drop-replies");
     const outcome = backend.commit(epoch, [create("jobs/b")]);
-    await until("the write has landed", async () => (await server.configMap("stale"))?.data["jobs.b"]);
+    await until("the write has landed", async () => (await pointerOf("stale")) !== before);
     proxy.set("none");
     expect(await outcome).toEqual(DONE);
   });
@@ -189,27 +200,6 @@ describeWith(["kubernetes", "openssl"], "with a Kubernetes API server", () => {
       ...metadata,
       labels: { team: "data", "app.kubernetes.io/name": "millrace", "app.kubernetes.io/instance": "shared" },
     });
-  });
-
-  test("a full store refuses a job, while stored jobs can still end and the lease be renewed", async () => {
-    const backend = await open("full");
-    const { epoch } = await win(backend, "a");
-    const jobs = Array.from({ length: 500 }, (_, n) => create(`jobs/j${n}`, "é".repeat(250)));
-    const refused = await backend.commit(epoch, jobs);
-    if (refused.kind !== "full") throw new Error(`500 jobs gave ${refused.kind}`);
-    const admitted = jobs.slice(0, refused.index);
-    expect(admitted.length).toBeGreaterThan(250);
-    expect(await backend.commit(epoch, admitted)).toEqual(DONE);
-    expect(await backend.commit(epoch, [create("results/x"), jobs[499]])).toEqual({ kind: "full", index: 1 });
-
-    const results = admitted.map((_, n) => create(`results/j${n}`, "x".repeat(2_000)));
-    expect(await backend.commit(epoch, results)).toEqual(DONE);
-    const huge = backend.commit(epoch, [create("results/huge", "x".repeat(400_000))]).catch((error) => error);
-    expect(await backend.renew("a")).toBe(true);
-    expect(await huge).toMatchObject({ code: "KUBERNETES_FULL", retry: "always" });
-
-    const removals = admitted.map(({ key }): Operation => ({ kind: "delete", key }));
-    expect(await backend.commit(epoch, [...removals, jobs[499]])).toEqual(DONE);
   });
 
   test("deleting the ConfigMap ends the term, and epochs go on", async () => {

@@ -19,6 +19,7 @@ export interface Status {
   details?: { kind?: string };
 }
 
+const REPAIR = 'follow "Repairing the pointer" in docs/operations.md.';
 const TLS_CODES = /CERT|SSL|TLS|EPROTO|UNABLE_TO_|INVALID_CA|INVALID_PURPOSE/;
 
 export function placeOf({ credentials, namespace, name }: Target): string {
@@ -90,12 +91,18 @@ export function contended(target: Target): MillraceError {
   );
 }
 
-export function noRoom(target: Target): MillraceError {
-  return outage(
-    "KUBERNETES_FULL",
-    `A write would take ${placeOf(target)} past the 1 MiB that Kubernetes allows.`,
-    "Run fewer jobs on this cluster, and check that nothing else keeps data there.",
-  );
+export function damagedLog(location: string, cause: string): MillraceError {
+  return new MillraceError("HA_DATA_DAMAGED", {
+    message: `Cannot read ${location}, a file of the log of stored jobs: ${cause}.`,
+    fix: `Check that every JobManager sees the same high-availability.storageDir. Otherwise put the file back, or ${REPAIR}`,
+  });
+}
+
+export function damagedPointer(place: string): MillraceError {
+  return new MillraceError("HA_DATA_DAMAGED", {
+    message: `Cannot find the stored jobs: the key "log" of ${place} is missing or damaged.`,
+    fix: `Check that nothing but this cluster writes to it, and ${REPAIR}`,
+  });
 }
 
 function outage(code: string, message: string, fix: string): MillraceError {

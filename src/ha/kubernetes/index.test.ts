@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { project } from "../../../test/support/files.ts";
 import { systemClock } from "../../base/clock.ts";
 import { Config } from "../../config/config.ts";
+import { MemoryStorage } from "../../storage/memory.ts";
 import { findCredentials } from "./find-credentials.ts";
 import { openKubernetes } from "./index.ts";
 
@@ -30,7 +31,10 @@ test.each([
 ])("refuses to start, saying: $says", async ({ text, settings = {}, id = "a", says }) => {
   const home = project(text ? { ".kube/config": text } : {});
   const surroundings = { env: {}, home, serviceAccountFolder: home };
-  const error = await openKubernetes(Config.defaults.with(settings), id, systemClock, surroundings).catch((e) => e);
+  const log = { storage: new MemoryStorage(), folder: "log" };
+  const error = await openKubernetes(Config.defaults.with(settings), id, log, systemClock, surroundings).catch(
+    (e) => e,
+  );
   expect(error).toMatchObject({ code: "BAD_OPTION", message: expect.stringContaining(says), fix: expect.any(String) });
   expect(error.message).not.toContain("secret");
 });

@@ -4,6 +4,7 @@ import type { Config } from "../../config/config.ts";
 import type { Backend } from "../backend.ts";
 import { KubernetesBackend } from "./backend.ts";
 import { findCredentials, type Surroundings, systemSurroundings } from "./find-credentials.ts";
+import type { LogPlace } from "./log-folder.ts";
 
 const NAME_PART = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
 
@@ -11,6 +12,7 @@ const NAME_PART = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
 export async function openKubernetes(
   config: Config,
   clusterId: string,
+  log: LogPlace,
   clock: Clock,
   surroundings: Surroundings = systemSurroundings(),
 ): Promise<Backend> {
@@ -29,5 +31,5 @@ export async function openKubernetes(
     );
   }
   const target = { credentials, namespace, name: `${clusterId}-millrace-ha` };
-  return new KubernetesBackend(target, clusterId, config.get("high-availability.lease-duration"), clock);
+  return new KubernetesBackend(target, log, clusterId, config.get("high-availability.lease-duration"), clock);
 }

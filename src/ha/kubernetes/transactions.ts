@@ -80,8 +80,8 @@ export class Transactions {
   }
 
   async #round(steps: Step[]): Promise<void> {
-    let draft = this.#cached && plan(this.#cached, steps);
-    if (!draft?.contents.changed) draft = plan(await this.#read(), steps);
+    let draft = this.#cached && this.#plan(this.#cached, steps);
+    if (!draft?.contents.changed) draft = this.#plan(await this.#read(), steps);
     const { base, contents, answers } = draft;
     if (contents.changed) {
       const { data } = contents;
@@ -91,6 +91,16 @@ export class Transactions {
       else if (!isDeepStrictEqual((await this.#read()).object?.data, data)) return this.#unsure(steps);
     }
     for (const answer of answers) answer();
+  }
+
+  #plan(
+    { object, lease, needsRepair }: Snapshot,
+    steps: readonly Step[],
+  ): { base: ConfigMap | undefined; contents: Contents; answers: (() => void)[] } {
+    const contents = new Contents(object, lease, placeOf(this.#client.target));
+    // A process that never saw the deleted ConfigMap counts epochs from 1. This ends its term, and the next is higher.
+    if (needsRepair) contents.setLease(lease);
+    return { base: object, contents, answers: steps.map((step) => step.apply(contents)) };
   }
 
   #again(steps: Step[]): void {
@@ -121,14 +131,4 @@ export class Transactions {
     }
     return this.#cached;
   }
-}
-
-function plan(
-  { object, lease, needsRepair }: Snapshot,
-  steps: readonly Step[],
-): { base: ConfigMap | undefined; contents: Contents; answers: (() => void)[] } {
-  const contents = new Contents(object, lease);
-  // A process that never saw the deleted ConfigMap counts epochs from 1. This ends its term, and the next is higher.
-  if (needsRepair) contents.setLease(lease);
-  return { base: object, contents, answers: steps.map((step) => step.apply(contents)) };
 }

@@ -1,5 +1,5 @@
 import { ignore } from "../../base/deferred.ts";
-import { isMillraceError, MillraceError } from "../../base/errors.ts";
+import { isMillraceError } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import { Outage } from "../../base/outage.ts";
 import { retry } from "../../base/retry.ts";
@@ -35,8 +35,8 @@ export class FencedEntries {
   }
 
   /** Changes to one key happen in the order of their calls. Resolves to the entry as it then is. */
-  change(key: string, plan: Plan, { reread = false } = {}): Promise<Entry | undefined> {
-    const run = (): Promise<Entry | undefined> => this.#change(key, plan, reread);
+  change(key: string, plan: Plan, { reread = false, canWait = false } = {}): Promise<Entry | undefined> {
+    const run = (): Promise<Entry | undefined> => this.#change(key, plan, reread, canWait);
     const result = this.#busy.get(key)?.then(run) ?? run();
     const turn: Promise<unknown> = result
       .catch(ignore)
@@ -57,7 +57,7 @@ export class FencedEntries {
     return result;
   }
 
-  #change(key: string, plan: Plan, reread: boolean): Promise<Entry | undefined> {
+  #change(key: string, plan: Plan, reread: boolean, canWait: boolean): Promise<Entry | undefined> {
     let unsure = reread;
     return this.persist(async () => {
       const entry = unsure ? await this.#backend.get(key) : this.#known.get(key);
@@ -66,8 +66,7 @@ export class FencedEntries {
       unsure = true;
       // Written even if there is nothing left to do. What we have just read may be the work of a newer leader that
       // wanted the same, such as the next attempt, and only the fence can tell.
-      const outcome = await this.writes.write(operations);
-      if (outcome === "full") throw storeFull();
+      const outcome = await this.writes.write(operations, { canWait });
       if (outcome === "conflict") throw CONFLICT;
 
       const own = operations.filter((operation) => operation.key === key);
@@ -81,10 +80,3 @@ export class FencedEntries {
 }
 
 const CONFLICT = new Error("the entry was not as expected");
-
-function storeFull(): MillraceError {
-  return new MillraceError("STORE_FULL", {
-    message: "The high-availability backend has no room for another job.",
-    fix: "Submit it again when some jobs have ended.",
-  });
-}

@@ -1,4 +1,5 @@
-import { type Deferred, deferred } from "../../base/deferred.ts";
+import { Changes } from "../../base/changes.ts";
+import { type Deferred, deferred, ignore } from "../../base/deferred.ts";
 import type { EntryBackend, Operation } from "../backend.ts";
 import { notLeader } from "../election.ts";
 import type { Term } from "../leader-services.ts";
@@ -7,10 +8,11 @@ import type { Term } from "../leader-services.ts";
 const MAX_OPERATIONS = 200;
 const MAX_CHARACTERS = 128 * 1024;
 
-export type WriteOutcome = "done" | "conflict" | "full";
+export type WriteOutcome = "done" | "conflict";
 
 interface Write {
   operations: readonly Operation[];
+  canWait: boolean;
   outcome: Deferred<WriteOutcome>;
 }
 
@@ -19,6 +21,9 @@ export class GroupCommit {
   readonly #backend: EntryBackend;
   readonly #term: Term;
   readonly #queue: Write[] = [];
+  readonly #urgentWrites = new Changes();
+  /** Until this time, writes that can wait gather for the next transaction. */
+  #gatherUntilMs = -Infinity;
   #draining: Promise<void> | undefined;
 
   constructor(backend: EntryBackend, term: Term) {
@@ -26,10 +31,14 @@ export class GroupCommit {
     this.#term = term;
   }
 
-  /** Atomic. Rejects if the outcome is unknown, or if the term has ended. Being fenced ends it. */
-  write(operations: readonly Operation[]): Promise<WriteOutcome> {
+  /**
+   * Atomic. Rejects if the outcome is unknown, or if the term has ended. Being fenced ends it.
+   * A write that `canWait` is held back for up to the backend's `gatherMs`, unless one that cannot takes it along.
+   */
+  write(operations: readonly Operation[], { canWait = false } = {}): Promise<WriteOutcome> {
     const outcome = deferred<WriteOutcome>();
-    this.#queue.push({ operations, outcome });
+    this.#queue.push({ operations, canWait, outcome });
+    if (!canWait) this.#urgentWrites.notify();
     this.#draining ??= Promise.resolve().then(() => this.#drain());
     return outcome.promise;
   }
@@ -40,8 +49,15 @@ export class GroupCommit {
   }
 
   async #drain(): Promise<void> {
+    const { scope } = this.#term;
+    const isUrgent = (): boolean => this.#queue.some(({ canWait }) => !canWait);
     while (this.#queue.length > 0) {
+      const waitMs = this.#gatherUntilMs - scope.clock.monotonic();
+      // If the term ends meanwhile, the commit below rejects the writes.
+      if (waitMs > 0) await this.#urgentWrites.until(scope, isUrgent, waitMs).catch(ignore);
       const group = this.#nextGroup();
+      const { gatherMs } = this.#backend;
+      if (gatherMs && group.some(({ canWait }) => canWait)) this.#gatherUntilMs = scope.clock.monotonic() + gatherMs;
       try {
         await this.#commit(group);
       } catch (error) {

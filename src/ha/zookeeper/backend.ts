@@ -4,6 +4,7 @@ import { ignore } from "../../base/deferred.ts";
 import { isMillraceError } from "../../base/errors.ts";
 import type { Leader, LeaderAddress } from "../../protocol/cluster.ts";
 import type { Backend, CommitOutcome, Entry, Grant, Operation } from "../backend.ts";
+import { inWindows } from "../windows.ts";
 import { replyError } from "./errors.ts";
 import { decodeLeader, encodeLeader } from "./leader-node.ts";
 import { LeaderWatch } from "./leader-watch.ts";
@@ -82,7 +83,7 @@ export class ZooKeeperBackend implements Backend {
 
   async list(folder: string): Promise<Omit<Entry, "locks">[]> {
     const names = (await this.#readLatest(getChildren(this.#path(folder)))) ?? [];
-    const entries = await inWindows(names.sort(), async (name) => {
+    const entries = await inWindows(WINDOW, names.sort(), async (name) => {
       const key = `${folder}/${name}`;
       const node = await this.#session.call(getData(this.#path(key)));
       return node ? [{ key, value: node.data, version: node.version }] : [];
@@ -105,7 +106,7 @@ export class ZooKeeperBackend implements Backend {
 
   async release(epoch: number, keys: readonly string[]): Promise<void> {
     // Each alone, as one missing lock would undo a joint transaction.
-    await inWindows(keys, (key) => this.#session.transact([remove(this.#lockPath(key, epoch))], [CODE.noNode]));
+    await inWindows(WINDOW, keys, (key) => this.#session.transact([remove(this.#lockPath(key, epoch))], [CODE.noNode]));
   }
 
   close(): Promise<void> {
@@ -203,12 +204,4 @@ function check(path: string, version: number): Change {
 
 function remove(path: string): Change {
   return { kind: "delete", path, version: ANY_VERSION };
-}
-
-async function inWindows<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
-  for (let at = 0; at < items.length; at += WINDOW) {
-    results.push(...(await Promise.all(items.slice(at, at + WINDOW).map(work))));
-  }
-  return results;
 }
