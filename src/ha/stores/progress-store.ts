@@ -1,6 +1,6 @@
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import { encodeStored } from "../stored-format.ts";
-import type { FencedEntries } from "./fenced-entries.ts";
+import type { FencedEntries, Plan } from "./fenced-entries.ts";
 import { decodeJob, type JobProgress, jobKey, type StoredJob } from "./job-graph-store.ts";
 
 /** A job's attempt and its checkpoint pointer. */
@@ -20,10 +20,11 @@ export class ProgressStore {
 
   /** False if the checkpoint's attempt has been replaced. */
   async storeCheckpoint(jobId: string, checkpoint: CheckpointPointer): Promise<boolean> {
-    const stored = await this.#update(jobId, (job) => {
+    const advance = (job: StoredJob): Partial<StoredJob> | undefined => {
       if (job.attempt !== checkpoint.attempt) return undefined;
       return (job.checkpoint?.id ?? 0) >= checkpoint.id ? undefined : { checkpoint };
-    });
+    };
+    const stored = await this.#update(jobId, advance, { canWait: true });
     return stored.checkpoint?.path === checkpoint.path;
   }
 
@@ -33,14 +34,18 @@ export class ProgressStore {
   }
 
   /** `changes` returns undefined once there is nothing left to change, since a retry may find its own work. */
-  async #update(jobId: string, changes: (job: StoredJob) => Partial<StoredJob> | undefined): Promise<StoredJob> {
+  async #update(
+    jobId: string,
+    changes: (job: StoredJob) => Partial<StoredJob> | undefined,
+    { canWait = false } = {},
+  ): Promise<StoredJob> {
     const key = jobKey(jobId);
-    const after = await this.#entries.change(key, (entry) => {
+    const plan: Plan = (entry) => {
       const job = decodeJob(jobId, entry);
       const changed = changes(job);
       if (!entry || !changed) return [];
       return [{ kind: "update", key, value: encodeStored({ ...job, ...changed }), version: entry.version }];
-    });
-    return decodeJob(jobId, after);
+    };
+    return decodeJob(jobId, await this.#entries.change(key, plan, { canWait }));
   }
 }

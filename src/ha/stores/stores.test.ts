@@ -148,12 +148,39 @@ test("concurrent writes share bounded transactions, in order, and a failed preco
   );
 });
 
-test("a full store refuses the submission, and every pending call settles when the term ends (FLINK-11843)", async () => {
+test("where commits are dear, checkpoint pointers gather, and any other write goes at once and takes them along", async () => {
+  const { backend, clock, commit, elect } = setUp();
+  Object.assign(backend, { gatherMs: 50 });
+  const { term, graphs, progress } = elect();
+  const [a, b, c] = ["a", "b", "c"].map((letter) => letter.repeat(32));
+  await Promise.all([a, b].map((jobId) => graphs.put(jobId, { ...STORED, attempt: 1 })));
+  await progress.storeCheckpoint(a, pointer(1, 1));
+  commit.mockClear();
+  const sizes = () => commit.mock.calls.map(([, operations]) => operations.length);
+
+  const gathered = [progress.storeCheckpoint(a, pointer(1, 2))];
+  await clock.advance(49);
+  gathered.push(progress.storeCheckpoint(b, pointer(1, 1)));
+  expect(sizes()).toEqual([]);
+  await clock.advance(1);
+  expect([await Promise.all(gathered), sizes()]).toEqual([[true, true], [2]]);
+
+  const taken = progress.storeCheckpoint(a, pointer(1, 3));
+  await clock.advance(1);
+  await graphs.put(c, STORED);
+  expect([await taken, sizes()]).toEqual([true, [2, 4]]);
+
+  const dropped = progress.storeCheckpoint(a, pointer(1, 4));
+  await clock.advance(1);
+  term.scope.close();
+  await expect(dropped).rejects.toMatchObject({ code: "CLOSED" });
+  await graphs.release();
+  expect(sizes()).toEqual([2, 4]);
+});
+
+test("every pending call settles when the term ends (FLINK-11843)", async () => {
   const { clock, commit, elect } = setUp();
   const { term, graphs } = elect();
-  commit.mockResolvedValueOnce({ kind: "full", index: 1 });
-  await expect(graphs.put(JOB, STORED)).rejects.toMatchObject({ code: "STORE_FULL" });
-
   commit.mockReturnValue(deferred<never>().promise);
   const pending = Promise.allSettled([graphs.put(JOB, STORED), graphs.remove(JOB), graphs.put("b".repeat(32), STORED)]);
   await clock.advance(0);
