@@ -5,7 +5,7 @@ import { reportError } from "./terminal.ts";
 
 /** These arose while working. Any other error that we name is wrong usage: nothing has run. */
 const FAILURES =
-  /^(SQL_\w+|NO_SLOTS|SAVEPOINT_FAILED|JOB_(FAILED|CANCELED|LOST|NOT_FOUND|ENDED)|CLUSTER_UNAVAILABLE|PORT_IN_USE|CANNOT_LISTEN|ALREADY_RUNNING|STORAGE_UNAVAILABLE|WORKER_CRASHED|TOO_MANY_JOBS|STORE_FULL|HA_DATA_DAMAGED|FORMAT_TOO_NEW|INTERNAL)$/;
+  /^(SQL_\w+|NO_SLOTS|SAVEPOINT_FAILED|JOB_(FAILED|CANCELED|LOST|NOT_FOUND|ENDED)|CLUSTER_UNAVAILABLE|PORT_IN_USE|CANNOT_LISTEN|ALREADY_RUNNING|STORAGE_UNAVAILABLE|WORKER_CRASHED|TOO_MANY_JOBS|HA_DATA_DAMAGED|FORMAT_TOO_NEW|INTERNAL)$/;
 
 // Each command loads its own code, so that none pays for another's libraries.
 const run = (): Promise<typeof import("./run.ts")> => import("./run.ts");
