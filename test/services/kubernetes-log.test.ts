@@ -81,7 +81,7 @@ describeWith(["kubernetes", "openssl"], "the log behind the ConfigMap", () => {
     return { id, files, open, elect, data: async () => (await server.configMap(id)).data };
   }
 
-  /** Stores `jobs` jobs, and then moves 3,000 checkpoint pointers, 25 to a commit. */
+  /** Stores `jobs` jobs, and then moves 6,000 checkpoint pointers, 25 to a commit. */
   async function bytesPerCheckpoint(jobs: number) {
     const { elect, open, files } = cluster();
     const { commit, storage } = await elect();
@@ -91,17 +91,17 @@ describeWith(["kubernetes", "openssl"], "the log behind the ConfigMap", () => {
 
     const write = vi.spyOn(storage, "write");
     const before = await server.etcdMetric(ETCD_PUT_BYTES);
-    for (let first = 0; first < 3_000; first += 25) {
+    for (let first = 0; first < 6_000; first += 25) {
       const group = Array.from({ length: 25 }, (_, at): Operation => {
         return { kind: "update", key: keys[(first + at) % jobs], value, version: Math.floor((first + at) / jobs) };
       });
       expect(await commit(...group)).toEqual(DONE);
     }
     const etcd = (await server.etcdMetric(ETCD_PUT_BYTES)) - before;
-    expect((await (await open()).list("jobs")).map(({ version }) => version)).toEqual(keys.map(() => 3_000 / jobs));
-    await expect.poll(() => files.size).toBeLessThan(50);
+    expect((await (await open()).list("jobs")).map(({ version }) => version)).toEqual(keys.map(() => 6_000 / jobs));
+    await expect.poll(() => files.size).toBeLessThan(130);
     const stored = write.mock.calls.reduce((sum, [, bytes]) => sum + bytes.length, 0);
-    return { etcd: etcd / 3_000, storage: stored / 3_000 };
+    return { etcd: etcd / 6_000, storage: stored / 6_000 };
   }
 
   test("a checkpoint costs etcd and storage no more among 1,000 jobs than among 25, and old files go", async () => {
@@ -110,8 +110,8 @@ describeWith(["kubernetes", "openssl"], "the log behind the ConfigMap", () => {
       const many = await bytesPerCheckpoint(jobs);
       // The API server's own writes count too.
       expect(many.etcd).toBeLessThan(1.5 * few.etcd);
-      // Snapshots may double what the changes take.
-      expect(many.storage).toBeLessThan(2 * few.storage);
+      // Snapshots may add a third to what the changes take.
+      expect(many.storage).toBeLessThan(1.34 * few.storage);
     }
   });
 

@@ -5,7 +5,7 @@ import type { EntryChanges } from "../operations.ts";
 import type { LogFile } from "./log-file.ts";
 
 /** A snapshot is due once the log is this many times the size of its entries. */
-const MAX_GROWTH = 2;
+const MAX_GROWTH = 4;
 /** A small store is not worth a snapshot and a sweep at every other write. */
 const MIN_FILES_PER_SNAPSHOT = 32;
 
@@ -45,8 +45,8 @@ export class LogReplica {
   }
 
   /**
-   * The file that records `changes`. A snapshot is written only once as much has been superseded as it holds, so
-   * snapshots at most double the bytes of a change, however many entries there are.
+   * The file that records `changes`. A snapshot is written only once three times its size has been superseded, so
+   * snapshots add at most a third to the bytes of a change, however many entries there are.
    */
   next(sequence: number, released: number[], changes: EntryChanges): LogFile {
     const entries = [...changes.values()].filter((entry) => entry !== undefined);
