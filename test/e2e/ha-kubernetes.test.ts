@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { failoverSuite } from "../services/failover.ts";
 import { startKubernetes } from "../services/kubernetes-server.ts";
@@ -23,6 +24,14 @@ describeWith(["kubernetes", "openssl"], "a cluster on the Kubernetes API, under 
       const before = await keysOf(clusterId);
       return async () => expect(await keysOf(clusterId)).toEqual(before);
     });
+  });
+
+  test("with recovery on, a query writes neither a pointer nor a file", async () => {
+    const cluster = await startHaCluster(on(), { managers: 1, supervisors: 1 });
+    const rows = [];
+    for await (const row of (await cluster.connect()).sql("SELECT 42 AS answer")) rows.push(row);
+    expect(rows).toEqual([{ answer: 42 }]);
+    expect([await keysOf(cluster.clusterId), existsSync(`${cluster.cwd}/ha`)]).toEqual([["lease"], false]);
   });
 
   test("clean results leave the log, and the next leader still knows them", async () => {
