@@ -1,7 +1,7 @@
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import type { Entry } from "../backend.ts";
 import { encodeStored } from "../stored-format.ts";
-import type { FencedEntries } from "./fenced-entries.ts";
+import type { FencedEntries, Plan } from "./fenced-entries.ts";
 import { decodeJob, type JobProgress, jobKey, type StoredJob } from "./job-graph-store.ts";
 
 /** A job's attempt and its checkpoint pointer. */
@@ -21,10 +21,11 @@ export class ProgressStore {
 
   /** False if the checkpoint's attempt has been replaced. */
   async storeCheckpoint(jobId: string, checkpoint: CheckpointPointer): Promise<boolean> {
-    const stored = await this.#update(jobId, (job) => {
+    const advance = (job: StoredJob): Partial<StoredJob> | undefined => {
       if (job.attempt !== checkpoint.attempt) return undefined;
       return (job.checkpoint?.id ?? 0) >= checkpoint.id ? undefined : { checkpoint };
-    });
+    };
+    const stored = await this.#update(jobId, advance, { canWait: true });
     return stored.checkpoint?.path === checkpoint.path;
   }
 
@@ -40,21 +41,27 @@ export class ProgressStore {
     return this.#update(jobId, () => undefined);
   }
 
-  async #update(jobId: string, changes: (job: StoredJob) => Partial<StoredJob> | undefined): Promise<StoredJob> {
-    return decodeJob(jobId, await this.#change(jobId, (entry) => changes(decodeJob(jobId, entry))));
+  async #update(
+    jobId: string,
+    changes: (job: StoredJob) => Partial<StoredJob> | undefined,
+    { canWait = false } = {},
+  ): Promise<StoredJob> {
+    return decodeJob(jobId, await this.#change(jobId, (entry) => changes(decodeJob(jobId, entry)), { canWait }));
   }
 
   /** `changes` returns undefined once there is nothing left to change, since a retry may find its own work. */
   #change(
     jobId: string,
     changes: (entry: Entry | undefined) => Partial<StoredJob> | undefined,
+    { canWait = false } = {},
   ): ReturnType<FencedEntries["change"]> {
     const key = jobKey(jobId);
-    return this.#entries.change(key, (entry) => {
+    const plan: Plan = (entry) => {
       const changed = changes(entry);
       if (!entry || !changed) return [];
       const value = encodeStored({ ...decodeJob(jobId, entry), ...changed });
       return [{ kind: "update", key, value, version: entry.version }];
-    });
+    };
+    return this.#entries.change(key, plan, { canWait });
   }
 }
