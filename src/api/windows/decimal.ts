@@ -8,6 +8,7 @@ export interface Decimal {
 
 /** The powers of ten that a double holds exactly. */
 export const POWERS_OF_TEN: readonly number[] = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
+const BIGINT_POWERS = Array.from({ length: 128 }, (_, power) => 10n ** BigInt(power));
 /** No two decimals of 15 digits have the same nearest double. */
 const MOST_UNITS = 1e15;
 /** Above PostgreSQL's longest numeric. With the bound on the exponent, it keeps one record from holding up a worker. */
@@ -35,21 +36,21 @@ export function unitsAt(value: number, scale: number): number {
   return Math.abs(units) <= MOST_UNITS && units / power === value ? units : Number.NaN;
 }
 
-/** The least scale at which `unitsAt` finds a decimal, or -1. */
-export function scaleOf(value: number): number {
+/** A scale at which `unitsAt` finds a decimal, or -1. It is above `wanted` only as far as the decimal needs. */
+export function scaleOf(value: number, wanted: number): number {
   const size = Math.abs(value);
   let most = 15;
   while (most > 0 && size * POWERS_OF_TEN[most] >= MOST_UNITS) most--;
   while (most + 1 < POWERS_OF_TEN.length && size * POWERS_OF_TEN[most + 1] < MOST_UNITS) most++;
   if (Number.isNaN(unitsAt(value, most))) return -1;
-  let scale = 0;
+  let scale = Math.min(wanted, most);
   while (Number.isNaN(unitsAt(value, scale))) scale++;
   return scale;
 }
 
 /** A finite number of up to 15 digits stands for the decimal that it prints as, since readers give decimals that way. */
 export function decimalOf(value: number): Decimal {
-  const scale = scaleOf(value);
+  const scale = scaleOf(value, 0);
   return scale < 0 ? binaryValueOf(value) : { units: BigInt(unitsAt(value, scale)), scale };
 }
 
@@ -61,7 +62,7 @@ export function binaryValueOf(value: number): Decimal {
 }
 
 export function shifted(units: bigint, places: number): bigint {
-  return places === 0 ? units : units * 10n ** BigInt(places);
+  return places === 0 ? units : units * (BIGINT_POWERS[places] ?? 10n ** BigInt(places));
 }
 
 export function addDecimals(a: Decimal, b: Decimal): Decimal {

@@ -108,7 +108,7 @@ function addNumber(parts: Parts, term: number): Parts {
   parts.kinds |= FLOAT;
   const units = parts.scale < POWERS_OF_TEN.length ? unitsAt(term, parts.scale) : Number.NaN;
   if (!Number.isNaN(units)) return addUnits(parts, units, parts.scale);
-  const scale = scaleOf(term);
+  const scale = scaleOf(term, parts.scale);
   if (scale >= 0) return addUnits(parts, unitsAt(term, scale), scale);
   if (Number.isFinite(term)) addBinary(parts.binary, term);
   else parts.infinite += term;
