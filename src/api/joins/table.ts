@@ -3,14 +3,14 @@ import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
 import type { Keyed, Named, Tap } from "../plan-builder.ts";
 import { both, keyOfTagged, LEFT, putAside, RIGHT, type Tagged, tag, takeAside, withReference } from "../two-inputs.ts";
 import type { JoinType } from "../types.ts";
-import { between, dropUntil, insert, type Sorted } from "../windows/sorted.ts";
+import { between, dropUntil, insert, pageOut, type Timeline, timelineOfChunks } from "../windows/timeline.ts";
 import { outerSides } from "./options.ts";
 
 const WAITING = "waiting";
 
 type Version = [time: number, row: unknown];
 /** A key's rows, earliest first. */
-type Versions = Sorted<Version>;
+type Versions = Timeline<Version>;
 type Emit = (record: unknown, version: Version | undefined, context: LibraryContext) => unknown[];
 
 export function addTableJoin(left: Keyed, table: Keyed, named: Named, options: { type?: JoinType }): Tap {
@@ -34,6 +34,9 @@ export function addTableJoin(left: Keyed, table: Keyed, named: Named, options: {
 /** A record waits until the watermark reaches it, as only then are all rows before it known. */
 function asOfItsTime(emit: Emit): KeyedLogic {
   return {
+    version: 2,
+    migrate: (chunks) => timelineOfChunks((chunks ?? []) as Version[][]),
+    pageOut: (versions, cells) => pageOut(cells, (versions ?? []) as Versions),
     onRecord(tagged, context) {
       const { side, record } = tagged as Tagged;
       const { time, cells } = context;
@@ -44,7 +47,7 @@ function asOfItsTime(emit: Emit): KeyedLogic {
         cells.set(WAITING, time, waiting);
       } else {
         const versions = (context.state ?? []) as Versions;
-        insert(versions, ([since]) => since > time, [time, record]);
+        insert(cells, versions, ([since]) => since > time, [time, record]);
         context.state = versions;
       }
       context.setTimer(side === LEFT ? time : Math.max(time, context.watermark + 1));
@@ -52,11 +55,12 @@ function asOfItsTime(emit: Emit): KeyedLogic {
     onTimer(time, context) {
       const versions = (context.state ?? []) as Versions;
       const current = between(
+        context.cells,
         versions,
         () => true,
         ([since]) => since > time,
       ).at(-1);
-      if (current) dropUntil(versions, (version) => version === current);
+      if (current) dropUntil(context.cells, versions, (version) => version === current);
       const waiting = context.cells.get<unknown[]>(WAITING, time) ?? [];
       if (waiting.length > 0) context.cells.set(WAITING, time, undefined);
       if (versions.length === 0) context.clear();

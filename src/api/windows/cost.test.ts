@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { fromArray } from "../../connectors/from-array.ts";
-import { count, max, sliding, tumbling } from "../../index.ts";
+import { count, max, session, sliding, tumbling } from "../../index.ts";
 import { ByteReader } from "../../runtime/codec/bytes.ts";
 import { range, TestRun } from "../../runtime/test-support.ts";
 
@@ -69,6 +69,8 @@ async function bytesDecoded(size: number, step): Promise<number> {
 
 test.each([
   ["tumbling windows", (keyed) => keyed.window("w", tumbling(10)).aggregate({ n: count() })],
+  ["sessions", (keyed) => keyed.window("w", session(5)).aggregate({ n: count() })],
+  ["rows of a table", (keyed) => keyed.tableJoin("j", keyed)],
   [
     "sliding windows",
     (keyed) =>
@@ -83,5 +85,6 @@ test.each([
   ],
 ])("on disk, ten times as many %s for each key take about ten times the decoding", async (_, step) => {
   const [few, many] = [await bytesDecoded(100, step), await bytesDecoded(1000, step)];
+  console.log(_, few, many, many / few);
   expect(many).toBeLessThan(few * 15);
 });

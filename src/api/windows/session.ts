@@ -1,11 +1,21 @@
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
 import type { Contribution, Folding } from "./folding.ts";
-import { between, dropUntil, first, insert, remove, type Sorted } from "./sorted.ts";
+import {
+  always,
+  between,
+  dropUntil,
+  first,
+  insert,
+  pageOut,
+  remove,
+  type Timeline,
+  timelineOfChunks,
+} from "./timeline.ts";
 
 type Session = [start: number, end: number, emitted: boolean, accumulators: unknown[]];
 
 /** Earliest first, so those that have been emitted come before the others. A timer is set for `due`. */
-type Sessions = { due: number; all: Sorted<Session> };
+type Sessions = { due: number; all: Timeline<Session> };
 
 /**
  * A record at a session's `end` still extends it, so it is due at that time, and not just before as other windows are.
@@ -14,8 +24,11 @@ type Sessions = { due: number; all: Sorted<Session> };
 export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding): KeyedLogic {
   const arm = (sessions: Sessions, context: LibraryContext): void => {
     const { all } = sessions;
-    const open = first(all, ([, , emitted]) => !emitted);
-    const due = Math.min(all[0][0][1] + latenessMs, open ? open[1] : Number.POSITIVE_INFINITY);
+    const open = first(context.cells, all, ([, , emitted]) => !emitted);
+    const due = Math.min(
+      (first(context.cells, all, always) as Session)[1] + latenessMs,
+      open ? open[1] : Number.POSITIVE_INFINITY,
+    );
     if (due >= sessions.due) return;
     sessions.due = due;
     context.setTimer(due);
@@ -23,12 +36,14 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
 
   return {
     state: (): Sessions => ({ due: Number.POSITIVE_INFINITY, all: [] }),
+    migrate: (old) => ({ ...(old as Sessions), all: timelineOfChunks((old as { all: Session[][] }).all) }),
+    pageOut: (sessions, cells) => pageOut(cells, (sessions as Sessions).all),
     onRecord(record, context) {
       const { time, watermark } = context;
       const sessions = context.state as Sessions;
       const { all } = sessions;
       const reaches = ([, end]: Session): boolean => end >= time;
-      const touched = between(all, reaches, ([start]) => start > time + gapMs);
+      const touched = between(context.cells, all, reaches, ([start]) => start > time + gapMs);
       const start = Math.min(time, touched[0]?.[0] ?? time);
       const end = Math.max(time + gapMs, touched.at(-1)?.[1] ?? time);
       if (end + latenessMs <= watermark) {
@@ -39,10 +54,10 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
         touched.length > 0 ? touched.map((session) => session[3]).reduce((a, b) => folding.merge(a, b)) : undefined;
       const accumulators = folding.add(merged, record as Contribution);
       const emitted = end <= watermark;
-      for (let surplus = touched.length - 1; surplus > 0; surplus--) remove(all, reaches);
+      for (let surplus = touched.length - 1; surplus > 0; surplus--) remove(context.cells, all, reaches);
       const session: Session = [start, end, emitted, accumulators];
       if (touched.length > 0) Object.assign(touched[touched.length - 1], session);
-      else insert(all, reaches, session);
+      else insert(context.cells, all, reaches, session);
       arm(sessions, context);
       return emitted ? whenDue([folding.result(context, start, end, accumulators, true)], context) : undefined;
     },
@@ -51,6 +66,7 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
       const { all } = sessions;
       const outputs: unknown[] = [];
       for (const session of between(
+        context.cells,
         all,
         ([, , emitted]) => !emitted,
         ([, end]) => end > time,
@@ -59,7 +75,7 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
         session[2] = true;
         outputs.push(folding.result(context, start, end, accumulators, latenessMs > 0));
       }
-      dropUntil(all, ([, end]) => end + latenessMs > time);
+      dropUntil(context.cells, all, ([, end]) => end + latenessMs > time);
       if (sessions.due <= time) sessions.due = Number.POSITIVE_INFINITY;
       if (all.length > 0) arm(sessions, context);
       else context.clear();
