@@ -1,8 +1,18 @@
 import { expect, onTestFinished, test } from "vitest";
-import { fromArray } from "../../connectors/from-array.ts";
+import { ManualClock } from "../../base/test-support.ts";
 import { count, max, session, sliding, tumbling } from "../../index.ts";
 import { ByteReader } from "../../runtime/codec/bytes.ts";
 import { range, TestRun } from "../../runtime/test-support.ts";
+
+/** Batches of one size, on a clock that stands still, so that the counts do not depend on the machine's load. */
+const inBatches = (records: number[], size: number) => ({
+  bounded: true,
+  splits: () => [{ id: "only" }],
+  *read() {
+    for (let at = 0; at < records.length; at += size)
+      yield { records: records.slice(at, at + size), position: at + size };
+  },
+});
 
 async function mergesOf(slices: number, stragglers: boolean): Promise<number> {
   let merges = 0;
@@ -15,10 +25,10 @@ async function mergesOf(slices: number, stragglers: boolean): Promise<number> {
   };
   // A straggler has missed some of its windows, and still counts for the others.
   const times = range(slices * 2).flatMap((time) => (stragglers && time % 100 === 99 ? [time, time - 50] : [time]));
-  const run = new TestRun();
+  const run = new TestRun(new ManualClock());
   await run.start(1, (job) =>
     job
-      .read("in", fromArray(times), { eventTime: (time) => time, maxDelay: 0 })
+      .read("in", inBatches(times, 100), { eventTime: (time) => time, maxDelay: 0 })
       .keyBy(() => 0)
       .window("w", sliding(slices, 1))
       .aggregate({ n: counted, last: max((time) => time) }),
@@ -54,11 +64,11 @@ async function bytesDecoded(size: number, step): Promise<number> {
   onTestFinished(() => {
     ByteReader.prototype.skip = skip;
   });
-  const run = new TestRun();
+  const run = new TestRun(new ManualClock());
   const build = (job) =>
     step(
       job
-        .read("in", fromArray(range(KEYS * size)), { eventTime: (n) => Math.floor(n / KEYS) * 10 })
+        .read("in", inBatches(range(KEYS * size), KEYS * 20), { eventTime: (n) => Math.floor(n / KEYS) * 10 })
         .keyBy((n) => n % KEYS),
     );
   await run.start(1, build, { disk: { cacheKeys: KEYS / 2 } });
@@ -83,8 +93,8 @@ test.each([
     "timers",
     (keyed) => keyed.process("p", { onRecord: (_, ctx) => ctx.setTimer(ctx.time), onTimer: (time) => [time] }),
   ],
-])("on disk, ten times as many %s for each key take about ten times the decoding", async (_, step) => {
+])("on disk, ten times as many %s for each key take under twenty times the decoding", async (_, step) => {
   const [few, many] = [await bytesDecoded(100, step), await bytesDecoded(1000, step)];
-  console.log(_, few, many, many / few);
-  expect(many).toBeLessThan(few * 15);
+  // The larger tree has one more level. Loading all of a key each time would take over 60 times as much.
+  expect(many).toBeLessThan(few * 20);
 });

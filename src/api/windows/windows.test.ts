@@ -101,7 +101,6 @@ const KINDS = {
       [12, 4],
       [10, 4],
       [4, 10],
-      [150, 1],
       [50, 3],
     ].flatMap(([size, step]) => {
       const kind = { window: sliding(size, step), spansOf: every(size, step) };
@@ -111,6 +110,7 @@ const KINDS = {
       ];
     }),
   ),
+  "sliding(150, 1)": { window: sliding(150, 1), spansOf: every(150, 1) },
   "short session": { window: session(3), gap: 3 },
   "long session": { window: session(8), gap: 8 },
   "days, one of 23 hours": around("Europe/Berlin", "2024-03-31"),
