@@ -40,7 +40,7 @@ export function first<T>(cells: Cells, timeline: Timeline<T>, holds: Bound<T>): 
   if (node === undefined) return undefined;
   let found: T | undefined;
   while (!Array.isArray(node)) {
-    const at = firstWhere(node.items, holds);
+    const at: number = firstWhere(node.items, holds);
     if (at < node.items.length) found = node.items[at];
     node = childOf(cells, node, at);
   }
