@@ -1,4 +1,5 @@
 import type { FastifyReply } from "fastify";
+import { withoutValues } from "../base/errors.ts";
 import type { Dispatcher } from "../jobmanager/dispatcher/dispatcher.ts";
 import type { JobManager, Leadership } from "../jobmanager/job-manager.ts";
 import { TERM_HEADER } from "../protocol/http.ts";
@@ -26,10 +27,18 @@ export function dispatcherOf({ dispatcher, dispatchers }: Leadership, jobId: str
 export async function jobDetail(current: Leadership, jobId: string): Promise<JobDetail> {
   const dispatcher = dispatcherOf(current, jobId);
   const { status } = await dispatcher.view(jobId);
-  return dispatcher.monitorOf(jobId).detail(status);
+  return dispatcher.monitorOf(jobId).detail(marked(current, dispatcher, status));
 }
 
-/** Jobs and queries, newest first. */
-export function listJobs({ dispatchers }: Leadership): JobStatus[] {
-  return dispatchers.flatMap((dispatcher) => dispatcher.list()).sort((a, b) => b.startTime - a.startTime);
+/** Jobs and queries, newest first. Their errors quote no record. */
+export function listJobs(current: Leadership): JobStatus[] {
+  return current.dispatchers
+    .flatMap((dispatcher) => dispatcher.list().map((status) => marked(current, dispatcher, status)))
+    .map((job) => (job.error ? { ...job, error: withoutValues(job.error, job.jobId) } : job))
+    .sort((a, b) => b.startTime - a.startTime);
+}
+
+/** Tells a query from a job, whose name could be the same. */
+export function marked(current: Leadership, dispatcher: Dispatcher, status: JobStatus): JobStatus {
+  return dispatcher === current.dispatcher ? status : { ...status, query: true };
 }

@@ -160,3 +160,9 @@ test("statement size, queue length and sessions are bounded, and an idle session
   expect((await call("POST", `${session.path}/heartbeat`)).http).toBe(404);
   expect(await rows("SELECT 1 AS one")).toEqual([{ one: 1 }]);
 });
+
+test("a query that outgrows its memory within one call of a function fails, and the cluster goes on", async () => {
+  const { rows } = await sqlCluster({}, { "sql.memory-limit": "64mb", "taskmanager.numberOfTaskSlots": 1 });
+  await expect(rows("SELECT len(range(150000000))")).rejects.toMatchObject({ code: "SQL_OUT_OF_MEMORY" });
+  expect(await rows("SELECT 1 AS one")).toEqual([{ one: 1 }]);
+});

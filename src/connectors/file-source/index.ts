@@ -18,6 +18,12 @@ export function fileSource<T = Record<string, unknown>>(path: string, options?: 
 export function fileSource<T>(path: string, options: FileSourceOptions<T> = {}): Source<T> {
   checkArguments(path, options);
   const source = path === STANDARD_INPUT ? standardInputSource({ ...options }) : createFileSource(path, { ...options });
+  const readsFiles = path === STANDARD_INPUT ? undefined : path;
   const { onBadRecord = "fail" } = options;
-  return { ...source, needsDeadLetters: onBadRecord === "dead-letter", skipsBadRecords: onBadRecord !== "fail" };
+  return {
+    ...source,
+    readsFiles,
+    needsDeadLetters: onBadRecord === "dead-letter",
+    skipsBadRecords: onBadRecord !== "fail",
+  };
 }

@@ -3,8 +3,9 @@ import type { Stop } from "../../base/clock.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";
-import { type Column, FETCH_WAIT_MS } from "../../protocol/sql.ts";
+import { ATTACH_WAIT_MS, type Column, FETCH_WAIT_MS } from "../../protocol/sql.ts";
 import type { ReadyResult } from "../../sql/ready-result.ts";
+import { ClientWatch, type HeldRequest } from "./client-watch.ts";
 import { cancelled, type ResultReceiver } from "./query-runner.ts";
 
 /** How far a query runs ahead of its client, and so about the size of a page. */
@@ -38,6 +39,9 @@ export class Operation implements ResultReceiver {
   kind: ResultKind = "none";
   /** Whether its client has been given the last row, or the error. */
   served = false;
+  /** The statement is changing a table, the catalog or the session, or has done so. It is too late to cancel it. */
+  takesEffect = false;
+  readonly client: ClientWatch;
   readonly #limits: OperationLimits;
   readonly #changes = new Changes();
   #jobId: string | undefined;
@@ -52,6 +56,7 @@ export class Operation implements ResultReceiver {
 
   constructor(parent: Scope, limits: OperationLimits) {
     this.scope = parent.child();
+    this.client = new ClientWatch(this.scope, (request) => this.#abandoned(request));
     this.#limits = limits;
     this.scope.onClose(() => {
       this.#take();
@@ -72,7 +77,12 @@ export class Operation implements ResultReceiver {
     return this.#jobId === undefined ? "PENDING" : "RUNNING";
   }
 
+  /** Does nothing once it is too late, so that the client still learns the outcome. */
   cancel(): void {
+    if (!this.takesEffect) this.close();
+  }
+
+  close(): void {
     this.scope.close(cancelled());
   }
 
@@ -129,6 +139,22 @@ export class Operation implements ResultReceiver {
     return this.#previous;
   }
 
+  /** Resolves to whether the statement has ceased to need a slot, as soon as it has or after `ATTACH_WAIT_MS`. */
+  async untilEnded(): Promise<boolean> {
+    return this.#changes.until(this.scope, () => this.#complete, ATTACH_WAIT_MS).catch(() => true);
+  }
+
+  /** A client that does not attach may mean to leave its INSERT running. */
+  #abandoned(request: HeldRequest): void {
+    if (this.#complete || this.takesEffect || (request === "fetch" && this.kind !== "query")) return;
+    this.scope.close(
+      new MillraceError("SQL_CANCELED", {
+        message: "The statement was cancelled, because the connection to its client broke.",
+        fix: "Submit it again.",
+      }),
+    );
+  }
+
   #take(): string {
     this.#limits.memory.characters -= this.#characters;
     this.#characters = 0;
@@ -144,7 +170,8 @@ export class Operation implements ResultReceiver {
   #expectFetch(): void {
     const { fetchTimeoutMs } = this.#limits;
     this.#stopFetchTimer?.();
-    if (this.#previous?.position === "end") return;
+    // The outcome of a change is one row, and stays for a client that comes back to ask.
+    if (this.#previous?.position === "end" || this.takesEffect) return;
     this.#stopFetchTimer = this.scope.after(fetchTimeoutMs, () =>
       this.scope.close(
         new MillraceError("SQL_TIMEOUT", {

@@ -1,17 +1,19 @@
 import { ignore } from "../../base/deferred.ts";
-import { fromErrorData, MillraceError } from "../../base/errors.ts";
+import { fromErrorData, isMillraceError, MillraceError } from "../../base/errors.ts";
 import type { Random } from "../../base/random.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
 import { privatePaths } from "../../config/private-paths.ts";
 import { hashOf } from "../../ha/stores/blob-store.ts";
 import { hasEnded, type JobSpec, type JobStatus } from "../../protocol/job.ts";
-import type { Column, QueryRequest, ResultLineKind } from "../../protocol/sql.ts";
+import { type Column, outcomeUnknown, type QueryRequest, type ResultLineKind } from "../../protocol/sql.ts";
 import { QUERY_BUNDLE, queryGraph } from "../../sql/query-job.ts";
 import type { Dispatcher } from "../dispatcher/dispatcher.ts";
 import { FairQueue } from "./fair-queue.ts";
 
 const WAIT_MS = 60_000;
+/** The reasons for a query's early end that are no failure of it. */
+const UNWANTED = ["SQL_CANCELED", "SQL_SESSION_NOT_FOUND", "CLOSED"];
 
 /** A query's rows have left for its client, so it can be neither restarted nor restored. */
 const SETTINGS = {
@@ -30,6 +32,8 @@ export interface RunnerEnvironment {
 }
 
 export interface ResultReceiver {
+  /** Set once an INSERT has been allowed to show its file. */
+  takesEffect?: boolean;
   started(jobId: string): void;
   columns(columns: Column[]): void;
   /** The JSON of some rows, joined by commas. */
@@ -80,8 +84,11 @@ export class QueryRunner {
           await queries.upload(QUERY_BUNDLE);
           await queries.submit(jobId, spec, { print });
           receiver.started(jobId);
-          scope.onClose(() => whole || queries.cancel(jobId).catch(ignore));
-          throw cutShort(await this.#untilEnded(jobId));
+          scope.onClose(() => whole || this.#stop(jobId, scope.reason).catch(ignore));
+          const status = await this.#untilEnded(jobId);
+          throw receiver.takesEffect
+            ? outcomeUnknown(`The job ended as ${status.state} while it added its file.`)
+            : cutShort(status);
         };
         follow().catch(reject);
       });
@@ -90,6 +97,14 @@ export class QueryRunner {
     } finally {
       scope.close();
     }
+  }
+
+  #stop(jobId: string, reason: unknown): Promise<void> {
+    const { queries } = this.#environment;
+    const code = isMillraceError(reason) ? reason.code : "SQL_FAILED";
+    if (UNWANTED.includes(code)) return queries.cancel(jobId);
+    // Anyone may see a job's status, and the cause may quote the statement or its data.
+    return queries.fail(jobId, { code, message: "The statement failed. Its own session was told why." });
   }
 
   async #untilEnded(jobId: string): Promise<JobStatus> {
@@ -107,10 +122,14 @@ function lineReader(scope: Scope, receiver: ResultReceiver, ended: () => void): 
   return async (text) => {
     for (const line of text.split("\n")) {
       const [head, sequence, kind] = /^(\d+) (\w+) /.exec(line) ?? [];
+      if (kind === "commit" && scope.closed) throw cancelled();
       if (head === undefined || Number(sequence) !== expected || scope.closed) continue;
       expected++;
       const payload = line.slice(head.length);
       const handlers: Record<ResultLineKind, () => void> = {
+        commit: () => {
+          receiver.takesEffect = true;
+        },
         columns: () => receiver.columns(JSON.parse(payload)),
         rows: () => receiver.rows(payload),
         error: () => scope.close(fromErrorData(JSON.parse(payload))),
@@ -126,6 +145,7 @@ function lineReader(scope: Scope, receiver: ResultReceiver, ended: () => void): 
 /** For a job that has ended before its result did. */
 function cutShort({ state, error }: JobStatus): MillraceError {
   if (state === "CANCELED") return cancelled();
+  if (error?.code === "SQL_OUT_OF_MEMORY") return fromErrorData(error);
   return new MillraceError(error?.code === "NO_SLOTS" ? error.code : "SQL_QUERY_LOST", {
     message: `The query did not run to its end. ${error?.message ?? "A part of its result was lost."}`,
     fix:
