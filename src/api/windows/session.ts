@@ -1,13 +1,23 @@
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
 import type { Contribution, Folding } from "./folding.ts";
-import { between, dropUntil, first, insert, remove, type Sorted } from "./sorted.ts";
+import {
+  always,
+  between,
+  dropUntil,
+  first,
+  insert,
+  pageOut,
+  remove,
+  type Timeline,
+  timelineOfChunks,
+} from "./timeline.ts";
 
 type Session = [start: number, end: number, emitted: boolean, accumulators: unknown[]];
 
 /** Earliest first, so those that have been emitted come before the others. A timer is set for `due`. */
 type Sessions = {
   due: number;
-  all: Sorted<Session>;
+  all: Timeline<Session>;
   /** The end of the last session that is gone, for as long as a record at that time could start another. */
   closed?: number;
 };
@@ -19,8 +29,8 @@ type Sessions = {
 export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding): KeyedLogic {
   const arm = (sessions: Sessions, context: LibraryContext): void => {
     const { all } = sessions;
-    const open = first(all, ([, , emitted]) => !emitted);
-    const oldest = all.length > 0 ? all[0][0][1] : (sessions.closed as number) + gapMs;
+    const open = first(context.cells, all, ([, , emitted]) => !emitted);
+    const oldest = first(context.cells, all, always)?.[1] ?? (sessions.closed as number) + gapMs;
     const due = Math.min(oldest + latenessMs, open ? open[1] : Number.POSITIVE_INFINITY);
     if (due >= sessions.due) return;
     sessions.due = due;
@@ -29,12 +39,14 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
 
   return {
     state: (): Sessions => ({ due: Number.POSITIVE_INFINITY, all: [], closed: undefined }),
+    migrate: (old) => ({ ...(old as Sessions), all: timelineOfChunks((old as { all: Session[][] }).all) }),
+    pageOut: (sessions, cells) => pageOut(cells, (sessions as Sessions).all),
     onRecord(record, context) {
       const { time, watermark } = context;
       const sessions = context.state as Sessions;
       const { all } = sessions;
       const reaches = ([, end]: Session): boolean => end >= time;
-      const touched = between(all, reaches, ([start]) => start > time + gapMs);
+      const touched = between(context.cells, all, reaches, ([start]) => start > time + gapMs);
       const start = Math.min(time, touched[0]?.[0] ?? time);
       const end = Math.max(time + gapMs, touched.at(-1)?.[1] ?? time);
       // A record too old for a session of its own may not move one's start either, or starts could creep back for ever.
@@ -47,10 +59,10 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
         touched.length > 0 ? touched.map((session) => session[3]).reduce((a, b) => folding.merge(a, b)) : undefined;
       const accumulators = folding.add(merged, record as Contribution);
       const emitted = end <= watermark;
-      for (let surplus = touched.length - 1; surplus > 0; surplus--) remove(all, reaches);
+      for (let surplus = touched.length - 1; surplus > 0; surplus--) remove(context.cells, all, reaches);
       const session: Session = [start, end, emitted, accumulators];
       if (touched.length > 0) Object.assign(touched[touched.length - 1], session);
-      else insert(all, reaches, session);
+      else insert(context.cells, all, reaches, session);
       arm(sessions, context);
       return emitted ? whenDue([folding.result(context, start, end, accumulators, true)], context) : undefined;
     },
@@ -59,6 +71,7 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
       const { all } = sessions;
       const outputs: unknown[] = [];
       for (const session of between(
+        context.cells,
         all,
         ([, , emitted]) => !emitted,
         ([, end]) => end > time,
@@ -68,9 +81,9 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
         outputs.push(folding.result(context, start, end, accumulators, latenessMs > 0));
       }
       const stays = ([, end]: Session): boolean => end + latenessMs > time;
-      const closed = between(all, () => true, stays).at(-1)?.[1] ?? sessions.closed;
+      const closed = between(context.cells, all, always, stays).at(-1)?.[1] ?? sessions.closed;
       sessions.closed = closed !== undefined && closed + gapMs + latenessMs > context.watermark ? closed : undefined;
-      dropUntil(all, stays);
+      dropUntil(context.cells, all, stays);
       if (sessions.due <= time) sessions.due = Number.POSITIVE_INFINITY;
       if (all.length > 0 || sessions.closed !== undefined) arm(sessions, context);
       else context.clear();
