@@ -79,13 +79,17 @@ export async function isCopyOf(
   looking: Looking,
 ): Promise<boolean> {
   const { store, signal } = looking;
-  const print = await Content.with(copy, store, signal, (content) => content.ends(ALL));
   // The original was looked at earlier than the copy may have been, and is opened at its present size.
   const now = await store.look(original);
   if (!now || now.identity !== original.identity) return true;
   return Content.with(now, store, signal, async (content) => {
-    // If it has just been emptied, the next round tells whether the copy continues it.
-    return (await content.startsWith(print, false)) || (read !== undefined && !(await content.startsWith(read, false)));
+    const copied = await Content.with(copy, store, signal, async (other) => {
+      const head = await other.head();
+      if (!head.equals((await content.head()).subarray(0, head.length))) return false;
+      return content.startsWith(await other.ends(ALL), false);
+    });
+    // If the original has just been emptied, the next round tells whether the copy continues it.
+    return copied || (read !== undefined && !content.gzip && !(await content.startsWith(read, false)));
   });
 }
 

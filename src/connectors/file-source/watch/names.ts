@@ -20,12 +20,13 @@ export function isRotation(from: string, to: string): boolean {
   if (from === to) return false;
   const [older, newer] = [bare(from), bare(to)];
   if (older === newer || originsOf(to).includes(older)) return true;
-  return COUNTER.test(older) && COUNTER.test(newer) && uncounted(older) === uncounted(newer);
+  return COUNTER.test(older) && COUNTER.test(newer) && older.replace(COUNTER, "") === newer.replace(COUNTER, "");
 }
 
-/** `app.log` for `app.log.2.gz`. */
-export function uncounted(path: string): string {
-  return bare(path).replace(COUNTER, "");
+/** The names, without `.gz`, of the files that one step of a rotation copies to this path. */
+export function copiedFrom(path: string): string[] {
+  const younger = bare(path).replace(COUNTER, (_, age: string) => `.${Number(age) - 1}`);
+  return [...new Set([bare(path), younger, ...originsOf(path)])];
 }
 
 /** The name of the log that a file is a generation of, or else its own. `known` has the names of the logs. */

@@ -8,7 +8,7 @@ import { type FileReader, withoutGzipSuffix } from "../file-reader.ts";
 import type { Seen, Store } from "../store.ts";
 import { ALL, Content } from "./content.ts";
 import { groupBy, isAway, isCopyOf, isUntouched, type Looking, matchFiles } from "./matching.ts";
-import { inReadingOrder, isGeneration, isRotation, logOf, originsOf, uncounted } from "./names.ts";
+import { copiedFrom, inReadingOrder, isGeneration, isRotation, logOf } from "./names.ts";
 import { type Finding, nextPart } from "./next-part.ts";
 import { isForgotten, isOverdue, QUIET_MS, stopsAtBlock } from "./patience.ts";
 import type { Followed, Part, WatchState } from "./state.ts";
@@ -117,12 +117,12 @@ export class Round {
     const unread = present.filter(({ known, file, changed }) => {
       return !known.read && !known.passOver && file.size > 0 && (changed || (known.waiting ?? "change") !== "change");
     });
-    const byName = groupBy(unread.length > 0 ? present : [], ({ file }) => uncounted(file.path));
+    const byName = groupBy(unread.length > 0 ? present : [], ({ file }) => withoutGzipSuffix(file.path));
     for (const copy of unread) {
       const { path } = copy.file;
       const outlasted = this.#setting.nowMs - copy.known.changedMs >= QUIET_MS;
       if (outlasted && !this.#survey.outside.has(path)) continue;
-      for (const original of new Set([path, ...originsOf(path)].flatMap((name) => byName.get(uncounted(name)) ?? []))) {
+      for (const original of copiedFrom(path).flatMap((name) => byName.get(name) ?? [])) {
         const { known, file } = original;
         if (!isRotation(file.path, path) || file.size === 0 || this.#copies.has(original)) continue;
         if (!known.read && !known.passOver && file.path.length > path.length) continue;
