@@ -1,4 +1,5 @@
 import type { RecordCounts } from "./job.ts";
+import type { NodeCounts } from "./monitoring.ts";
 
 /** The versions of a checkpoint's metadata and of its state files. docs/formats.md describes them. */
 export const CHECKPOINT_FORMAT = 2;
@@ -62,6 +63,7 @@ export type StateHandle = KeyedHandle | InlineHandle;
 export interface SubtaskSnapshot {
   operators: [id: string, handle: StateHandle][];
   records: RecordCounts;
+  nodes?: NodeCounts;
   /** Of the files that it has written since the last. */
   bytes?: number;
   /** A step still works on records that it restored. They may be what failed the last attempt, so this is no progress. */
@@ -74,5 +76,7 @@ export interface CheckpointMetadata {
   runId: string;
   keyGroups: number;
   records: RecordCounts;
+  /** For monitoring alone. Without it, the steps' counts start from 0. */
+  nodes?: NodeCounts;
   subtasks: SubtaskSnapshot["operators"][];
 }
