@@ -256,5 +256,5 @@ function timedOut(id: number, timeoutMs: number): MillraceError {
 }
 
 function rethrowIfFinal(error: unknown): void {
-  if (isMillraceError(error, "STORAGE_NOT_SHARED")) throw error;
+  if (isMillraceError(error, "STORAGE_NOT_SHARED") || isMillraceError(error, "STORAGE_WRONG_REGION")) throw error;
 }
