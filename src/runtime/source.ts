@@ -70,8 +70,6 @@ export interface EnumeratorRound<S extends Split = Split, Position = unknown, St
   ended: SplitProgress<S, Position>[];
   /** The splits that have been handed out and have not ended, oldest first. */
   open: S[];
-  /** Set by `runJob`, which runs no other round: input that would wait for one should be handed out now. */
-  only?: boolean;
 }
 
 /** What a round found. A checkpoint holds all of it or none. */

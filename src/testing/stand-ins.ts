@@ -78,7 +78,7 @@ function awaited(source: Source<unknown>, clock: ManualClock, scope: Scope): Sou
     enumerator: enumerator && {
       laneOf: enumerator.laneOf?.bind(enumerator),
       next: async (round, context) => ({
-        ...(await clock.waitFor(Promise.resolve(enumerator.next({ ...round, only: true }, context)), scope)),
+        ...(await clock.waitFor(Promise.resolve(enumerator.next(round, context)), scope)),
         last: true,
       }),
     },

@@ -57,7 +57,7 @@ export async function readSplit(
 export async function readAll(source: Source<unknown>, context: ReadContext): Promise<unknown[]> {
   const records: unknown[] = [];
   const splits = await source.splits(context);
-  const found = await source.enumerator?.next({ state: undefined, ended: [], open: splits, only: true }, context);
+  const found = await source.enumerator?.next({ state: undefined, ended: [], open: splits }, context);
   for (const split of [...splits, ...(found?.splits ?? [])]) {
     for await (const batch of source.read(split, undefined, context)) records.push(...batch.records);
   }

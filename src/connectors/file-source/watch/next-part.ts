@@ -21,8 +21,8 @@ export interface Next {
 export interface Finding {
   reader: FileReader;
   signal: AbortSignal;
-  /** Whether the writer is taken to be done with the last line, or with all of the file. */
-  finished: "no" | "line" | "all";
+  /** Whether the writer is taken to be done with a last line that has no end. */
+  lineIsWhole: boolean;
 }
 
 /** The last line end of a large file is looked for this near to its end first. */
@@ -50,12 +50,12 @@ export async function nextPart(content: Content, known: Followed, finding: Findi
   const delimiter = format === "csv" ? await delimiterOf(open, earlier as CsvLayout | undefined, reader) : "";
   // An object appears whole, unless it is a log that is uploaded again and again.
   const object = isS3Location(file.path) && !read;
-  const finished = content.gzip || (object && format !== "jsonl") ? "all" : object ? "line" : finding.finished;
+  const finished = content.gzip || (object && format !== "jsonl");
   const ends =
-    finished === "all" && file.encoding === "utf-8"
+    finished && file.encoding === "utf-8"
       ? { whole: bytes - file.markBytes, text: bytes - file.markBytes }
       : await findEnds(open, format, from, delimiter, reader);
-  const takesRest = finished === "all" || finding.finished === "all" || (finished === "line" && ends.rest === "line");
+  const takesRest = finished || ((object || finding.lineIsWhole) && ends.rest === "line");
   const [end, rest] = takesRest ? [ends.text, undefined] : [ends.whole, ends.rest];
   if (end <= from) return { read, rest };
 

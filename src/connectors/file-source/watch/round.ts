@@ -9,7 +9,7 @@ import type { Seen, Store } from "../store.ts";
 import { ALL, Content } from "./content.ts";
 import { groupBy, isAway, isCopyOf, isUntouched, type Looking, matchFiles } from "./matching.ts";
 import { copiedFrom, inReadingOrder, isGeneration, isRotation, logOf } from "./names.ts";
-import { type Finding, nextPart } from "./next-part.ts";
+import { nextPart } from "./next-part.ts";
 import { isForgotten, isOverdue, QUIET_MS, stopsAtBlock } from "./patience.ts";
 import type { Followed, Part, WatchState } from "./state.ts";
 import type { Survey } from "./survey.ts";
@@ -19,9 +19,8 @@ export interface RoundSetting {
   store: Store;
   context: SourceContext;
   nowMs: number;
-  /** Whether it is the job's first round, and whether no other follows. */
+  /** Whether it is the job's first round. */
   first: boolean;
-  only: boolean;
 }
 
 /** A followed file that is there. `known` is this round's own copy. */
@@ -62,11 +61,11 @@ export class Round {
   }
 
   async run(): Promise<Enumerated<Part, WatchState>> {
-    const { nowMs, only } = this.#setting;
+    const { nowMs } = this.#setting;
     const matches = await matchFiles(this.#state.files, this.#survey, this.#looking);
     const found = this.#present(matches);
-    if (!only) await this.#findCopies(found);
-    const present = found.filter(({ file, fresh }) => only || !fresh || !this.#survey.tooNew.has(file.path));
+    await this.#findCopies(found);
+    const present = found.filter(({ file, fresh }) => !fresh || !this.#survey.tooNew.has(file.path));
     const holds = (await this.#handOut(present)) || (present.length < found.length && !this.#draining);
     const gone = this.#stillAwaited(matches, found);
     const state: WatchState = {
@@ -161,7 +160,7 @@ export class Round {
   }
 
   async #examine({ known, file, changed }: Present): Promise<void> {
-    const { reader, store, context, nowMs, only } = this.#setting;
+    const { reader, store, context, nowMs } = this.#setting;
     const { signal } = context;
     const overdue = !changed && isOverdue(known, nowMs);
     known.putOff = changed && known.waiting === "rest" && !known.read && file.size > RETRIED_BYTES;
@@ -172,11 +171,11 @@ export class Round {
       return;
     }
     const quiet = overdue || (known.waiting === "turn" && isOverdue({ ...known, waiting: "line" }, nowMs));
-    const finished: Finding["finished"] = only ? "all" : quiet && !stopsAtBlock(known) ? "line" : "no";
+    const lineIsWhole = quiet && !stopsAtBlock(known);
     try {
       await Content.with(file, store, signal, async (content) => {
         if (known.passOver) return passOver(known, content);
-        const { part, read, rest } = await nextPart(content, known, { reader, signal, finished });
+        const { part, read, rest } = await nextPart(content, known, { reader, signal, lineIsWhole });
         const giveUp = overdue && rest !== undefined && known.waiting !== "fault";
         Object.assign(known, { read, waiting: giveUp ? "change" : rest });
         if (giveUp && rest === "rest") this.#warnOfAbandoned(`${file.name} ends inside a record.`);
@@ -195,13 +194,13 @@ export class Round {
 
   /** A file that is still being written may look wrong in any way, and may yet be renamed. */
   #meetFault(known: Followed, error: MillraceError, overdue: boolean): void {
-    const { first, only } = this.#setting;
+    const { first } = this.#setting;
     if (known.passOver === "always") {
       known.waiting = undefined;
       return;
     }
     const hopeless = first && ["UNKNOWN_FORMAT", "NOT_SUPPORTED", "FILE_UNREADABLE"].includes(error.code);
-    if (only || hopeless || isS3Location(known.path)) throw error;
+    if (hopeless || isS3Location(known.path)) throw error;
     const cutShort = error.code === "FILE_DAMAGED" && (error.message.includes("cut short") || known.size < 8);
     if (overdue && !cutShort) throw error;
     if (overdue) this.#warnOfAbandoned(error.message);

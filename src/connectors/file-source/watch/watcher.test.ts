@@ -7,7 +7,7 @@ import { diskStore } from "../disk-store.ts";
 import { FileReader } from "../file-reader.ts";
 import { LIMITS } from "../format.ts";
 import { createFileSource } from "../source.ts";
-import { failure, folderWith, readAll } from "../test-support.ts";
+import { failure, folderWith } from "../test-support.ts";
 import { LONG_QUIET_MS, QUIET_MS } from "./patience.ts";
 import { WatchedJob } from "./test-support.ts";
 import { watcher } from "./watcher.ts";
@@ -113,11 +113,6 @@ describe("a file that grows", () => {
     expect(await job.step()).toEqual([]);
     folder.append("a.csv", "c;1;007\n");
     expect(await job.step()).toEqual([{ id: "c", n: 1, later: "007" }]);
-  });
-
-  test("the only round of a test's job reads a last line without an end", async () => {
-    const context = folderWith({ "a.log": "one\ntwo" });
-    expect(await readAll(createFileSource(".", { watch: true }), context)).toEqual(["one", "two"]);
   });
 });
 

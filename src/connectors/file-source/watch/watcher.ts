@@ -35,14 +35,7 @@ export function watcher(
         const nowMs = Date.now();
         const seen = await survey(input, store, state.files);
         try {
-          return await new Round(state, seen, {
-            reader,
-            store,
-            context,
-            nowMs,
-            first,
-            only: round.only ?? false,
-          }).run();
+          return await new Round(state, seen, { reader, store, context, nowMs, first }).run();
         } catch (error) {
           // A file moved between the survey and the look at its bytes.
           if (!isFileChanged(error)) throw error;
