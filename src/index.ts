@@ -5,6 +5,7 @@ export type {
   ReadContext,
   Sink,
   SinkContext,
+  SinkStore,
   SinkWriter,
   Source,
   SourceBatch,

@@ -2,7 +2,7 @@
 export type { Duration } from "../base/duration.ts";
 export { MillraceError } from "../base/errors.ts";
 export type { StandardSchema } from "../base/standard-schema.ts";
-export type { EarlyEnd, Sink, SinkContext, SinkWriter } from "../runtime/sink.ts";
+export type { EarlyEnd, Sink, SinkContext, SinkStore, SinkWriter } from "../runtime/sink.ts";
 export type {
   BadRecord,
   ReadContext,

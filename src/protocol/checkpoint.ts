@@ -44,10 +44,13 @@ export interface InlineHandle {
   /** Nothing is lost if its step is removed. */
   expendable?: boolean;
   data: string;
+  /** What a sink keeps for its uncommitted output. */
+  files?: string[];
 }
 
 export function filesOf(handle: StateHandle): string[] {
-  return handle.kind === "keyed" ? [handle, ...Object.values(handle.tables ?? {})].flatMap(({ files }) => files) : [];
+  if (handle.kind !== "keyed") return handle.files ?? [];
+  return [handle, ...Object.values(handle.tables ?? {})].flatMap(({ files }) => files);
 }
 
 export type StateHandle = KeyedHandle | InlineHandle;

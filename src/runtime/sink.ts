@@ -1,8 +1,25 @@
+// The contract between a job and the place where its records go.
+
 /**
  * A job that was `stopped` resumes from a savepoint, which lists no pending output. One that was `interrupted`, by a
  * failure or a cancellation, resumes from its last checkpoint, and repeats the commits that this lists.
  */
 export type EarlyEnd = "stopped" | "interrupted";
+
+/** Room in the checkpoints' storage, for a sink whose destination may drop hidden output before its commit. */
+export interface SinkStore {
+  /** Stores bytes for as long as a checkpoint lists the output that the next `flush` returns. Resolves to their name. */
+  keep(bytes: Uint8Array): Promise<string>;
+  /** Reads what `keep` stored. */
+  kept(name: string): Promise<Uint8Array>;
+  /**
+   * Adds plain data to the checkpoint that this attempt restored, durably, and replaces nothing. It is for a repeated
+   * `commit`, and for `release` of an interrupted job. A replaced attempt may still amend, so the sink must fence it.
+   */
+  amend(key: string, value: unknown): Promise<void>;
+  /** What any attempt has added to the restored checkpoint under `key`, in no order. */
+  amendments(key: string): Promise<unknown[]>;
+}
 
 export interface SinkContext {
   /** The id that the job gave this sink. */
@@ -19,6 +36,7 @@ export interface SinkContext {
   readonly options: Readonly<Record<string, string>>;
   /** Aborted when the attempt stops. */
   readonly signal: AbortSignal;
+  readonly store: SinkStore;
   /** Sends text to the standard output of `run` or of an attached `submit`. */
   print(text: string): Promise<void>;
   /** Logs a line with the job's id. */

@@ -58,6 +58,7 @@ export class Subtask implements TaskCommands {
       groups: groupsOf(deployment.subtask, parallelism, deployment.keyGroups),
       storage: {
         read: (location) => host.storage.read(location),
+        list: (folder) => host.storage.list(folder),
         write: (location, bytes) => {
           this.#writtenBytes += bytes.length;
           return host.storage.write(location, bytes);

@@ -11,7 +11,7 @@ export interface TaskContext {
   readonly deployment: Deployment;
   readonly parallelism: number;
   readonly groups: GroupRange;
-  readonly storage: Pick<Storage, "read" | "write">;
+  readonly storage: Pick<Storage, "read" | "write" | "list">;
   /** Those that sources and sinks may see. */
   readonly options: Readonly<Record<string, string>>;
   /** Something that a pump waits for has happened. */

@@ -46,8 +46,10 @@ function isMetadata({ id, attempt, runId, keyGroups, records, subtasks }: Checkp
 }
 
 function isHandle(handle: StateHandle): boolean {
-  if (handle.kind !== "keyed")
-    return ["source", "sink", "stateful"].includes(handle.kind) && typeof handle.data === "string";
+  if (handle.kind !== "keyed") {
+    const { kind, data, files = [] } = handle;
+    return ["source", "sink", "stateful"].includes(kind) && typeof data === "string" && files.every(isFileName);
+  }
   const { signature, watermark, tables = {} } = handle;
   return (
     typeof signature === "string" && typeof watermark === "string" && [handle, ...Object.values(tables)].every(isChain)
@@ -55,11 +57,11 @@ function isHandle(handle: StateHandle): boolean {
 }
 
 function isChain({ files, firstGroup, since }: StateChain): boolean {
-  return (
-    files.every((name) => typeof name === "string" && /^\w[\w.-]*$/.test(name)) &&
-    Number.isSafeInteger(firstGroup) &&
-    since.every(Number.isSafeInteger)
-  );
+  return files.every(isFileName) && Number.isSafeInteger(firstGroup) && since.every(Number.isSafeInteger);
+}
+
+function isFileName(name: unknown): boolean {
+  return typeof name === "string" && /^\w[\w.-]*$/.test(name);
 }
 
 export function folderOf(path: string): string {
@@ -72,7 +74,9 @@ export function folderOf(path: string): string {
  */
 export async function removeObsoleteFiles(storage: Storage, folder: string, stored: CheckpointMetadata): Promise<void> {
   const needed = new Set(stored.subtasks.flat().flatMap(([, handle]) => filesOf(handle)));
-  for (const name of await storage.list(folder)) {
+  // Amendments go last: a sink that finds a checkpoint's metadata relies on having seen all of them.
+  const rank = (name: string): number => Number(name.endsWith(".amendment"));
+  for (const name of (await storage.list(folder)).sort((a, b) => rank(a) - rank(b))) {
     const [attempt, id] = name.split("-").map(Number);
     const older = attempt < stored.attempt || (attempt === stored.attempt && id < stored.id);
     if (older && !needed.has(name)) await storage.remove(`${folder}/${name}`);

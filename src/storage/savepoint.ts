@@ -16,12 +16,12 @@ export async function writeSavepoint(
   metadata: CheckpointMetadata,
   folder: string,
 ): Promise<void> {
-  for (const name of metadata.subtasks.flat().flatMap(([, handle]) => filesOf(handle))) {
+  const subtasks = metadata.subtasks.map((operators) => operators.filter(([, { kind }]) => kind !== "sink"));
+  for (const name of subtasks.flat().flatMap(([, handle]) => filesOf(handle))) {
     const bytes = await storage.read(`${checkpointFolder}/${name}`);
     unseal(`${checkpointFolder}/${name}`, bytes, CHECKPOINT_FORMAT);
     await storage.write(`${folder}/${name}`, bytes as Uint8Array);
   }
-  const subtasks = metadata.subtasks.map((operators) => operators.filter(([, { kind }]) => kind !== "sink"));
   await storage.write(`${folder}/${METADATA}`, sealMetadata({ ...metadata, subtasks }));
 }
 

@@ -7,6 +7,7 @@ import { Scope } from "../base/scope.ts";
 import { show } from "../base/show.ts";
 import type { Sink, SinkContext, SinkWriter } from "../runtime/sink.ts";
 import { difference, stored } from "./conformance.ts";
+import { MemorySinkStore } from "./memory-sink-store.ts";
 
 const RECORDS_PER_WRITE = 3;
 
@@ -50,6 +51,7 @@ class SinkCheck {
   readonly #writers: Writer[] = [];
   /** What a reader should see by now. */
   readonly #visible: unknown[] = [];
+  readonly #store = new MemorySinkStore();
   #scope = new Scope(systemClock);
   #made = 0;
 
@@ -117,6 +119,8 @@ class SinkCheck {
     await sink.sweep?.(second);
     await this.#expect("After sweep()", "Discard only uncommitted output.");
     await this.#must("check() after a restart", "Accept this run's own output.", () => sink.check?.(second));
+    // No checkpoint lists the abandoned output, so nothing that was kept for it lasts.
+    this.#store.dropKept();
     if (sink.sweep) await this.#expectGone(abandoned, second);
 
     const latest = await this.#flush(await this.#open(second));
@@ -131,7 +135,25 @@ class SinkCheck {
       "a commit() that followed sweep()",
       "Sweep only attempts below context.attempt, and name output by attempt and subtask.",
     );
-    return second;
+    return sink.release ? this.#cancelAndResume(latest) : second;
+  }
+
+  /** `listed` is the committed output of the job's last checkpoint. */
+  async #cancelAndResume(listed: Flushed): Promise<SinkContext> {
+    const keep = 'After "interrupted", keep what commit() needs to recognise committed output.';
+    await this.stopAttempt();
+    const settling = this.#context(3, 0, 1);
+    await this.#commit(listed, settling, "a commit() repeated for a cancelled job", keep);
+    await this.#sink.sweep?.(settling);
+    for (const when of ["release()", "a second release()"]) {
+      await this.#must(when, "It may be repeated.", () => this.#sink.release?.("interrupted", settling));
+      await this.#expect(`After ${when}`, "Leave the output as it is.");
+    }
+    await this.stopAttempt();
+    const resumed = this.#context(4, 0, 1);
+    await this.#commit(listed, resumed, "a commit() that followed release()", keep);
+    await this.#sink.sweep?.(resumed);
+    return resumed;
   }
 
   async #expectGone({ pending }: Flushed, context: SinkContext): Promise<void> {
@@ -205,6 +227,7 @@ class SinkCheck {
       parallelism,
       directory,
       signal,
+      store: this.#store,
       print,
       options: this.#options.options ?? {},
       warn: () => {},

@@ -86,6 +86,7 @@ test("fileSink conforms", async () => {
 /** A transactional sink that is right but for `flaw`. */
 function checkWith(flaw) {
   const [hidden, shown] = [new Map(), new Map()];
+  let released = false;
   const sink = {
     open({ attempt, subtask }) {
       const buffer = [];
@@ -103,11 +104,16 @@ function checkWith(flaw) {
       };
     },
     commit(name, { subtask }) {
+      if (flaw === "forgets its commits on release" && released) throw new Error("gone");
       if (flaw === "commits only its own" && name.split("-")[1] !== `${subtask}`) return;
       if (flaw === "commits twice" && shown.has(name)) shown.set(`${name}+`, shown.get(name));
       if (hidden.has(name)) shown.set(name, hidden.get(name));
       else if (flaw === "refuses a repeat" || !(shown.has(name) || flaw === "hides a loss")) throw new Error("gone");
       hidden.delete(name);
+    },
+    release() {
+      if (flaw === "releases its output") shown.clear();
+      released = true;
     },
     sweep({ attempt }) {
       const swept = {
@@ -136,6 +142,8 @@ test.each([
   ["hides a loss", "succeeded on output that was gone"],
   ["sweeps its own", "a commit() that followed sweep()"],
   ["sweeps higher", "a commit() that followed sweep()"],
+  ["releases its output", "After release()"],
+  ["forgets its commits on release", "failed in a commit() that followed release()"],
   ["reuses names", "a commit() that followed sweep()"],
 ])("a sink that %s is refused", async (flaw, words) => {
   await expect(checkWith(flaw)).rejects.toMatchObject({ code: "BAD_SINK", message: expect.stringContaining(words) });

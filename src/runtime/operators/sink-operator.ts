@@ -6,6 +6,7 @@ import type { SinkNode } from "../plan.ts";
 import type { EarlyEnd, SinkContext, SinkWriter } from "../sink.ts";
 import { explainUnstorable, failureIn, isThenable } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
+import { SinkFiles } from "./sink-files.ts";
 
 /** Drives a sink's writer, and keeps its output pending until a stored checkpoint lists it. */
 export class SinkOperator implements Operator {
@@ -14,9 +15,10 @@ export class SinkOperator implements Operator {
   readonly #node: SinkNode;
   readonly #task: TaskContext;
   readonly #context: SinkContext;
+  readonly #files: SinkFiles;
   readonly #queue: (() => unknown)[] = [];
-  /** Oldest first, each with the first checkpoint that listed it. */
-  readonly #pending: { listedBy: number; value: unknown }[] = [];
+  /** Oldest first, each with the first checkpoint that listed it, and the files that its sink keeps for it. */
+  readonly #pending: { listedBy: number; value: unknown; files: string[] }[] = [];
   #writer: SinkWriter<unknown, unknown> | undefined;
   #running: Promise<unknown> | undefined;
   #commits: Promise<unknown> = Promise.resolve();
@@ -25,6 +27,7 @@ export class SinkOperator implements Operator {
     const { runId, attempt, subtask, directory } = task.deployment;
     this.#node = node;
     this.#task = task;
+    this.#files = new SinkFiles(node.name, task);
     this.#context = {
       id: node.name,
       runId,
@@ -33,6 +36,7 @@ export class SinkOperator implements Operator {
       parallelism: task.parallelism,
       directory,
       options: task.options,
+      store: this.#files,
       warn: (message) => task.log("warn", message),
       print: (text) => task.print(text),
       get signal() {
@@ -87,7 +91,10 @@ export class SinkOperator implements Operator {
     this.#enqueue(async () => {
       await this.#flush();
       for (const pending of this.#pending) pending.listedBy = Math.min(pending.listedBy, barrier.id);
-      handle.resolve({ kind: "sink", data: valueToBase64(this.#pending.map(({ value }) => value)) });
+      this.#files.barrierPassed(barrier.id);
+      const data = valueToBase64(this.#pending.map(({ value }) => value));
+      const files = this.#pending.flatMap((pending) => pending.files);
+      handle.resolve({ kind: "sink", data, ...(files.length > 0 && { files }) });
     });
   }
 
@@ -112,8 +119,9 @@ export class SinkOperator implements Operator {
 
   async #flush(): Promise<void> {
     const value = await this.#writer?.flush?.();
+    const files = this.#files.takeKept();
     if (value !== undefined && this.#node.sink.commit)
-      this.#pending.push({ listedBy: Number.POSITIVE_INFINITY, value });
+      this.#pending.push({ listedBy: Number.POSITIVE_INFINITY, value, files });
   }
 
   async #close(): Promise<void> {
