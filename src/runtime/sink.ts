@@ -67,6 +67,8 @@ export interface Sink<T, Pending = unknown> {
   commit?(pending: Pending, context: SinkContext): void | Promise<void>;
   /** Discards this run's uncommitted output from attempts below `context.attempt`. All owed commits precede it. */
   sweep?(context: SinkContext): void | Promise<void>;
+  /** Its `sweep` touches only what was written under `context.id`, so it need not wait for the commits of other sinks. */
+  readonly sweepsById?: boolean;
   /** Called on one subtask after the last commit of a job that finished. It may be repeated. */
   finish?(context: SinkContext): void | Promise<void>;
   /**

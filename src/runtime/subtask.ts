@@ -10,6 +10,7 @@ import type { Storage } from "../storage/storage.ts";
 import { valueFromBase64 } from "./codec/general.ts";
 import { Mesh } from "./exchange/mesh.ts";
 import { Network } from "./exchange/network.ts";
+import { recoverSinks } from "./operators/sink-operator.ts";
 import type { Plan } from "./plan.ts";
 import { assertSameKeyGroups, RestoredState } from "./restored.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -160,11 +161,7 @@ export class Subtask implements TaskCommands {
     const restored = await this.#readCheckpoint();
     // First, since a sink may commit through one.
     await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
-    if (deployment.subtask === 0) {
-      for (const [id, sink] of sinks) await sink.recommit(restored.inline(id, "sink"));
-      // Only now: before, a file that still had to be committed would have looked like one to sweep.
-      await this.#eachSink("sweep");
-    }
+    if (deployment.subtask === 0) await recoverSinks(sinks, (id) => restored.inline(id, "sink"));
     if (deployment.settle) for (const sink of sinks.values()) await sink.release("interrupted");
     else {
       const [splits] = await Promise.all([this.#obtainSplits(restored), this.#restoreKeyed(restored)]);

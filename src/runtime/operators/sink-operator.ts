@@ -50,6 +50,10 @@ export class SinkOperator implements Operator {
     return this.#queue.length === 0;
   }
 
+  get sweepsById(): boolean {
+    return this.#node.sink.sweepsById === true;
+  }
+
   /** Runs one of the sink's steps that happen once for all subtasks. */
   run(hook: "check" | "sweep" | "finish"): Promise<void> {
     return this.#asStep(() => this.#node.sink[hook]?.(this.#context));
@@ -164,6 +168,23 @@ export class SinkOperator implements Operator {
       throw failureIn(this.#node.step, error);
     }
   }
+}
+
+/** Makes the commits that a restored checkpoint lists, and discards all other pending output. */
+export async function recoverSinks(
+  sinks: ReadonlyMap<string, SinkOperator>,
+  handlesOf: (id: string) => readonly InlineHandle[],
+): Promise<void> {
+  const recover = async (group: [string, SinkOperator][]): Promise<void> => {
+    for (const [id, sink] of group) await sink.recommit(handlesOf(id));
+    // Only now: before, a file that still had to be committed would have looked like one to sweep.
+    for (const [, sink] of group) await sink.run("sweep");
+  };
+  // Where that is safe, a sink that is down does not keep another's leftovers from being discarded.
+  const apart = [...sinks].filter(([, sink]) => sink.sweepsById).map((entry) => [entry]);
+  const groups = [[...sinks].filter(([, sink]) => !sink.sweepsById), ...apart];
+  for (const outcome of await Promise.allSettled(groups.map(recover)))
+    if (outcome.status === "rejected") throw outcome.reason;
 }
 
 export function pendingOf({ data }: InlineHandle): unknown[] {
