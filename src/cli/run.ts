@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { systemClock } from "../base/clock.ts";
-import { deferred } from "../base/deferred.ts";
+import { deferred, ignore } from "../base/deferred.ts";
 import { isMillraceError, MillraceError } from "../base/errors.ts";
 import { Log, stderrLog } from "../base/log.ts";
 import { JobBundle } from "../client/job-bundle.ts";
@@ -26,6 +26,9 @@ export interface RunFlags extends JobFlags {
   fresh?: boolean;
   ui?: boolean;
 }
+
+/** How long a signal waits for the sinks. What they leave then, the next run clears. */
+const SETTLE_TIMEOUT_MS = 10_000;
 
 /** Hosts a JobManager and a supervisor for one job, on a `local` backend of that run's own. */
 export async function run(jobFile: string, flags: RunFlags): Promise<number> {
@@ -51,7 +54,13 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
   try {
     assertSoleRun(backend, spec);
     const request = { bundle: bundle.text, spec, fresh: flags.fresh ?? readsStandardInput };
-    const outcome = await Promise.race([runOn(host, backend, request, progress), host.signalled]);
+    const running = runOn(host, backend, request, progress);
+    let outcome = await Promise.race([running, host.signalled]);
+    if (typeof outcome === "string" && spec.graph.commits) {
+      const ended = await host.scope.within(SETTLE_TIMEOUT_MS, running, ignore).catch(ignore);
+      // It finished before the cancellation reached it, so there is nothing to resume.
+      if (ended?.state === "FINISHED") outcome = ended;
+    }
     if (typeof outcome === "string") {
       showLive("");
       say(readsStandardInput ? "Stopped." : "Stopped. The same command resumes from the last checkpoint.");
@@ -104,7 +113,11 @@ async function runOn(host: Host, backend: LocalBackend, request: RunRequest, pro
   const follow = async (): Promise<JobStatus> => {
     await manager.changes.until(host.scope, () => manager.leadership !== undefined);
     supervisor.follow(manager.leaders);
-    return followJob(host.scope, manager, (staged as StagedRun).jobId, {
+    const { jobId } = staged as StagedRun;
+    // A cancelled run resumes like any other, and its sinks discard what no checkpoint covers, which could block readers.
+    if (request.spec.graph.commits)
+      host.signalled.then(() => manager.leadership?.dispatcher.cancel(jobId)).catch(ignore);
+    return followJob(host.scope, manager, jobId, {
       onStatus: (status) => progress.update(status),
     });
   };
