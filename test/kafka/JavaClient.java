@@ -7,6 +7,8 @@ import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.clients.consumer.*;
 import org.apache.kafka.clients.producer.*;
 import org.apache.kafka.common.*;
+import org.apache.kafka.common.acl.*;
+import org.apache.kafka.common.resource.*;
 import org.apache.kafka.common.serialization.*;
 
 /** Kafka's own client, for tests. It answers each JSON line on standard input with one on standard output. */
@@ -38,7 +40,19 @@ public class JavaClient {
     String topic = ask.path("topic").asText();
     int count = ask.path("partitions").asInt(1);
     switch (ask.get("do").asText()) {
-      case "create" -> admin.createTopics(List.of(new NewTopic(topic, count, (short) 1))).all().get();
+      case "create" -> {
+        var configs = new HashMap<String, String>();
+        for (var each : ask.path("configs").properties()) configs.put(each.getKey(), each.getValue().asText());
+        admin.createTopics(List.of(new NewTopic(topic, count, (short) 1).configs(configs))).all().get();
+      }
+      case "delete" -> admin.deleteTopics(List.of(topic)).all().get();
+      case "letGuestWrite" -> {
+        var write = new AccessControlEntry("User:guest", "*", AclOperation.WRITE, AclPermissionType.ALLOW);
+        admin.createAcls(List.of(
+            new AclBinding(new ResourcePattern(ResourceType.TOPIC, topic, PatternType.LITERAL), write),
+            new AclBinding(new ResourcePattern(ResourceType.TRANSACTIONAL_ID, topic + "-", PatternType.PREFIXED), write)))
+            .all().get();
+      }
       case "grow" -> admin.createPartitions(Map.of(topic, NewPartitions.increaseTo(count))).all().get();
       case "trim" -> admin.deleteRecords(
           Map.of(new TopicPartition(topic, 0), RecordsToDelete.beforeOffset(ask.get("before").asLong()))).all().get();

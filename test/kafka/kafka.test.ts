@@ -3,7 +3,10 @@ import { afterAll, beforeAll, describe } from "vitest";
 import { startKafka } from "../services/kafka-server.ts";
 import { describeWith } from "../services/programs.ts";
 import { freePort } from "../support/processes.ts";
+import { endTests } from "./ends.ts";
 import { jobTests } from "./jobs.ts";
+import { logTests } from "./logs.ts";
+import { recoveryTests } from "./recovery.ts";
 import { sinkTests } from "./sink.ts";
 import { sourceTests } from "./source.ts";
 import { kafka } from "./support.ts";
@@ -13,6 +16,9 @@ describeWith(["jdk", "kafka", "openssl", "postgres", "minio"], "Kafka", () => {
   afterAll(() => kafka.stop?.());
 
   describe("source", sourceTests);
+  describe("logs that change", logTests);
   describe("sink", sinkTests);
+  describe("recovery", recoveryTests);
+  describe("jobs that end", endTests);
   describe("jobs", jobTests);
 });

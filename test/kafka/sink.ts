@@ -1,21 +1,7 @@
 import zlib from "node:zlib";
 import { expect, test } from "vitest";
 import { kafkaSink } from "../../src/connectors/kafka/index.ts";
-import { consumed, contextOf, kafka, newTopic, range } from "./support.ts";
-
-async function opened(options, context = contextOf()) {
-  const sink = kafkaSink({ brokers: kafka.brokers, ...options });
-  await sink.check(context);
-  const writer = await sink.open(context);
-  const prepare = async (...records) => {
-    await writer.write(records);
-    return writer.flush();
-  };
-  return { sink, writer, context, prepare, commit: (pending) => sink.commit(pending, context) };
-}
-
-const stateOf = async ({ id }) => (await kafka.java("transactions"))[id];
-const LOST = { code: "KAFKA_TRANSACTION_LOST", retry: "never" };
+import { consumed, contextOf, kafka, newTopic, opened, range, readAll, stateOf, topicWith } from "./support.ts";
 
 export function sinkTests() {
   test("puts each key where Java's producer does", async () => {
@@ -108,27 +94,42 @@ export function sinkTests() {
     await next.sink.sweep(next.context);
     for (const pending of kept) await next.commit(pending);
     await expect.poll(() => consumed(topic)).toEqual(["owed", "other", "newer"]);
-    await expect(old.commit(stale)).rejects.toMatchObject(LOST);
+    await expect(old.commit(stale)).rejects.toMatchObject({ code: "KAFKA_FENCED" });
     await expect(old.writer.flush()).rejects.toMatchObject({ code: "KAFKA_FENCED" });
   });
 
-  test("a transaction that timed out, was ended by an operator or is forgotten is a loud error", async () => {
-    const topic = await newTopic();
-    const { prepare, commit } = await opened({ topic, transactionTimeout: "2s" });
-    const first = await prepare(1);
-    await commit(first);
-    const [late, ended] = [await prepare(2), await prepare(3)];
-    await kafka.java("fence", { id: ended.id });
-    await expect.poll(() => stateOf(late)).toBe("CompleteAbort");
-    await expect(commit(late)).rejects.toMatchObject({ ...LOST, message: expect.stringContaining("timed out") });
-    await expect(commit(ended)).rejects.toMatchObject(LOST);
-    await expect(commit({ ...late, id: "expired" })).rejects.toThrow("no longer knows");
-    expect(late.id).toBe(first.id);
-    await commit(first);
+  test.each(["none", "gzip"])(
+    "timestamps far apart in one batch are exact, with compression %s",
+    async (compression) => {
+      const edges = range(53).flatMap((bit) => [2 ** bit - 1, 2 ** bit]);
+      const times = [1.7e12, ...edges, ...edges.map((ms) => 1.7e12 + ms), Number.MAX_SAFE_INTEGER];
+      const configs = { "message.timestamp.after.max.ms": `${2n ** 63n - 1n}` };
+      const [ours, theirs] = [await topicWith(configs), await topicWith(configs)];
+      const { prepare, commit } = await opened({ topic: ours, timestamp: (ms) => ms, compression });
+      await commit(await prepare(...times));
+      await kafka.java("produce", { topic: theirs, compression, records: times.map((timestamp) => ({ timestamp })) });
 
-    const lenient = await opened({ topic, onLostTransaction: "warn" });
-    await lenient.commit(late);
-    expect(lenient.context.warnings).toEqual([expect.stringContaining(late.id)]);
-    expect(await consumed(topic)).toEqual([1]);
+      const timesOf = (records) => records.map(({ timestamp }) => timestamp);
+      await expect.poll(async () => (await consumed(ours)).length).toBe(times.length);
+      expect(timesOf(await kafka.java("consume", { topic: ours }))).toEqual(times);
+      for (const topics of [ours, theirs]) expect(timesOf(await readAll({ topics }))).toEqual(times);
+    },
+  );
+
+  test.each([
+    ["exactly-once", "none", { "max.message.bytes": 2 ** 18 }, 1],
+    ["exactly-once", "lz4", { "max.message.bytes": 5_000, "compression.type": "uncompressed" }, 3],
+    ["at-least-once", "none", { "max.message.bytes": 5_000 }, 3],
+  ])("%s, %s: splits its batches to fit a topic with %o", async (guarantee, compression, configs, partitions) => {
+    const topic = await topicWith(configs, partitions);
+    const key = (value) => `k${Number(value) % 7}`;
+    const { prepare, sink, context } = await opened({ topic, guarantee, compression, key });
+    const values = range(6_000).map((i) => `${i}`.padStart(100, "0"));
+    const pending = await prepare(...values);
+    await sink.commit?.(pending, context);
+
+    const byKey = (all) => all.toSorted((a, b) => key(a).localeCompare(key(b)));
+    await expect.poll(async () => (await consumed(topic)).length).toBeGreaterThanOrEqual(values.length);
+    expect(byKey(await consumed(topic))).toEqual(byKey(values));
   });
 }

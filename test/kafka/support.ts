@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { onTestFinished } from "vitest";
-import { kafkaSource } from "../../src/connectors/kafka/index.ts";
+import { kafkaSink, kafkaSource } from "../../src/connectors/kafka/index.ts";
+import { MemorySinkStore } from "../../src/testing/memory-sink-store.ts";
 import type { Kafka } from "../services/kafka-server.ts";
 
 /** Filled in once the broker runs. */
@@ -15,6 +16,12 @@ let topics = 0;
 export async function newTopic(records: object[] = [], partitions = 1, topic = `t${++topics}`) {
   await kafka.java("create", { topic, partitions });
   if (records.length > 0) await kafka.java("produce", { topic, records });
+  return topic;
+}
+
+export async function topicWith(configs: object, partitions = 1) {
+  const topic = `t${++topics}`;
+  await kafka.java("create", { topic, partitions, configs });
   return topic;
 }
 
@@ -37,6 +44,7 @@ export function contextOf(own = {}) {
     parallelism: 1,
     batchSize: 7,
     signal: controller.signal,
+    store: new MemorySinkStore(),
     warnings,
     letters,
     warn: (message) => warnings.push(message),
@@ -46,10 +54,23 @@ export function contextOf(own = {}) {
 }
 
 /** Reads the topics as they stand. */
-export async function readAll(options, context = contextOf(), position?: number) {
+export async function readAll(options, context = contextOf(), position?: unknown) {
   const source = kafkaSource({ brokers: kafka.brokers, endAt: "latest", ...options });
   const records = [];
   for (const split of await source.splits(context))
     for await (const batch of source.read(split, position, context)) records.push(...batch.records);
   return records;
 }
+
+export async function opened(options, context = contextOf()) {
+  const sink = kafkaSink({ brokers: kafka.brokers, ...options });
+  await sink.check(context);
+  const writer = await sink.open(context);
+  const prepare = async (...records) => {
+    await writer.write(records);
+    return writer.flush();
+  };
+  return { sink, writer, context, prepare, commit: (pending) => sink.commit(pending, context) };
+}
+
+export const stateOf = async ({ id }) => (await kafka.java("transactions"))[id];

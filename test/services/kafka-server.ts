@@ -80,6 +80,8 @@ export async function startKafka(freePort = anyPort) {
     secureBrokers: `127.0.0.1:${securePort}`,
     ca: readFileSync(`${folder}/cert.pem`, "utf8"),
     password,
+    /** The file that holds the first records of a topic's partition 0. */
+    segmentOf: (topic: string) => `${folder}/data/${topic}-0/${"0".repeat(20)}.log`,
     /** Has Kafka's Java client do something. JavaClient.java lists what. */
     async java(action: string, details: object = {}) {
       client.stdin.write(`${JSON.stringify({ do: action, ...details })}\n`);

@@ -1,3 +1,4 @@
+// Routes requests to a Kafka cluster's brokers, and repeats those whose failure may pass.
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../../base/deferred.ts";
 import { answerOf, explain, mayPass } from "./errors.ts";
@@ -12,7 +13,12 @@ export interface Partition {
 
 interface Metadata {
   brokers: (Address & { nodeId: number })[];
-  topics: { name: string; isInternal: boolean; partitions: { partitionIndex: number; leaderId: number }[] }[];
+  topics: {
+    name: string;
+    topicId: string;
+    isInternal: boolean;
+    partitions: { partitionIndex: number; leaderId: number; leaderEpoch: number }[];
+  }[];
 }
 
 /** A change of leader is ridden out. A longer outage restarts the job, which shows it to the operator. */
@@ -32,6 +38,8 @@ export class Cluster {
   readonly #connections = new Map<string, { connection: Connection; ready: Promise<void>; settled: boolean }>();
   readonly #topics = new Map<string, { askedMs: number; metadata: Promise<Metadata> }>();
   readonly #coordinators = new Map<string, Address>();
+  /** The topics that are known to have existed. If a broker denies one of these, it is no slip in the job's options. */
+  readonly #seen = new Set<string>();
   #brokers: Address[] = [];
 
   constructor(options: KafkaConnection, signal: AbortSignal) {
@@ -44,15 +52,20 @@ export class Cluster {
   /** Repeats `work` while its failure may pass. `doing` completes "Could not …". */
   async retrying<T>(doing: string, work: () => Promise<T>): Promise<T> {
     const startedMs = performance.now();
+    let topicMissingSinceMs: number | undefined;
     for (let delayMs = 5; ; delayMs = Math.min(delayMs * 2, 500)) {
       try {
         return await work();
       } catch (error) {
         this.#signal.throwIfAborted();
         const answer = answerOf(error);
-        const patienceMs = answer === "UNKNOWN_TOPIC_OR_PARTITION" ? NO_TOPIC_PATIENCE_MS : PATIENCE_MS;
-        if (!mayPass(error) || performance.now() - startedMs > patienceMs)
-          throw explain(error, doing, String(this.#options.brokers));
+        const nowMs = performance.now();
+        // Only a run of such answers shows that a topic is missing, so the time that other failures took does not count.
+        topicMissingSinceMs = answer === "UNKNOWN_TOPIC_OR_PARTITION" ? (topicMissingSinceMs ?? nowMs) : undefined;
+        const isNewName = topicMissingSinceMs !== undefined && this.#namesUnseenTopic(error);
+        const waitedMs = nowMs - (topicMissingSinceMs ?? startedMs);
+        if (!mayPass(error) || waitedMs > (isNewName ? NO_TOPIC_PATIENCE_MS : PATIENCE_MS))
+          throw explain(error, doing, String(this.#options.brokers), !isNewName);
         if (answer !== "CONCURRENT_TRANSACTIONS") {
           this.#topics.clear();
           this.#coordinators.clear();
@@ -96,28 +109,44 @@ export class Cluster {
 
   /** Asks anew. Null stands for all topics. */
   async metadata(topics: string[] | null): Promise<Metadata> {
-    const metadata = await this.#callAny<Metadata>("metadataV9", [topics, false]).catch((error) => {
+    const metadata = await this.#callAny<Metadata>("metadataV12", [topics, false]).catch((error) => {
       // One partition without a leader must not hide the others.
       const harmless = ({ apiId }: { apiId?: string }): boolean => /_NOT_AVAILABLE$/.test(apiId ?? "");
       if (error.response && error.errors.every(harmless)) return error.response as Metadata;
       throw error;
     });
     this.#brokers = metadata.brokers;
+    for (const { name } of metadata.topics) this.#seen.add(name);
     return metadata;
   }
 
-  async partitionCount(topic: string): Promise<number> {
-    const { length } = (await this.#known(topic)).topics[0].partitions;
-    if (length === 0) throw await protocolError(LEADER_NOT_AVAILABLE);
-    return length;
+  async topic(name: string): Promise<{ id: string; partitionCount: number }> {
+    const [{ topicId, partitions }] = (await this.#known(name)).topics;
+    if (partitions.length === 0) throw await protocolError(LEADER_NOT_AVAILABLE);
+    return { id: topicId, partitionCount: partitions.length };
   }
 
-  async leaderOf({ topic, partition }: Partition): Promise<Address> {
+  /** False if the topic with this id has been deleted, and another has its name. */
+  async stillHas(name: string, id: string): Promise<boolean> {
+    this.#seen.add(name);
+    if ((await this.topic(name)).id === id) return true;
+    // The id may be newer than what is known here.
+    this.#topics.delete(name);
+    return (await this.topic(name)).id === id;
+  }
+
+  async leaderOf({ topic, partition }: Partition): Promise<{ address: Address; epoch: number }> {
     const { brokers, topics } = await this.#known(topic);
-    const leaderId = topics[0].partitions.find(({ partitionIndex }) => partitionIndex === partition)?.leaderId;
-    const leader = brokers.find(({ nodeId }) => nodeId === leaderId);
-    if (!leader) throw await protocolError(LEADER_NOT_AVAILABLE);
-    return leader;
+    const found = topics[0].partitions.find(({ partitionIndex }) => partitionIndex === partition);
+    const address = brokers.find(({ nodeId }) => nodeId === found?.leaderId);
+    if (!found || !address) throw await protocolError(LEADER_NOT_AVAILABLE);
+    return { address, epoch: found.leaderEpoch };
+  }
+
+  /** Every other request about a topic follows an answer to a request for its metadata. */
+  #namesUnseenTopic(error: unknown): boolean {
+    const { response } = error as { response?: Partial<Metadata> };
+    return response?.brokers !== undefined && (response.topics ?? []).some(({ name }) => !this.#seen.has(name));
   }
 
   #known(topic: string): Promise<Metadata> {

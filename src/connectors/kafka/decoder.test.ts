@@ -3,8 +3,9 @@ import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Decoder } from "./decoder.ts";
 
-const record = { offsetDelta: 0, timestampDelta: 0n, key: null, value: Buffer.from("1"), headers: [] };
-const fetched = { batches: [{ firstOffset: 0n, firstTimestamp: 0n, attributes: 0, records: [record] }] };
+const batches = [
+  { leaderEpoch: 0, records: [{ offset: 0, timestamp: 0, key: null, value: Buffer.from("1"), headers: [] }] },
+];
 
 test.each([
   ["hangs up", (request) => request.socket.destroy(), () => undefined],
@@ -16,6 +17,6 @@ test.each([
   const decode = () => fetch(`http://127.0.0.1:${registry.address().port}`, { signal: signal() });
   const context = { batchSize: 10, skipped: vi.fn() };
   const decoder = new Decoder({ format: { decode }, onBadRecord: "skip" }, { topic: "t", partition: 0 }, context);
-  await expect(decoder.batches(fetched, 0, 1).next()).rejects.toThrow(/fetch failed|timeout/);
+  await expect(decoder.batches(batches, 0, { offset: 1 }).next()).rejects.toThrow(/fetch failed|timeout/);
   expect(context.skipped).not.toHaveBeenCalled();
 });

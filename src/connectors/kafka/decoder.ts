@@ -3,13 +3,14 @@ import { isMillraceError, messageOf } from "../../base/errors.ts";
 import { describeIssues, type SchemaResult } from "../../base/standard-schema.ts";
 import type { Partition } from "./cluster.ts";
 import { isNetworkFailure } from "./errors.ts";
-import type { Fetched, RawRecord } from "./fetcher.ts";
+import type { UnpackedBatch } from "./fetcher.ts";
 import { type Decode, decoderOf, textOrBytes } from "./formats.ts";
+import type { Position } from "./position.ts";
+import type { RawRecord } from "./record-batch.ts";
 import type { Headers, KafkaRecord, KafkaSourceOptions } from "./types.ts";
 
 type Decoded = KafkaRecord<unknown, unknown>;
 
-const LOG_APPEND_TIME = 1 << 3;
 const MAX_RECORD_BYTES = 16 * 2 ** 20;
 
 /** Turns what was fetched from one partition into the job's records. */
@@ -29,19 +30,16 @@ export class Decoder {
   }
 
   /** Gives the records from offset `from` up to, but without, `to`. */
-  async *batches({ batches }: Fetched, from: number, to: number): AsyncGenerator<SourceBatch<Decoded, number>> {
+  async *batches(batches: UnpackedBatch[], from: number, to: Position): AsyncGenerator<SourceBatch<Decoded, Position>> {
     const { topic, partition } = this.#place;
     const { schema, maxRecordBytes = MAX_RECORD_BYTES } = this.#options;
     let records: Decoded[] = [];
     let offsets: number[] = [];
     let room = this.#context.batchSize;
     for (const batch of batches) {
-      const firstOffset = Number(batch.firstOffset);
-      const stampedByBroker = batch.attributes & LOG_APPEND_TIME;
-      const firstMs = Number(stampedByBroker ? batch.maxTimestamp : batch.firstTimestamp);
       for (const raw of batch.records) {
-        const offset = firstOffset + raw.offsetDelta;
-        if (offset < from || offset >= to) continue;
+        const { offset, timestamp } = raw;
+        if (offset < from || offset >= to.offset) continue;
         const size = (raw.key?.length ?? 0) + (raw.value?.length ?? 0);
         let part = "key";
         if (size > maxRecordBytes) this.#bad(offset, `has ${size} bytes, and maxRecordBytes is ${maxRecordBytes}`);
@@ -56,7 +54,6 @@ export class Decoder {
               const outcome = schema["~standard"].validate(value);
               value = accepted(outcome instanceof Promise ? await outcome : outcome);
             }
-            const timestamp = stampedByBroker ? firstMs : firstMs + Number(raw.timestampDelta);
             records.push({ topic, partition, offset, timestamp, key, value, headers: headersOf(raw) });
             offsets.push(offset);
           } catch (error) {
@@ -66,7 +63,7 @@ export class Decoder {
           }
         }
         if (--room > 0) continue;
-        yield this.#batch(records, offsets, offset + 1);
+        yield this.#batch(records, offsets, { ...to, offset: offset + 1, leaderEpoch: batch.leaderEpoch });
         records = [];
         offsets = [];
         room = this.#context.batchSize;
@@ -75,7 +72,7 @@ export class Decoder {
     yield this.#batch(records, offsets, to);
   }
 
-  #batch(records: Decoded[], offsets: number[], position: number): SourceBatch<Decoded, number> {
+  #batch(records: Decoded[], offsets: number[], position: Position): SourceBatch<Decoded, Position> {
     return { records, position, locate: (index) => this.#locate(offsets[index]) };
   }
 

@@ -1,25 +1,16 @@
+// Turns a job's records into Kafka's messages.
 import { MillraceError } from "../../api/connector.ts";
 import { isMillraceError, messageOf } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { isNetworkFailure } from "./errors.ts";
 import { encoderOf } from "./formats.ts";
+import type { Message } from "./record-batch.ts";
 import type { KafkaSinkOptions } from "./types.ts";
-
-export interface Message {
-  topic: string;
-  partition: number;
-  key: Buffer | null;
-  value: Buffer | null;
-  headers: Map<Buffer, Buffer | null> | undefined;
-  timestamp: bigint;
-  size: number;
-}
 
 export type SinkOptions = KafkaSinkOptions<unknown, unknown, unknown>;
 
 const MAX_RECORD_BYTES = 1_000_000;
 
-/** The partition is left for the writer to choose. */
 export function messageEncoder(options: SinkOptions): (record: unknown) => Promise<Message> {
   const { topic, maxRecordBytes = MAX_RECORD_BYTES } = options;
   const encodeKey = encoderOf(options.keyFormat ?? "text");
@@ -30,20 +21,12 @@ export function messageEncoder(options: SinkOptions): (record: unknown) => Promi
     const value = options.value ? options.value(record) : record;
     const headers = options.headers?.(record);
     const time = options.timestamp ? options.timestamp(record) : Date.now();
-    const message: Message = {
-      topic,
-      partition: 0,
-      key: null,
-      value: null,
-      headers: undefined,
-      timestamp: 0n,
-      size: 0,
-    };
+    const message: Message = { key: null, value: null, headers: [], timestamp: 0 };
     try {
       if (key !== null) message.key = await encodeKey(key);
       if (value !== null) message.value = await encodeValue(value);
       message.timestamp = timestampOf(time);
-      if (headers) message.headers = new Map(Object.entries(headers).map(headerOf));
+      if (headers) message.headers = Object.entries(headers).map(headerOf);
     } catch (cause) {
       if (isMillraceError(cause) || isNetworkFailure(cause)) throw cause;
       throw new MillraceError("BAD_RECORD", {
@@ -52,19 +35,19 @@ export function messageEncoder(options: SinkOptions): (record: unknown) => Promi
         cause,
       });
     }
-    message.size = (message.key?.length ?? 0) + (message.value?.length ?? 0);
-    for (const [name, bytes] of message.headers ?? []) message.size += name.length + (bytes?.length ?? 0);
-    if (message.size <= maxRecordBytes) return message;
+    let size = (message.key?.length ?? 0) + (message.value?.length ?? 0);
+    for (const [name, bytes] of message.headers) size += (name?.length ?? 0) + (bytes?.length ?? 0);
+    if (size <= maxRecordBytes) return message;
     throw new MillraceError("RECORD_TOO_LARGE", {
-      message: `A record for topic "${topic}" has ${message.size} bytes, and maxRecordBytes is ${maxRecordBytes}: ${show(record)}`,
+      message: `A record for topic "${topic}" has ${size} bytes, and maxRecordBytes is ${maxRecordBytes}: ${show(record)}`,
       fix: "Write smaller records, or raise maxRecordBytes and the topic's max.message.bytes.",
     });
   };
 }
 
-function timestampOf(time: unknown): bigint {
+function timestampOf(time: unknown): number {
   const ms = time instanceof Date ? time.getTime() : time;
-  if (typeof ms === "number" && ms >= 0 && ms <= Number.MAX_SAFE_INTEGER) return BigInt(Math.floor(ms));
+  if (typeof ms === "number" && ms >= 0 && ms <= Number.MAX_SAFE_INTEGER) return Math.floor(ms);
   throw new Error(`its timestamp ${show(time)} is not a Date or epoch milliseconds from 1970 on`);
 }
 

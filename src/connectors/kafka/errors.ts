@@ -1,3 +1,4 @@
+// Tells the client's and the brokers' errors apart, and words them for users.
 import { MillraceError } from "../../api/connector.ts";
 import { codeOf, type ErrorDetails, isMillraceError, messageOf } from "../../base/errors.ts";
 
@@ -16,9 +17,13 @@ const FETCH_ERROR = /^UND_ERR_(SOCKET|\w+_TIMEOUT)$/;
 /** The error, and each one that it wraps. */
 function chainOf(error: unknown): Link[] {
   const chain: Link[] = [];
-  for (let link = error; link instanceof Error && chain.length < 10; link = (link as Link).errors?.[0] ?? link.cause)
-    chain.push(link);
+  for (let link = error; link instanceof Error && chain.length < 10; link = causeOf(link)) chain.push(link);
   return chain;
+}
+
+/** Where one partition fails a whole request, the others say only that they were left out. */
+function causeOf({ errors, cause }: Link): unknown {
+  return errors?.find((each) => (each as Link).apiId !== "OPERATION_NOT_ATTEMPTED") ?? errors?.[0] ?? cause;
 }
 
 /** Kafka's name for what the broker answered, such as `OFFSET_OUT_OF_RANGE`. */
@@ -40,8 +45,20 @@ export function mayPass(error: unknown): boolean {
   return root?.apiId ? root.canRetry === true || PASSING.includes(root.apiId) : isNetworkFailure(error);
 }
 
+export function isTooLarge(error: unknown): boolean {
+  return ["MESSAGE_TOO_LARGE", "RECORD_LIST_TOO_LARGE"].includes(answerOf(error) ?? "");
+}
+
+export function assertReadable(what: string, format: number, newest: number): void {
+  if (format <= newest) return;
+  throw new MillraceError("FORMAT_TOO_NEW", {
+    message: `${what} has format ${format}, but this release reads formats up to ${newest}.`,
+    fix: "Use the release of Millrace that wrote it, or a later one.",
+  });
+}
+
 /** `doing` completes "Could not …", and names the topic, group or transaction. */
-export function explain(cause: unknown, doing: string, brokers: string): MillraceError {
+export function explain(cause: unknown, doing: string, brokers: string, topicExisted = false): MillraceError {
   if (isMillraceError(cause)) return cause;
   const answer = answerOf(cause) ?? "";
   const root = chainOf(cause).at(-1) ?? cause;
@@ -49,14 +66,20 @@ export function explain(cause: unknown, doing: string, brokers: string): Millrac
     new MillraceError(code, { message: `Could not ${doing} on Kafka at ${brokers}: ${reason}.`, fix, retry, cause });
   const said = `${messageOf(root).replace(/\.$/, "")}${answer && ` (${answer})`}`;
 
+  if (answer === "UNKNOWN_TOPIC_OR_PARTITION" && topicExisted)
+    return error("KAFKA_NO_TOPIC", "the topic has disappeared", "If it was deleted, create it again.", "limited");
   if (answer === "UNKNOWN_TOPIC_OR_PARTITION")
     return error("KAFKA_NO_TOPIC", "the topic does not exist", "Correct its name, or create it.");
   if (answer.endsWith("AUTHORIZATION_FAILED"))
     return error("KAFKA_DENIED", `permission is denied (${answer})`, "Grant the permissions that docs/kafka.md lists.");
   if (answer.includes("SASL") || codeOf(root) === "PLT_KFK_AUTHENTICATION")
     return error("KAFKA_LOGIN", said, "Check the mechanism, username and password in the sasl option.");
-  if (answer === "MESSAGE_TOO_LARGE" || answer === "RECORD_LIST_TOO_LARGE")
-    return error("RECORD_TOO_LARGE", said, "Raise the topic's max.message.bytes, or write smaller records.");
+  if (isTooLarge(cause))
+    return error(
+      "RECORD_TOO_LARGE",
+      `a single record is larger than the topic accepts (${answer})`,
+      "Raise the topic's max.message.bytes, or write smaller records.",
+    );
   if (answer === "INVALID_TRANSACTION_TIMEOUT")
     return error("KAFKA_REFUSED", said, "Lower transactionTimeout, or raise the brokers' transaction.max.timeout.ms.");
   if (answer === "UNKNOWN_MEMBER_ID")

@@ -1,58 +1,47 @@
+// Fetches batches from partitions, and checks that they continue what was read before.
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { MillraceError } from "../../api/connector.ts";
 import { type Cluster, type Partition, protocolError } from "./cluster.ts";
+import { answerOf } from "./errors.ts";
+import { type Library, loadLibrary } from "./library.ts";
+import { offsetAt } from "./offsets.ts";
 import type { Address } from "./options.ts";
+import { NO_EPOCH, type Position } from "./position.ts";
+import type { FetchedPartition } from "./raw-requests.ts";
+import { type Batch, markerOf, type RawRecord, recordsOf, splitBatches } from "./record-batch.ts";
 
-export interface RawRecord {
-  offsetDelta: number;
-  timestampDelta: bigint;
-  key: Buffer | null;
-  value: Buffer | null;
-  headers: [Buffer | null, Buffer | null][];
-}
-
-export interface RawBatch {
-  firstOffset: bigint;
-  lastOffsetDelta: number;
-  attributes: number;
-  firstTimestamp: bigint;
-  maxTimestamp: bigint;
-  producerId: bigint;
-  records: RawRecord[];
-}
-
-interface PartitionData {
-  partitionIndex: number;
-  errorCode: number;
-  highWatermark: bigint;
-  lastStableOffset: bigint;
-  abortedTransactions: { producerId: bigint; firstOffset: bigint }[] | null;
-  records: RawBatch[] | null;
-}
-
-interface Response {
-  responses: { topicId: string; partitions: PartitionData[] }[];
-}
-
-export interface Fetched {
-  /** Without transaction markers and aborted records. The first may begin before the offset that was asked for. */
-  batches: RawBatch[];
-  next: number;
+export interface Fetched<B> {
+  kind: "batches";
+  /** The first may begin before the offset that was asked for. */
+  batches: B[];
+  next: Position;
   /** Whether the partition has more to read now. */
   behind: boolean;
 }
 
-interface Waiter extends Partition {
-  offset: number;
-  resolve(data: PartitionData | undefined): void;
+/** Why a partition cannot be read on from a position. */
+export type Gap = { kind: "out-of-range" } | { kind: "topic-replaced" } | { kind: "truncated"; offset: number };
+
+export interface UnpackedBatch {
+  leaderEpoch: number;
+  records: RawRecord[];
+}
+
+type Aborted = FetchedPartition["abortedTransactions"];
+
+interface Waiter {
+  partition: number;
+  position: Position;
+  currentLeaderEpoch: number;
+  resolve(data: FetchedPartition | undefined): void;
   reject(error: unknown): void;
 }
 
+export const READ_UNCOMMITTED = 0;
+export const READ_COMMITTED = 1;
 const WAIT_MS = 100;
 const PARTITION_BYTES = 2 ** 20;
 const RESPONSE_BYTES = 8 * 2 ** 20;
-const TRANSACTIONAL = 1 << 4;
-const CONTROL = 1 << 5;
-const ABORT_MARKER = 0;
 
 /** Joins the fetches of a subtask's partitions into one request per broker. */
 export class Fetcher {
@@ -65,19 +54,79 @@ export class Fetcher {
     this.#isolation = isolation;
   }
 
-  fetch({ topic, partition }: Partition, offset: number, behind: boolean): Promise<Fetched> {
+  /** What a consumer sees: no transaction markers, and no aborted records. */
+  records(place: Partition, from: Position, behind: boolean): Promise<Fetched<UnpackedBatch> | Gap> {
+    return this.#fetch(place, from, behind, (library, batches, aborted) =>
+      visible(library, batches, aborted).map((batch) => ({
+        leaderEpoch: batch.leaderEpoch,
+        records: recordsOf(library, batch),
+      })),
+    );
+  }
+
+  /** The log as it is, without waiting for more. */
+  batches(place: Partition, from: Position): Promise<Fetched<Batch> | Gap> {
+    return this.#fetch(place, from, true, (_library, batches) => batches);
+  }
+
+  #fetch<B>(
+    place: Partition,
+    from: Position,
+    behind: boolean,
+    select: (library: Library, batches: Batch[], aborted: Aborted) => B[],
+  ): Promise<Fetched<B> | Gap> {
+    const { topic, partition } = place;
     return this.#cluster.retrying(`read topic "${topic}", partition ${partition},`, async () => {
-      const leader = await this.#cluster.leaderOf({ topic, partition });
-      const data = await new Promise<PartitionData | undefined>((resolve, reject) => {
+      if (!(await this.#cluster.stillHas(topic, from.topicId))) return { kind: "topic-replaced" };
+      const { address, epoch: currentLeaderEpoch } = await this.#cluster.leaderOf(place);
+      const data = await new Promise<FetchedPartition | undefined>((resolve, reject) => {
         // A partition with a backlog must not queue behind a request that waits for quiet ones.
-        this.#enqueue(leader, behind ? 0 : WAIT_MS, { topic, partition, offset, resolve, reject });
+        const waitMs = behind ? 0 : WAIT_MS;
+        this.#enqueue(address, waitMs, { partition, position: from, currentLeaderEpoch, resolve, reject });
       });
-      if (!data) return { batches: [], next: offset, behind: false };
-      if (data.errorCode !== 0) throw await protocolError(data.errorCode);
-      const last = data.records?.at(-1);
-      const next = last ? Math.max(offset, Number(last.firstOffset) + last.lastOffsetDelta + 1) : offset;
-      const end = Number(this.#isolation ? data.lastStableOffset : data.highWatermark);
-      return { batches: visible(data), next, behind: last !== undefined && next < end };
+      if (!data) return { kind: "batches", batches: [], next: from, behind: false };
+      if (data.errorCode !== 0) {
+        const error = await protocolError(data.errorCode);
+        if (answerOf(error) === "OFFSET_OUT_OF_RANGE") return { kind: "out-of-range" };
+        throw error;
+      }
+      if (data.divergesAt !== undefined) {
+        if (data.divergesAt < from.offset) return { kind: "truncated", offset: data.divergesAt };
+        // The leader has all that was read, but no record of that epoch, as after compaction.
+        return { kind: "batches", batches: [], next: { ...from, leaderEpoch: NO_EPOCH }, behind: true };
+      }
+      const library = await loadLibrary();
+      const batches = await this.#intact(library, place, from.offset, data);
+      const last = batches.at(-1);
+      const next = last ? { ...from, offset: last.lastOffset + 1, leaderEpoch: last.leaderEpoch } : from;
+      const end = this.#isolation === READ_COMMITTED ? data.lastStableOffset : data.highWatermark;
+      return {
+        kind: "batches",
+        batches: select(library, batches, data.abortedTransactions),
+        next,
+        behind: last !== undefined && next.offset < end,
+      };
+    });
+  }
+
+  /** The batches before any damaged one. That one fails the fetch which starts with it, so the error has its offset. */
+  async #intact(library: Library, place: Partition, offset: number, data: FetchedPartition): Promise<Batch[]> {
+    const { batches, damage } = splitBatches(library, data.records);
+    // No checksum covers a batch's offset. The broker notes its high watermark before it reads, so that may be outdated.
+    let end = data.highWatermark;
+    if (batches.some(({ lastOffset }) => lastOffset >= end))
+      end = (await offsetAt(this.#cluster, place, "latest", READ_UNCOMMITTED)).offset;
+    const misplaced = batches.findIndex(
+      ({ firstOffset, lastOffset }, index) =>
+        lastOffset < offset || lastOffset >= end || firstOffset <= (batches[index - 1]?.lastOffset ?? -1),
+    );
+    const cause = misplaced >= 0 ? "its offsets are out of order" : damage;
+    if (misplaced >= 0) batches.length = misplaced;
+    if (cause === undefined || batches.length > 0) return batches;
+    throw new MillraceError("KAFKA_DAMAGED", {
+      message: `The batch at topic "${place.topic}", partition ${place.partition}, offset ${offset} is damaged: ${cause}.`,
+      fix: 'Make a sound replica the leader. To go on without the batch, delete the records up to its end with kafka-delete-records, and set onLostOffset to "earliest".',
+      retry: "limited",
     });
   }
 
@@ -93,11 +142,9 @@ export class Fetcher {
     for (await nextTurn(); queue.length > 0; await nextTurn()) {
       const waiters = queue.splice(0);
       try {
-        const { responses } = await this.#request(leader, waitMs, waiters);
-        const found = new Map<string, PartitionData>();
-        for (const { topicId, partitions } of responses)
-          for (const data of partitions) found.set(`${topicId}/${data.partitionIndex}`, data);
-        for (const { topic, partition, resolve } of waiters) resolve(found.get(`${topic}/${partition}`));
+        const answers = await this.#request(leader, waitMs, waiters);
+        const found = new Map(answers.map((data) => [`${data.topicId}/${data.partition}`, data]));
+        for (const { position, partition, resolve } of waiters) resolve(found.get(`${position.topicId}/${partition}`));
       } catch (error) {
         for (const { reject } of waiters) reject(error);
       }
@@ -105,40 +152,35 @@ export class Fetcher {
     this.#queues.delete(name);
   }
 
-  #request(leader: Address, waitMs: number, waiters: Waiter[]): Promise<Response> {
-    const topics = waiters.map(({ topic, partition, offset }) => ({
-      topicId: topic,
+  #request(leader: Address, waitMs: number, waiters: Waiter[]): Promise<FetchedPartition[]> {
+    const topics = waiters.map(({ partition, position, currentLeaderEpoch }) => ({
+      topicId: position.topicId,
       partitions: [
         {
           partition,
-          fetchOffset: BigInt(offset),
+          fetchOffset: BigInt(position.offset),
           partitionMaxBytes: PARTITION_BYTES,
-          currentLeaderEpoch: -1,
-          lastFetchedEpoch: -1,
+          currentLeaderEpoch,
+          lastFetchedEpoch: position.leaderEpoch,
         },
       ],
     }));
     const args = [waitMs, 1, RESPONSE_BYTES, this.#isolation, 0, -1, topics, [], ""];
-    return this.#cluster.call<Response>(leader, "fetchV12", args, `fetch-${waitMs}`).catch((error) => {
-      // Each partition has its own outcome.
-      if (error.response?.errorCode === 0) return error.response;
-      throw error;
-    });
+    return this.#cluster.call(leader, "rawFetch", args, `fetch-${waitMs}`);
   }
 }
 
 /** The broker sends aborted records too, with a list of where those transactions begin. Each ends at its marker. */
-function visible({ records, abortedTransactions }: PartitionData): RawBatch[] {
-  const ahead = (abortedTransactions ?? []).toSorted((a, b) => Number(b.firstOffset - a.firstOffset));
+function visible(library: Library, batches: Batch[], aborted: Aborted): Batch[] {
+  const ahead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
-  return (records ?? []).filter((batch) => {
-    const lastOffset = batch.firstOffset + BigInt(batch.lastOffsetDelta);
-    for (let first = ahead.at(-1); first && first.firstOffset <= lastOffset; first = ahead.at(-1)) {
+  return batches.filter((batch) => {
+    for (let first = ahead.at(-1); first && first.firstOffset <= batch.lastOffset; first = ahead.at(-1)) {
       aborting.add(first.producerId);
       ahead.pop();
     }
-    if (!(batch.attributes & CONTROL)) return !(batch.attributes & TRANSACTIONAL && aborting.has(batch.producerId));
-    if (batch.records[0]?.key?.readInt16BE(2) === ABORT_MARKER) aborting.delete(batch.producerId);
+    if (!batch.isControl) return !(batch.isTransactional && aborting.has(batch.producerId));
+    if (markerOf(library, batch) === "aborted") aborting.delete(batch.producerId);
     return false;
   });
 }

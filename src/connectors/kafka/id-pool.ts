@@ -10,7 +10,8 @@ export class IdPool {
   readonly #prefix: string;
   readonly #timeoutMs: number;
   readonly #free: string[] = [];
-  readonly #taken = new Set<string>();
+  /** The epoch of each id that is in use. */
+  readonly #taken = new Map<string, number>();
   #made = 0;
 
   constructor(cluster: Cluster, prefix: string, timeoutMs: number) {
@@ -19,14 +20,25 @@ export class IdPool {
     this.#timeoutMs = timeoutMs;
   }
 
-  begin(): Promise<Transaction> {
+  async begin(): Promise<Transaction> {
     const free = this.#free.shift();
     const id = free ?? `${this.#prefix}${this.#made++}`;
-    this.#taken.add(id);
-    return begin(this.#cluster, id, this.#timeoutMs, free !== undefined);
+    const transaction = await begin(this.#cluster, id, this.#timeoutMs, free !== undefined);
+    this.#taken.set(id, transaction.epoch);
+    return transaction;
+  }
+
+  /** Whether the transaction began here, and is not committed yet. */
+  awaits({ id, epoch }: Transaction): boolean {
+    return this.#taken.get(id) === epoch;
   }
 
   committed({ id, epoch }: Transaction): void {
     if (this.#taken.delete(id) && epoch < LAST_EPOCH) this.#free.push(id);
   }
+}
+
+/** What all ids of one pool start with. */
+export function writerOf(id: string): string {
+  return id.slice(0, id.lastIndexOf("-") + 1);
 }

@@ -1,12 +1,15 @@
+// The Kafka sink: the names of its transactions, and who commits and aborts them.
 import { createHash } from "node:crypto";
-import { MillraceError, type Sink, type SinkContext } from "../../api/connector.ts";
-import { formatDuration, toMs } from "../../base/duration.ts";
+import type { Sink, SinkContext } from "../../api/connector.ts";
+import { toMs } from "../../base/duration.ts";
 import { Cluster } from "./cluster.ts";
 import type { SinkOptions } from "./encoder.ts";
 import { IdPool } from "./id-pool.ts";
 import { checkCompression, checkSinkOptions } from "./options.ts";
+import type { Pending } from "./pending.ts";
 import { perAttempt } from "./per-attempt.ts";
-import { abort, commit, openIds, type Transaction } from "./transactions.ts";
+import { abortedBeforeCommit, Recovery } from "./recovery.ts";
+import { abort, commit, openIds } from "./transactions.ts";
 import type { KafkaSinkOptions } from "./types.ts";
 import { KafkaWriter } from "./writer.ts";
 
@@ -19,6 +22,14 @@ export function kafkaSink<T, Value = T, Key = string>(given: KafkaSinkOptions<T,
   const clusterOf = perAttempt((signal) => new Cluster(options, signal));
   /** By the sink's id, since a job may write to one sink under several. */
   const poolsOf = perAttempt(() => new Map<string, IdPool>());
+  const recoveriesOf = perAttempt(() => new Map<string, Recovery>());
+
+  function recoveryOf(context: SinkContext): Recovery {
+    const recoveries = recoveriesOf(context);
+    const recovery = recoveries.get(context.id) ?? new Recovery(options, clusterOf(context), context, timeoutMs);
+    recoveries.set(context.id, recovery);
+    return recovery;
+  }
 
   /** An id goes on with its attempt, its subtask and its number in the pool. */
   function prefixOf({ runId, id }: SinkContext): string {
@@ -28,28 +39,28 @@ export function kafkaSink<T, Value = T, Key = string>(given: KafkaSinkOptions<T,
   async function check(context: SinkContext): Promise<void> {
     checkCompression(options.compression);
     const cluster = clusterOf(context);
-    await cluster.retrying(`write to topic "${topic}"`, () => cluster.partitionCount(topic));
+    await cluster.retrying(`write to topic "${topic}"`, () => cluster.topic(topic));
   }
 
   if (options.guarantee === "at-least-once")
-    return { check, open: (context) => new KafkaWriter(options, clusterOf(context), undefined, context.subtask) };
+    return { check, open: (context) => new KafkaWriter(options, clusterOf(context), undefined, context) };
 
-  const sink: Sink<T, Transaction> = {
+  const sink: Sink<T, Pending> = {
     check,
+    sweepsById: true,
 
     open(context) {
       const { attempt, subtask } = context;
       const pool = new IdPool(clusterOf(context), `${prefixOf(context)}${attempt}-${subtask}-`, timeoutMs);
       poolsOf(context).set(context.id, pool);
-      return new KafkaWriter(options, clusterOf(context), pool, subtask);
+      return new KafkaWriter(options, clusterOf(context), pool, context);
     },
 
-    async commit(transaction, context) {
-      const outcome = await commit(clusterOf(context), transaction);
-      if (outcome === "committed") return poolsOf(context).get(context.id)?.committed(transaction);
-      const error = lost(transaction, outcome, topic);
-      if (options.onLostTransaction !== "warn") throw error;
-      context.warn(error.message);
+    async commit(pending, context) {
+      const pool = poolsOf(context).get(context.id);
+      if (!pool?.awaits(pending)) return recoveryOf(context).commit(pending);
+      if (!(await commit(clusterOf(context), pending))) throw abortedBeforeCommit(pending);
+      pool.committed(pending);
     },
 
     async sweep(context) {
@@ -57,20 +68,10 @@ export function kafkaSink<T, Value = T, Key = string>(given: KafkaSinkOptions<T,
       for (const id of await openIds(clusterOf(context), prefix))
         if (Number.parseInt(id.slice(prefix.length), 10) < context.attempt) await abort(clusterOf(context), id);
     },
+
+    async release(end, context) {
+      if (end === "interrupted") await recoveryOf(context).noteCommits();
+    },
   };
   return sink as Sink<T>;
-}
-
-function lost({ id, timeoutMs }: Transaction, outcome: "aborted" | "forgotten", topic: string): MillraceError {
-  const goOn = 'set onLostTransaction to "warn" for one start';
-  if (outcome === "forgotten") {
-    return new MillraceError("KAFKA_TRANSACTION_LOST", {
-      message: `Kafka no longer knows transaction "${id}", so its records may be missing from topic "${topic}".`,
-      fix: `Brokers forget after transactional.id.expiration.ms. If the job had stopped cleanly, nothing is missing: ${goOn}.`,
-    });
-  }
-  return new MillraceError("KAFKA_TRANSACTION_LOST", {
-    message: `Transaction "${id}" timed out after ${formatDuration(timeoutMs)} or was aborted before its commit, so its records are missing from topic "${topic}".`,
-    fix: `Start from an earlier savepoint, or to go on without them, ${goOn}. Keep transactionTimeout above your longest outage.`,
-  });
 }

@@ -1,13 +1,16 @@
+// What we ask of Kafka's transaction coordinators.
 import { type Cluster, TRANSACTION } from "./cluster.ts";
 import { answerOf } from "./errors.ts";
 
-/** As checkpoints store it. It is all that another process needs to commit. */
+/** All that another process needs to commit. */
 export interface Transaction {
   id: string;
   producerId: bigint;
   epoch: number;
   timeoutMs: number;
 }
+
+export type Fate = "committed" | "aborted" | "unknown";
 
 interface Description {
   transactionState: string;
@@ -17,7 +20,7 @@ interface Description {
 }
 
 /** An id's epoch rises by at least this from one of our transactions to the next, and by at most this in an abort. */
-const STRIDE = 2;
+export const STRIDE = 2;
 /** Below any sink's timeout, so that an id shows who last took it over. */
 const FENCING_TIMEOUT_MS = 999;
 
@@ -44,32 +47,36 @@ export async function isOpen(cluster: Cluster, id: string): Promise<boolean> {
   return (await describe(cluster, id))?.transactionState === "Ongoing";
 }
 
-/** May be repeated. "forgotten" means that Kafka no longer knows how the transaction ended. */
-export async function commit(
-  cluster: Cluster,
-  transaction: Transaction,
-): Promise<"committed" | "aborted" | "forgotten"> {
-  const { id, producerId, epoch } = transaction;
+export async function isOpenOrAborted(cluster: Cluster, id: string): Promise<boolean> {
+  return /Ongoing|Abort/.test((await describe(cluster, id))?.transactionState ?? "");
+}
+
+/** May be repeated. False if Kafka refuses: it has aborted the transaction, has forgotten it, or its id has moved on. */
+export async function commit(cluster: Cluster, { id, producerId, epoch }: Transaction): Promise<boolean> {
   try {
     await cluster.retrying(`commit transaction "${id}"`, () =>
       cluster.callCoordinator(TRANSACTION, id, "endTxnV3", [id, producerId, epoch, true]),
     );
-    return "committed";
+    return true;
   } catch (error) {
     const refusals = ["PRODUCER_FENCED", "INVALID_PRODUCER_EPOCH", "INVALID_TXN_STATE", "INVALID_PRODUCER_ID_MAPPING"];
-    if (!refusals.includes(answerOf(error) ?? "")) throw error;
+    if (refusals.includes(answerOf(error) ?? "")) return false;
+    throw error;
   }
+}
 
-  // Kafka refuses in the same words whether it aborted the transaction, or we committed it and used the id again.
-  // The epoch tells: we reuse an id only after its commit, and then go further than an abort does.
+/** For a pool's transaction whose commit was refused. We reuse an id only after its commit, and then go further than an abort does. */
+export async function fateByEpoch(cluster: Cluster, { id, producerId, epoch, timeoutMs }: Transaction): Promise<Fate> {
   const now = await describe(cluster, id);
-  if (now?.producerId !== producerId) return "forgotten";
+  if (now?.producerId !== producerId) return "unknown";
   const risen = now.producerEpoch - epoch;
   if (risen <= 0) return "aborted";
   if (/Abort|Fence/.test(now.transactionState)) return risen <= STRIDE ? "aborted" : "committed";
-  // Whoever else takes over an open transaction aborts it, and then raises the epoch once more.
-  const takenOver = now.transactionTimeoutMs !== transaction.timeoutMs;
-  return takenOver && risen > 1 && risen <= STRIDE + 1 ? "aborted" : "committed";
+  if (now.transactionTimeoutMs === timeoutMs || risen === 1) return "committed";
+  // Whoever takes over an open transaction aborts it, and then raises the epoch once more. We take over only open ones,
+  // but an operator may have fenced the id at any time, and more than once.
+  if (now.transactionTimeoutMs !== FENCING_TIMEOUT_MS) return "unknown";
+  return risen <= STRIDE + 1 ? "aborted" : "committed";
 }
 
 /** Aborts the id's transaction, if it has one, and fences its producer. */

@@ -77,10 +77,10 @@ export interface KafkaSinkOptions<T = unknown, Value = T, Key = string> extends 
   compression?: "none" | "gzip" | "snappy" | "lz4" | "zstd";
   /** A record whose key, value and headers are larger fails the job. Defaults to 1,000,000. */
   maxRecordBytes?: number;
-  /** Kafka aborts a transaction that is open for longer. Defaults to 15 min, the most that brokers allow by default. */
+  /** Kafka aborts a transaction that is open for longer, and the job writes it again. Defaults to 15 min, the most that brokers allow by default. */
   transactionTimeout?: Duration;
   /** What transactional ids start with. Defaults to `"millrace"`. */
   transactionalIdPrefix?: string;
-  /** What to do when a checkpoint lists a transaction that Kafka has aborted or forgotten. Defaults to `"fail"`. */
+  /** What to do when a checkpoint lists a transaction whose fate cannot be learned. Defaults to `"fail"`. */
   onLostTransaction?: "fail" | "warn";
 }
