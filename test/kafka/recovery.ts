@@ -182,7 +182,7 @@ export function recoveryTests() {
     const late = await prepare(2);
     await expect.poll(() => stateOf(late)).toBe("CompleteAbort");
     const listed = [committed, late, await prepare(3)];
-    for (const _ of range(2)) await restore(listed);
+    for (const _ of range(2)) await restore(listed, { transactionTimeout: "1 min" });
     expect(await shown(topic)).toEqual([1, 2, 3]);
   });
 

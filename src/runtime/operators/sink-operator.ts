@@ -170,21 +170,10 @@ export class SinkOperator implements Operator {
   }
 }
 
-/** Makes the commits that a restored checkpoint lists, and discards all other pending output. */
-export async function recoverSinks(
-  sinks: ReadonlyMap<string, SinkOperator>,
-  handlesOf: (id: string) => readonly InlineHandle[],
-): Promise<void> {
-  const recover = async (group: [string, SinkOperator][]): Promise<void> => {
-    for (const [id, sink] of group) await sink.recommit(handlesOf(id));
-    // Only now: before, a file that still had to be committed would have looked like one to sweep.
-    for (const [, sink] of group) await sink.run("sweep");
-  };
-  // Where that is safe, a sink that is down does not keep another's leftovers from being discarded.
+/** The sinks whose commits must all precede their sweeps. A group that is down keeps no other from being swept. */
+export function recoveryGroups(sinks: ReadonlyMap<string, SinkOperator>): [string, SinkOperator][][] {
   const apart = [...sinks].filter(([, sink]) => sink.sweepsById).map((entry) => [entry]);
-  const groups = [[...sinks].filter(([, sink]) => !sink.sweepsById), ...apart];
-  for (const outcome of await Promise.allSettled(groups.map(recover)))
-    if (outcome.status === "rejected") throw outcome.reason;
+  return [[...sinks].filter(([, sink]) => !sink.sweepsById), ...apart];
 }
 
 export function pendingOf({ data }: InlineHandle): unknown[] {
