@@ -28,6 +28,7 @@ export type {
   JoinType,
   KeyedStream,
   MapAsyncOptions,
+  Ordering,
   ProcessHandlers,
   Stream,
   WindowedStream,
