@@ -1,7 +1,7 @@
 // The files that one subtask of a sink has among the job's checkpoints.
 import { createHash } from "node:crypto";
 import { MillraceError } from "../../base/errors.ts";
-import { CHECKPOINT_FORMAT, type CheckpointPointer } from "../../protocol/checkpoint.ts";
+import { type CheckpointPointer, STATE_FILE_FORMAT } from "../../protocol/checkpoint.ts";
 import { folderOf } from "../../storage/checkpoint-files.ts";
 import { seal, unseal } from "../../storage/sealed.ts";
 import { valueFromBase64, valueToBase64 } from "../codec/general.ts";
@@ -78,11 +78,11 @@ export class SinkFiles implements SinkStore {
 
   #write(location: string, bytes: Uint8Array): Promise<void> {
     this.#task.scope.throwIfClosed();
-    return this.#task.storage.write(location, seal(CHECKPOINT_FORMAT, [bytes]));
+    return this.#task.storage.write(location, seal(STATE_FILE_FORMAT, [bytes]));
   }
 
   async #read(location: string): Promise<Buffer> {
-    return unseal(location, await this.#task.storage.read(location), CHECKPOINT_FORMAT);
+    return unseal(location, await this.#task.storage.read(location), STATE_FILE_FORMAT);
   }
 }
 
