@@ -234,12 +234,12 @@ export const OPTIONS = {
   "jobstore.expiration-time": {
     type: duration,
     default: "1h",
-    doc: "How long an ended job's result is kept, and its id is recognised. Give a unit: Flink's bare number is seconds.",
+    doc: "How long an ended job's result is kept, and its id is recognised. Unless this is set, a failed job's is kept for a day. Give a unit: Flink's bare number is seconds.",
   },
   "jobstore.max-capacity": {
     type: integer(1, 20_000),
     default: "5000",
-    doc: "How many results are kept at most. The oldest go first.",
+    doc: "How many results are kept at most. The oldest go first, but failed jobs may keep half of the room.",
   },
   "parallelism.default": { type: integer(1, MAX_KEY_GROUPS), default: "1", perJob: true, doc: "Slots per job." },
   "pipeline.max-parallelism": {
@@ -394,6 +394,11 @@ export const OPTIONS = {
     type: flag,
     default: "false",
     doc: "Allows binding beyond loopback without a token. Whoever reaches the cluster can then run code on it.",
+  },
+  "security.storage-access": {
+    type: oneOf(["owner", "group"]),
+    default: "owner",
+    doc: "Who may use the checkpoints, savepoints and jobs that are stored on a file system: `owner`, or its `group` too.",
   },
   "security.ssl.internal.enabled": {
     type: flag,

@@ -34,8 +34,11 @@ export interface ReadContext extends SourceContext {
   now(): number;
   /** Rejects when the attempt stops. */
   sleep(ms: number): Promise<void>;
-  /** Counts a bad record that was left out. It goes to the source's dead letters, or else the first few are logged. */
-  skipped(reason: string, record?: unknown): void;
+  /**
+   * Counts a bad record that was left out. It goes to the source's dead letters, or else the first few are logged: the
+   * job's own log gets `reason`, and the process's log only `place`, such as `orders.csv:12`.
+   */
+  skipped(reason: string, record?: unknown, place?: string): void;
 }
 
 /** A source's dead letter. */
@@ -44,6 +47,11 @@ export interface BadRecord {
   reason: string;
   /** As much of it as could be read, such as its text. */
   record?: unknown;
+}
+
+/** A bad record on its way from a reader. `place` is for process logs, which do not get `reason`. */
+export interface SkippedRecord extends BadRecord {
+  place?: string;
 }
 
 export interface SplitProgress<S extends Split = Split, Position = unknown> {
@@ -62,6 +70,8 @@ export interface EnumeratorRound<S extends Split = Split, Position = unknown, St
   ended: SplitProgress<S, Position>[];
   /** The splits that have been handed out and have not ended, oldest first. */
   open: S[];
+  /** Set by `runJob`, which runs no other round: input that would wait for one should be handed out now. */
+  only?: boolean;
 }
 
 /** What a round found. A checkpoint holds all of it or none. */
@@ -96,6 +106,8 @@ export interface Source<T, S extends Split = Split, Position = unknown> {
   readonly splitsEnd?: boolean;
   /** It reads file descriptor 0, which only `millrace run` passes on. As that cannot be read again, the job never restarts. */
   readonly readsStandardInput?: boolean;
+  /** The path or glob that it reads, as `fileSource` takes it. No `fileSink` of the job overwrites those files. */
+  readonly readsFiles?: string;
   /** Makes it an error for a job not to read this source's `deadLetters()`. */
   readonly needsDeadLetters?: boolean;
   /** A record without an event time is left out, as one that `context.skipped` reports is. */

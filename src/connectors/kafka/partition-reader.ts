@@ -53,6 +53,8 @@ export class PartitionReader {
       if (next.offset > position.offset) yield* decoder.batches(fetched.batches, position.offset, next);
       else if (await this.#endIsGone(position)) return;
       position = next;
+      // An empty batch says that the wait which follows is for new records, so that it does not count as busy.
+      if (!fetched.behind) yield { records: [], position };
     }
   }
 

@@ -23,7 +23,7 @@ export class SinkOperator implements Operator {
   #running: Promise<unknown> | undefined;
   #commits: Promise<unknown> = Promise.resolve();
 
-  constructor(node: SinkNode, task: TaskContext) {
+  constructor(node: SinkNode, task: TaskContext, inputFiles: readonly string[]) {
     const { runId, attempt, subtask, directory } = task.deployment;
     this.#node = node;
     this.#task = task;
@@ -37,6 +37,7 @@ export class SinkOperator implements Operator {
       directory,
       options: task.options,
       store: this.#files,
+      inputFiles,
       warn: (message) => task.log("warn", message),
       print: (text) => task.print(text),
       get signal() {

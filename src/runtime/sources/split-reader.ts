@@ -2,7 +2,7 @@ import { ignore } from "../../base/deferred.ts";
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import type { SourceNode } from "../plan.ts";
-import type { BadRecord, ReadContext, SourceBatch } from "../source.ts";
+import type { ReadContext, SkippedRecord, SourceBatch } from "../source.ts";
 import { failureIn, isThenable } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import { type SplitState, sourceContext } from "./split-states.ts";
@@ -13,7 +13,7 @@ export type Batch = SourceBatch<unknown, unknown>;
 export class SplitReader {
   readonly state: SplitState;
   /** Left out on the way to the next batch. They count once a position lies past them. */
-  readonly skipped: BadRecord[] = [];
+  readonly skipped: SkippedRecord[] = [];
   /** When it was asked for records, if it has given none since. Time in which it is not asked is not its silence. */
   silentSinceMs: number | undefined;
   idle = false;
@@ -21,6 +21,8 @@ export class SplitReader {
   readonly #task: TaskContext;
   readonly #iterator: Iterator<Batch> | AsyncIterator<Batch>;
   #waiting = false;
+  #sleeping = 0;
+  #lastWasEmpty = false;
   #arrived: IteratorResult<Batch> | undefined;
 
   constructor(state: SplitState, node: SourceNode, task: TaskContext, batchSize: () => number) {
@@ -31,8 +33,11 @@ export class SplitReader {
     const context: ReadContext = Object.assign(sourceContext(node, task), {
       batchSize: 0,
       now: () => scope.clock.monotonic(),
-      sleep: (ms: number) => scope.sleep(ms),
-      skipped: (reason: string, record?: unknown) => void this.skipped.push({ reason, record }),
+      sleep: (ms: number) => {
+        this.#sleeping++;
+        return scope.sleep(ms).finally(() => this.#sleeping--);
+      },
+      skipped: (reason: string, record?: unknown, place?: string) => void this.skipped.push({ reason, record, place }),
     });
     Object.defineProperty(context, "batchSize", { get: batchSize });
     try {
@@ -43,6 +48,13 @@ export class SplitReader {
     }
   }
 
+  /** An endless split that has given an empty batch has caught up, and waits for news rather than for its service. */
+  get waitsForService(): boolean {
+    const { bounded, splitsEnd, readsStandardInput } = this.#node.source;
+    if (!this.#waiting || this.#sleeping > 0 || readsStandardInput) return false;
+    return bounded || splitsEnd || !this.#lastWasEmpty;
+  }
+
   /** Undefined while the source is busy. The task is woken when it has answered. */
   poll(nowMs: number): IteratorResult<Batch> | undefined {
     this.silentSinceMs ??= nowMs;
@@ -51,7 +63,8 @@ export class SplitReader {
     if (!result || result.done) return result;
     if (!Array.isArray(result.value?.records) || result.value.position === undefined)
       throw failureIn(this.#node.step, badBatch(result.value));
-    if (result.value.records.length > 0) this.#heard();
+    this.#lastWasEmpty = result.value.records.length === 0;
+    if (!this.#lastWasEmpty) this.#heard();
     return result;
   }
 
