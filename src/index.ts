@@ -8,6 +8,7 @@ export type {
   ReadContext,
   Sink,
   SinkContext,
+  SinkStore,
   SinkWriter,
   Source,
   SourceBatch,

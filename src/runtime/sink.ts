@@ -1,8 +1,25 @@
+// The contract between a job and the place where its records go.
+
 /**
  * A job that was `stopped` resumes from a savepoint, which lists no pending output. One that was `interrupted`, by a
  * failure or a cancellation, resumes from its last checkpoint, and repeats the commits that this lists.
  */
 export type EarlyEnd = "stopped" | "interrupted";
+
+/** Room in the checkpoints' storage, for a sink whose destination may drop hidden output before its commit. */
+export interface SinkStore {
+  /** Stores bytes for as long as a checkpoint lists the output that the next `flush` returns. Resolves to their name. */
+  keep(bytes: Uint8Array): Promise<string>;
+  /** Reads what `keep` stored. */
+  kept(name: string): Promise<Uint8Array>;
+  /**
+   * Adds plain data to the checkpoint that this attempt restored, durably, and replaces nothing. It is for a repeated
+   * `commit`, and for `release` of an interrupted job. A replaced attempt may still amend, so the sink must fence it.
+   */
+  amend(key: string, value: unknown): Promise<void>;
+  /** What any attempt has added to the restored checkpoint under `key`, in no order. */
+  amendments(key: string): Promise<unknown[]>;
+}
 
 export interface SinkContext {
   /** The id that the job gave this sink. */
@@ -21,6 +38,7 @@ export interface SinkContext {
   readonly inputFiles?: readonly string[];
   /** Aborted when the attempt stops. */
   readonly signal: AbortSignal;
+  readonly store: SinkStore;
   /** Sends text to the standard output of `run` or of an attached `submit`. */
   print(text: string): Promise<void>;
   /** Logs a line with the job's id. */
@@ -51,6 +69,8 @@ export interface Sink<T, Pending = unknown> {
   commit?(pending: Pending, context: SinkContext): void | Promise<void>;
   /** Discards this run's uncommitted output from attempts below `context.attempt`. All owed commits precede it. */
   sweep?(context: SinkContext): void | Promise<void>;
+  /** Its `sweep` touches only what was written under `context.id`, so it need not wait for the commits of other sinks. */
+  readonly sweepsById?: boolean;
   /** Called on one subtask after the last commit of a job that finished. It may be repeated. */
   finish?(context: SinkContext): void | Promise<void>;
   /**

@@ -10,6 +10,7 @@ import type { Storage } from "../storage/storage.ts";
 import { valueFromBase64 } from "./codec/general.ts";
 import { Mesh } from "./exchange/mesh.ts";
 import { Network } from "./exchange/network.ts";
+import { recoveryGroups, type SinkOperator } from "./operators/sink-operator.ts";
 import type { Plan } from "./plan.ts";
 import { assertSameKeyGroups, RestoredState } from "./restored.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -60,6 +61,7 @@ export class Subtask implements TaskCommands {
       groups: groupsOf(deployment.subtask, parallelism, deployment.keyGroups),
       storage: {
         read: (location) => host.storage.read(location),
+        list: (folder) => host.storage.list(folder),
         write: (location, bytes) => {
           this.#writtenBytes += bytes.length;
           return host.storage.write(location, bytes);
@@ -162,11 +164,7 @@ export class Subtask implements TaskCommands {
     const restored = await this.#readCheckpoint();
     // First, since a sink may commit through one.
     await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
-    if (deployment.subtask === 0) {
-      for (const [id, sink] of sinks) await this.#inTime(id, "commit", sink.recommit(restored.inline(id, "sink")));
-      // Only now: before, a file that still had to be committed would have looked like one to sweep.
-      await this.#eachSink("sweep");
-    }
+    if (deployment.subtask === 0) await this.#recoverSinks(restored);
     if (deployment.settle) await this.#release("interrupted");
     else {
       const [splits] = await Promise.all([this.#obtainSplits(restored), this.#restoreKeyed(restored)]);
@@ -246,6 +244,17 @@ export class Subtask implements TaskCommands {
     this.#checkpoint = checkpoint;
     for (const [name, source] of sources) source.barrier(checkpoint, coordinators.get(name)?.snapshot());
     return checkpoint;
+  }
+
+  /** Makes the commits that the restored checkpoint lists, and discards all other pending output. */
+  async #recoverSinks(restored: RestoredState): Promise<void> {
+    const recover = async (group: [string, SinkOperator][]): Promise<void> => {
+      for (const [id, sink] of group) await this.#inTime(id, "commit", sink.recommit(restored.inline(id, "sink")));
+      // Only now: before, a file that still had to be committed would have looked like one to sweep.
+      for (const [id, sink] of group) await this.#inTime(id, "sweep", sink.run("sweep"));
+    };
+    for (const outcome of await Promise.allSettled(recoveryGroups(this.#wiring.sinks).map(recover)))
+      if (outcome.status === "rejected") throw outcome.reason;
   }
 
   async #eachSink(hook: "check" | "sweep" | "finish"): Promise<void> {
