@@ -60,6 +60,7 @@ export function Job({ jobId }: { jobId: string }): VNode {
           Written: whole(job.records.written),
           Late: whole(job.records.late),
           Skipped: whole(job.records.skipped),
+          ...(job.records.future && { "Dated far ahead": whole(job.records.future) }),
           Restarts: job.restarts,
           Parallelism: job.parallelism,
           Duration: runningTime(job),
@@ -76,6 +77,7 @@ export function Job({ jobId }: { jobId: string }): VNode {
         <div class="pair">
           <Chart
             title="Throughput"
+            live={!hasEnded(job.state)}
             times={times}
             format={rate}
             series={[
@@ -85,6 +87,7 @@ export function Job({ jobId }: { jobId: string }): VNode {
           />
           <Chart
             title="Lag"
+            live={!hasEnded(job.state)}
             times={times}
             format={duration}
             empty="No source has a watermark."

@@ -50,12 +50,15 @@ export interface InlineHandle {
   /** Nothing is lost if its step is removed. */
   expendable?: boolean;
   data: string;
+  /** What a sink keeps for its uncommitted output. */
+  files?: string[];
   /** On subtask 0, for a source with an enumerator: the state of that, in the same encoding. */
   enumerator?: string;
 }
 
 export function filesOf(handle: StateHandle): string[] {
-  return handle.kind === "keyed" ? [handle, ...Object.values(handle.tables ?? {})].flatMap(({ files }) => files) : [];
+  if (handle.kind !== "keyed") return handle.files ?? [];
+  return [handle, ...Object.values(handle.tables ?? {})].flatMap(({ files }) => files);
 }
 
 export type StateHandle = KeyedHandle | InlineHandle;

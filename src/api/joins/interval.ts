@@ -6,7 +6,7 @@ import { hasNull } from "../../runtime/state/keys.ts";
 import { type Keyed, type Named, requireEventTime, type Tap } from "../plan-builder.ts";
 import { both, LEFT, RIGHT, type Tagged } from "../two-inputs.ts";
 import type { JoinType } from "../types.ts";
-import { between, dropUntil, insert, type Sorted } from "../windows/sorted.ts";
+import { always, between, dropUntil, first, insert, type Timeline } from "../windows/timeline.ts";
 import { outerSides } from "./options.ts";
 
 const CELLS = ["left", "right"];
@@ -15,11 +15,11 @@ const CELLS = ["left", "right"];
 type Entry = [time: number, record: unknown, matched: boolean];
 
 /** A cell's entries, earliest first. Checkpoints of format 1 have them in one array, as they arrived. */
-function entriesOf({ cells }: LibraryContext, side: number, index: number): Sorted<Entry> {
-  const stored = cells.get<Sorted<Entry> | Entry[]>(CELLS[side], index) ?? [];
-  if (typeof stored[0]?.[0] !== "number") return stored as Sorted<Entry>;
-  const entries: Sorted<Entry> = [];
-  for (const entry of stored as Entry[]) insert(entries, ([time]) => time > entry[0], entry);
+function entriesOf({ cells }: LibraryContext, side: number, index: number): Timeline<Entry> {
+  const stored = cells.get<Timeline<Entry> | Entry[]>(CELLS[side], index) ?? [];
+  if (typeof (stored as Entry[])[0]?.[0] !== "number") return stored as Timeline<Entry>;
+  const entries: Timeline<Entry> = [];
+  for (const entry of stored as Entry[]) insert(cells, entries, ([time]) => time > entry[0], entry);
   cells.set(CELLS[side], index, entries);
   return entries;
 }
@@ -75,6 +75,7 @@ function intervalLogic(reach: [number, number], outer: [boolean, boolean]): Keye
       for (let index = cellOf(from); index <= cellOf(to); index++) {
         const entries = entriesOf(context, other, index);
         for (const entry of between(
+          cells,
           entries,
           ([at]) => at >= from,
           ([at]) => at > to,
@@ -88,7 +89,7 @@ function intervalLogic(reach: [number, number], outer: [boolean, boolean]): Keye
       }
       const own = entriesOf(context, side, cellOf(time));
       if (own.length === 0) context.setTimer((cellOf(time) + 1) * width - 1 + reach[side]);
-      insert(own, ([at]) => at > time, [time, record, matched]);
+      insert(cells, own, ([at]) => at > time, [time, record, matched]);
       cells.set(CELLS[side], cellOf(time), own);
       if (outer[side] && !matched) context.setTimer(to);
     },
@@ -99,9 +100,10 @@ function intervalLogic(reach: [number, number], outer: [boolean, boolean]): Keye
         const index = cellOf(time - reach[side]);
         const entries = entriesOf(context, side, index);
         const stays = ([at]: Entry): boolean => at + reach[side] > time;
-        if (entries.length === 0 || stays(entries[0][0])) continue;
-        const expired = outer[side] ? between(entries, () => true, stays) : [];
-        dropUntil(entries, stays);
+        const earliest = first(context.cells, entries, always);
+        if (!earliest || stays(earliest)) continue;
+        const expired = outer[side] ? between(context.cells, entries, always, stays) : [];
+        dropUntil(context.cells, entries, stays);
         context.cells.set(CELLS[side], index, entries.length > 0 ? entries : undefined);
         for (const [, record, matched] of expired) if (!matched) yield pair(context, side, record, null);
       }

@@ -6,6 +6,7 @@ import type { SinkNode } from "../plan.ts";
 import type { EarlyEnd, SinkContext, SinkWriter } from "../sink.ts";
 import { explainUnstorable, failureIn, isThenable } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
+import { SinkFiles } from "./sink-files.ts";
 
 /** Drives a sink's writer, and keeps its output pending until a stored checkpoint lists it. */
 export class SinkOperator implements Operator {
@@ -14,9 +15,10 @@ export class SinkOperator implements Operator {
   readonly #node: SinkNode;
   readonly #task: TaskContext;
   readonly #context: SinkContext;
+  readonly #files: SinkFiles;
   readonly #queue: (() => unknown)[] = [];
-  /** Oldest first, each with the first checkpoint that listed it. */
-  readonly #pending: { listedBy: number; value: unknown }[] = [];
+  /** Oldest first, each with the first checkpoint that listed it, and the files that its sink keeps for it. */
+  readonly #pending: { listedBy: number; value: unknown; files: string[] }[] = [];
   #writer: SinkWriter<unknown, unknown> | undefined;
   #running: Promise<unknown> | undefined;
   #commits: Promise<unknown> = Promise.resolve();
@@ -25,6 +27,7 @@ export class SinkOperator implements Operator {
     const { runId, attempt, subtask, directory } = task.deployment;
     this.#node = node;
     this.#task = task;
+    this.#files = new SinkFiles(node.name, task);
     this.#context = {
       id: node.name,
       runId,
@@ -33,6 +36,7 @@ export class SinkOperator implements Operator {
       parallelism: task.parallelism,
       directory,
       options: task.options,
+      store: this.#files,
       inputFiles,
       warn: (message) => task.log("warn", message),
       print: (text) => task.print(text),
@@ -45,6 +49,10 @@ export class SinkOperator implements Operator {
   /** One batch may wait while another is being written. */
   get ready(): boolean {
     return this.#queue.length === 0;
+  }
+
+  get sweepsById(): boolean {
+    return this.#node.sink.sweepsById === true;
   }
 
   /** Runs one of the sink's steps that happen once for all subtasks. */
@@ -88,7 +96,10 @@ export class SinkOperator implements Operator {
     this.#enqueue(async () => {
       await this.#flush();
       for (const pending of this.#pending) pending.listedBy = Math.min(pending.listedBy, barrier.id);
-      handle.resolve({ kind: "sink", data: valueToBase64(this.#pending.map(({ value }) => value)) });
+      this.#files.barrierPassed(barrier.id);
+      const data = valueToBase64(this.#pending.map(({ value }) => value));
+      const files = this.#pending.flatMap((pending) => pending.files);
+      handle.resolve({ kind: "sink", data, ...(files.length > 0 && { files }) });
     });
   }
 
@@ -113,8 +124,9 @@ export class SinkOperator implements Operator {
 
   async #flush(): Promise<void> {
     const value = await this.#writer?.flush?.();
+    const files = this.#files.takeKept();
     if (value !== undefined && this.#node.sink.commit)
-      this.#pending.push({ listedBy: Number.POSITIVE_INFINITY, value });
+      this.#pending.push({ listedBy: Number.POSITIVE_INFINITY, value, files });
   }
 
   async #close(): Promise<void> {
@@ -157,6 +169,12 @@ export class SinkOperator implements Operator {
       throw failureIn(this.#node.step, error);
     }
   }
+}
+
+/** The sinks whose commits must all precede their sweeps. A group that is down keeps no other from being swept. */
+export function recoveryGroups(sinks: ReadonlyMap<string, SinkOperator>): [string, SinkOperator][][] {
+  const apart = [...sinks].filter(([, sink]) => sink.sweepsById).map((entry) => [entry]);
+  return [[...sinks].filter(([, sink]) => !sink.sweepsById), ...apart];
 }
 
 export function pendingOf({ data }: InlineHandle): unknown[] {
