@@ -17,6 +17,8 @@ const LAYERS = [
   ["protocol/"],
   ["rpc/"],
   ["config/"],
+  ["formats/"],
+  ["schema/"],
   ["base/"],
 ];
 
@@ -37,7 +39,7 @@ module.exports = {
       name: "connectors-use-the-public-api",
       severity: "error",
       from: { path: "^src/connectors/" },
-      to: { path: "^src/", pathNot: "^src/(connectors/|base/|storage/s3|api/(connector|callbacks)\\.ts)" },
+      to: { path: "^src/", pathNot: "^src/(connectors/|formats/|schema/|base/|storage/s3|api/(connector|callbacks)\\.ts)" },
     },
     {
       name: "no-cycles",

@@ -37,3 +37,11 @@ export function decodeText(bytes: Buffer, name: string, named?: string, fix = "S
   const { encoding, markBytes } = encodingOf(bytes, named);
   return decoder(encoding, name, fix)(bytes.subarray(markBytes), true);
 }
+
+export function isEncoding(name: unknown): boolean {
+  try {
+    return typeof name === "string" && new TextDecoder(name).encoding !== "";
+  } catch {
+    return false;
+  }
+}

@@ -1,6 +1,6 @@
 export const SIZE_HINT = 'bytes, or a size such as "512mb" or "2gb"';
 
 export function parseSize(text: string): number | undefined {
-  const [, amount, unit] = /^(\d+)\s*([kmgt]?)(?:i?b)?$/.exec(text.toLowerCase()) ?? [];
-  return amount === undefined ? undefined : Number(amount) * 1024 ** (unit ? "kmgt".indexOf(unit) + 1 : 0);
+  const [, amount, unit] = /^(\d+(?:\.\d+(?=\s*[kmgt]))?)\s*([kmgt]?)(?:i?b)?$/.exec(text.toLowerCase()) ?? [];
+  return amount === undefined ? undefined : Math.round(Number(amount) * 1024 ** (unit ? "kmgt".indexOf(unit) + 1 : 0));
 }

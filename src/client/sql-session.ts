@@ -5,7 +5,7 @@ import { badArgument, isMillraceError, MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import { DEFAULT_DATABASE, decodeSessionState, FETCH_WAIT_MS, LAST_PAGE_HEADER, outcomeUnknown, type Parameter, SESSION_STATE_HEADER, type SessionState, sessionStateLost } from "../protocol/sql.ts";
 import { type Column } from "../schema/types.ts";
-import { parseExactly } from "../sql/values.ts";
+import { parseJson } from "../formats/json/parse.ts";
 import type { ClusterHttp } from "./http.ts";
 import { attach } from "./sql-attachment.ts";
 
@@ -141,7 +141,7 @@ export class SqlSession {
       method: "GET",
       path: `${operation}/result/${token}`,
       waitMs: FETCH_WAIT_MS,
-      parse: parseExactly,
+      parse: parseJson,
     });
     page.catch(ignore);
     return page;

@@ -355,6 +355,11 @@ export const OPTIONS = {
     doc: "Files and folders that queries may not touch, beside Millrace's own state and configuration.",
   },
   "sql.memory-limit": { type: size, default: "1gb", doc: "The memory of one query. Set it on supervisors." },
+  "sql.disk-limit": {
+    type: size,
+    default: "32gb",
+    doc: "What one query may spill to the temporary folder, and as much again for the files that it converts or fetches. Set it on supervisors.",
+  },
   "sql.query-timeout": {
     type: duration,
     default: "10min",

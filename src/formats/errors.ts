@@ -4,6 +4,8 @@ import { printable } from "../base/show.ts";
 
 const EXCERPT_LENGTH = 120;
 
+export const NAME_THE_ENCODING = `Save the file as UTF-8, or name its encoding. For Excel's in the West, pass encoding: "windows-1252" to fileSource.`;
+
 export interface Problem {
   /** Completes "The record at orders.csv:12 …". */
   cause: string;
@@ -51,7 +53,7 @@ export function notUtf8(excerpt: string): Problem {
   return {
     cause: "is not UTF-8 text",
     excerpt,
-    fix: `Save the file as UTF-8, or name its encoding, such as encoding: "windows-1252" for Excel's in the West.`,
+    fix: NAME_THE_ENCODING,
   };
 }
 

@@ -59,6 +59,8 @@ export interface Declared {
   names: readonly string[];
   /** By column: whether its values are text, whatever they look like. */
   texts: readonly boolean[];
+  /** By column: whether a partition folder has its value, so that the input need not. */
+  inFolders: readonly boolean[];
 }
 
 export interface Planning {
@@ -68,19 +70,21 @@ export interface Planning {
   options: FormatOptions;
   /** Whether the user chose the format, and not the input's name. */
   chosen?: boolean;
-  /** Millrace wrote it, so every space and every row in it is data. */
-  verbatim?: boolean;
+  /** Which part of Millrace wrote it, if any did. Every space and every row in it is then data. */
+  verbatim?: "sink" | "insert";
   declared?: Declared;
   /** How long a range should be. Infinite for text that is watched, or can only be read from its start. */
   splitBytes: number;
   /** Whether the layout must keep what it takes to plan rows that are appended later. */
   growing?: boolean;
+  /** Hears of a decision that the user may not expect. */
+  note?(message: string): void;
 }
 
 /** What all of an input's records have shown. Plain data. */
 export interface Survey<Layout = unknown> {
   ranges: Range<Layout>[];
-  /** Of the records. Its fields are the columns, in the order of a layout's. */
+  /** Of the records. Its fields are the columns. */
   evidence: Evidence;
   /** Set if the input has nothing that another reader of the format could divide or take otherwise. */
   regular?: { longestRecord: number; crlf?: boolean };
@@ -102,8 +106,8 @@ export interface TextFormat<Layout = unknown> {
   plan(planning: Planning): Promise<Range<Layout>[]>;
   /** Reads everything, for a table's types. Records without fields have no survey. */
   survey?(planning: Planning): Promise<Survey<Layout>>;
-  /** Changes the layouts of several inputs so that they agree with each other. */
-  reconcile?(layouts: Layout[]): void;
+  /** Changes what was found in several inputs so that they agree with each other. */
+  reconcile?(inputs: { ranges: Range<Layout>[]; evidence?: Evidence }[]): void;
   read(range: Range<Layout>, position: number | undefined, reading: Reading): AsyncIterable<RawBatch>;
   /** For a format whose records are text until a schema asks for more: gives the schema that takes them. */
   adapt?(schema: StandardSchema, layout: Layout): Promise<StandardSchema>;
@@ -126,8 +130,26 @@ export interface BinaryReading {
   warn(message: string): void;
 }
 
+/** What a partition folder's value is in a record. An `integer` beyond 2^53 is a bigint. */
+export type FolderKind = "text" | "number" | "integer" | "boolean" | "time";
+
+/** What an input says of itself. Plain data. */
+export interface Description {
+  /** Of its columns. */
+  names: string[];
+  /** Equal for inputs whose columns have the same names, order and types. */
+  signature: string;
+  /** The columns that hold decimals of more digits than SQL has. */
+  tooWide: string[];
+  /** The columns of the null type, which hold no value and say nothing of a type. */
+  untyped: string[];
+  /** For the fields that its writer left to the partition folders. */
+  folderKinds?: Record<string, FolderKind>;
+}
+
 /** Its offsets count rows. */
 export interface BinaryFormat {
+  describe(input: BinaryInput): Promise<Description>;
   plan(input: BinaryInput): Promise<Range<null>[]>;
   read(input: BinaryInput, from: number, to: number, reading: BinaryReading): AsyncIterable<RawBatch>;
 }

@@ -47,6 +47,8 @@ export interface Reading {
   plainNumber(text: string): string | undefined;
 }
 
+const LONE_SURROGATE = /\p{Cs}/u;
+
 type Scalar = (text: string, isString: boolean) => string | undefined;
 
 export function converterFor(type: LogicalType, reading: Reading): Converter {
@@ -125,11 +127,11 @@ function scalar(logical: LogicalType, { evidence, plainNumber }: Reading): Scala
   const { type, length = MAX_LENGTH } = logical;
   switch (type) {
     case "VARCHAR":
-      return (text) => (text.isWellFormed() && (text.length <= length || [...text].length <= length) ? text : undefined);
+      return (text) => (!LONE_SURROGATE.test(text) && (text.length <= length || [...text].length <= length) ? text : undefined);
     case "VARBINARY":
       return (text, isString) =>
         isString && /^[A-Za-z\d+/]*={0,2}$/.test(text) && text.length % 4 === 0 && Buffer.byteLength(text, "base64") <= length
-          ? text
+          ? Buffer.from(text, "base64").toString("hex").replace(/../g, "\\x$&")
           : undefined;
     case "BOOLEAN":
       return (text) => (/^(true|t|yes|1)$/i.test(text) ? "true" : /^(false|f|no|0)$/i.test(text) ? "false" : undefined);
@@ -159,12 +161,12 @@ function numberIn({ type, precision = 0, scale = 0 }: LogicalType, plain: string
   return !bits || BigInt.asIntN(bits, BigInt(text)) === BigInt(text) ? text : undefined;
 }
 
-/** Text without an offset is UTC. A timestamp at midnight is a date, and an offset of zero changes no time. */
+/** Text without an offset is in the session's zone. A timestamp at midnight is a date, and an offset of zero changes no time. */
 function timeIn({ type, precision = 0 }: LogicalType, text: string): string | undefined {
   const time = parseTime(text);
   if (!time || (type === TIME) !== (time.date === undefined) || time.fraction.length > precision) return undefined;
-  const { date, clock = "00:00:00", fraction, offset = "+00:00" } = time;
-  if (type !== INSTANT && offset.slice(1) !== "00:00") return undefined;
+  const { date, clock = "00:00:00", fraction, offset = "" } = time;
+  if (type !== INSTANT && /[1-9]/.test(offset)) return undefined;
   if (type === "DATE") return clock === "00:00:00" ? date : undefined;
   return `${date ? `${date} ` : ""}${clock}${fraction ? `.${fraction}` : ""}${type === INSTANT ? offset : ""}`;
 }

@@ -63,7 +63,7 @@ export interface Evidence {
   fields: Map<string, Evidence> | undefined;
 }
 
-const NOT_FINITE = /^(?:NaN|-?Infinity)$/;
+export const NOT_FINITE: RegExp = /^(?:NaN|-?Infinity)$/;
 const INT64 = 2n ** 63n;
 
 export function noEvidence(): Evidence {

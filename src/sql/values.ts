@@ -1,15 +1,6 @@
 import { setField } from "../base/set-field.ts";
 import type { Column, LogicalType } from "../schema/types.ts";
 
-const LONG_INTEGER = /[[:,]-?\d{16}/;
-const STRING_OR_LONG_INTEGER = /"[^"\\]*(?:\\.[^"\\]*)*"|(?<=[[:,])-?\d{16,}(?=[\]},])/g;
-
-/** As JSON.parse, but an integer too long for a double arrives as text. */
-export function parseExactly<T>(json: string): T {
-  if (!LONG_INTEGER.test(json)) return JSON.parse(json);
-  return JSON.parse(json.replace(STRING_OR_LONG_INTEGER, (found) => (found[0] === '"' ? found : `"${found}"`)));
-}
-
 export function toRow(fields: readonly unknown[], columns: readonly Column[]): Record<string, unknown> {
   const row = {};
   for (let at = 0; at < columns.length; at++)

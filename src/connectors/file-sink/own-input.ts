@@ -4,7 +4,7 @@ import { basename, dirname, join, parse, resolve, sep } from "node:path";
 import { MillraceError, type SinkContext } from "../../api/connector.ts";
 import { isMillraceError } from "../../base/errors.ts";
 import { formatS3Location, isS3Location, parseS3Location } from "../../storage/s3-location.ts";
-import { expandBraces, keyMatches } from "../file-source/glob.ts";
+import { expandBraces, hasWildcard, keyMatches } from "../file-source/glob.ts";
 import { listFiles } from "../file-source/listing.ts";
 
 /** A source's path, divided at its slashes: a start without links or wildcards, and the glob below that. */
@@ -95,7 +95,7 @@ async function patternsOf(input: string, directory: string): Promise<Pattern[]> 
       .slice(root.length)
       .split(remote || sep === "/" ? "/" : /[\\/]/)
       .filter(Boolean);
-    const wildcard = parts.findIndex((part) => /[*?]/.test(part));
+    const wildcard = parts.findIndex(hasWildcard);
     const fixed = wildcard < 0 ? parts : parts.slice(0, wildcard);
     const start = await namesOf(remote ? root + fixed.join("/") : resolve(directory, root, ...fixed));
     patterns.push({ start, glob: parts.slice(fixed.length) });

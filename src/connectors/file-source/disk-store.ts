@@ -10,8 +10,8 @@ import type { Handle, Listed, PickBeside, Scan, Seen, Store } from "./store.ts";
 const LOOKS_AT_ONCE = 64;
 
 export function diskStore(directory: string): Store {
-  async function list(input: string, watching: boolean): Promise<Listed[]> {
-    const files: Listed[] = [];
+  async function list(input: string, watching: boolean): Promise<Seen[]> {
+    const files: Seen[] = [];
     for (const path of await listFiles(input, directory, watching)) {
       const name = shortName(path, directory);
       const file = await look({ path, name });

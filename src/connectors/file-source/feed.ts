@@ -1,23 +1,19 @@
-import { gunzip } from "../../formats/gzip.ts";
-import { type InputFile, isSeekable } from "./input-file.ts";
-import { type Handle } from "./store.ts";
+// Gives a window a file's text as UTF-8, whatever its compression and encoding.
+import { decoder } from "../../base/decode.ts";
 import { chunksOf } from "../../formats/bytes.ts";
-import { transcoderFor } from "./transcoder.ts";
+import { unpack } from "../../formats/compression.ts";
+import { NAME_THE_ENCODING } from "../../formats/errors.ts";
+import type { Feed } from "../../formats/text-window.ts";
+import { type InputFile, isSeekable } from "./input-file.ts";
+import type { Handle } from "./store.ts";
 
-/** Where a window gets its text: from any offset of a UTF-8 file, or else in order from the start. */
-export type Feed =
-  | { handle: Handle }
-  | {
-      text: AsyncIterator<Buffer>;
-      /** Whether the next chunk may be long in coming. */
-      live: boolean;
-    };
-
-export function feedOf(file: InputFile, handle: Handle, readBytes: number): Feed {
-  if (isSeekable(file)) return { handle };
-  const chunks = chunksOf(handle, 0, file.size, readBytes);
-  const bytes = file.packing === "gzip" ? firstBytes(gunzip(chunks, file.name), file.unpackedEnd) : chunks;
-  return { text: firstBytes(toUtf8(bytes, file), file.textEnd), live: false };
+export function feedOf(file: InputFile, handle: Handle, readBytes: number, onPadding?: () => void): Feed {
+  const { size, markBytes, textEnd, packing, name } = file;
+  if (isSeekable(file)) return { handle, from: markBytes, length: textEnd ?? size - markBytes };
+  const chunks = chunksOf(handle, 0, size, readBytes);
+  const packed = packing !== undefined && packing !== "parquet";
+  const bytes = packed ? firstBytes(unpack(packing, chunks, name, onPadding), file.unpackedEnd) : chunks;
+  return { text: firstBytes(toUtf8(bytes, file), textEnd), live: false };
 }
 
 async function* firstBytes(chunks: AsyncIterable<Buffer>, count = Number.POSITIVE_INFINITY): AsyncGenerator<Buffer> {
@@ -29,14 +25,15 @@ async function* firstBytes(chunks: AsyncIterable<Buffer>, count = Number.POSITIV
   }
 }
 
-/** Also drops the byte-order mark. */
+/** Drops the byte-order mark. UTF-8 is checked by the formats, which can name the record. */
 export async function* toUtf8(chunks: AsyncIterable<Buffer>, file: InputFile): AsyncGenerator<Buffer> {
-  const transcode = transcoderFor(file);
+  const decode = file.encoding === "utf-8" ? undefined : decoder(file.encoding, file.name, NAME_THE_ENCODING);
   let markBytes = file.markBytes;
   for await (const chunk of chunks) {
     const bytes = chunk.subarray(markBytes);
     markBytes = Math.max(0, markBytes - chunk.length);
-    yield transcode ? transcode(bytes, false) : bytes;
+    yield decode ? Buffer.from(decode(bytes, false)) : bytes;
   }
-  if (transcode) yield transcode(Buffer.alloc(0), true);
+  // A file that is being written may end within a character.
+  if (decode && !file.growing) yield Buffer.from(decode(Buffer.alloc(0), true));
 }

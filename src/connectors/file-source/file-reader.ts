@@ -1,23 +1,25 @@
 // Plans and reads one open file, in whichever format it has.
-import { extname } from "node:path";
+import { basename, extname } from "node:path";
 import { MillraceError, type ReadContext, type SourceBatch, type Split } from "../../api/connector.ts";
-import { ambiguous } from "../../formats/errors.ts";
-import { feedOf } from "./feed.ts";
-import type { Limits, Planning, Range } from "../../formats/format.ts";
-import type { Problem } from "../../formats/errors.ts";
-import type { InputFile } from "./input-file.ts";
+import { withoutCompressionSuffix } from "../../formats/compression.ts";
+import { ambiguous, type Problem } from "../../formats/errors.ts";
+import type { BinaryFormat, BinaryInput, BinaryReading, Limits, Planning, Range, TextFormat } from "../../formats/format.ts";
 import { holdsJsonLines } from "../../formats/json/json.ts";
-import type { FileSourceOptions } from "./options.ts";
-import type { FormatName } from "../../formats/registry.ts";
-import { type ParquetReader, parquetReader } from "../../formats/parquet/parquet.ts";
-import { Places } from "./places.ts";
-import { checkedBatches, type Input, textFormats, textInput } from "./records.ts";
-import type { Handle } from "./store.ts";
+import { createFormat, FORMAT_NAMES, FORMATS, type FormatName, isTextFormat } from "../../formats/registry.ts";
 import { TextWindow } from "../../formats/text-window.ts";
+import { feedOf } from "./feed.ts";
+import type { InputFile } from "./input-file.ts";
+import type { FileSourceOptions } from "./options.ts";
+import { type FolderValues, schemaWithFolders, withFolderValues } from "./partitions.ts";
+import { FilePlaces } from "./places.ts";
+import { checkedBatches, type Input, textInput } from "./records.ts";
+import type { Handle } from "./store.ts";
 
 export interface FileSplit extends Split, Range<unknown> {
   file: InputFile;
   format: FormatName;
+  /** What its partition folders add to each record. */
+  folders?: FolderValues;
   /** A bad record just ahead of the range, which is reported with it. */
   problem?: Problem & { offset: number };
 }
@@ -26,38 +28,38 @@ export interface OpenFile {
   file: InputFile;
   handle: Handle;
   signal: AbortSignal;
+  /** Hears of zeros behind its compressed data. */
+  onPadding?(): void;
 }
 
-const EXTENSIONS: Record<string, FormatName | undefined> = {
-  ".jsonl": "jsonl",
-  ".ndjson": "jsonl",
-  ".json": "json",
-  ".csv": "csv",
-  ".tsv": "csv",
-  ".txt": "text",
-  ".log": "text",
-  ".parquet": "parquet",
-};
-
-export function withoutGzipSuffix(path: string): string {
-  return path.replace(/\.gz(ip)?$/i, "");
-}
+/** What `fileSink` and INSERT call their files. */
+const SINK_FILE = /^part-[\da-f]{12}-[\da-f]{8}(-\d+){3}\./;
+const INSERTED_FILE = /^part-[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\./;
 
 export function formatNamedBy(path: string): FormatName | undefined {
-  return EXTENSIONS[extname(withoutGzipSuffix(path)).toLowerCase()];
+  const extension = extname(withoutCompressionSuffix(path)).toLowerCase();
+  return FORMAT_NAMES.find((name) => FORMATS[name].extensions.includes(extension));
+}
+
+export function binaryInput({ file: { name, path, version, size }, handle }: Omit<OpenFile, "signal">): BinaryInput {
+  return { name, identity: `${version} ${path}`, size, bytes: handle };
 }
 
 export class FileReader<T = unknown> {
   readonly options: FileSourceOptions<T>;
-  readonly formats = textFormats();
-  readonly #limits: Limits;
-  readonly #parquet: ParquetReader;
-  #lastPlaces: Places | undefined;
+  readonly limits: Limits;
+  readonly #formats = new Map<FormatName, TextFormat | BinaryFormat>();
+  #lastPlaces: FilePlaces | undefined;
 
   constructor(options: FileSourceOptions<T>, limits: Limits) {
     this.options = options;
-    this.#limits = limits;
-    this.#parquet = parquetReader(options);
+    this.limits = limits;
+  }
+
+  format(name: FormatName): TextFormat | BinaryFormat {
+    const format = this.#formats.get(name) ?? createFormat(name, this.options);
+    this.#formats.set(name, format);
+    return format;
   }
 
   /** `path` is the name that tells the format, if neither the option nor the content does. */
@@ -80,17 +82,21 @@ export class FileReader<T = unknown> {
     });
   }
 
-  plan(open: OpenFile, format: FormatName, how: Partial<Planning>): Promise<Range<unknown>[]> {
-    if (format === "parquet") return this.#parquet.plan(open.file, open.handle);
-    return this.withText(open, (planning) => this.formats[format].plan({ ...planning, ...how }));
+  plan(open: OpenFile, name: FormatName, how: Partial<Planning>): Promise<Range<unknown>[]> {
+    const format = this.format(name);
+    if (!isTextFormat(format)) return format.plan(binaryInput(open));
+    return this.withText(open, (planning) => format.plan({ ...planning, ...how }));
   }
 
   /** Lends an unread window on the file's text. */
-  async withText<R>({ file, handle, signal }: OpenFile, use: (planning: Planning) => Promise<R>): Promise<R> {
-    const places = new Places(file);
-    const window = new TextWindow(feedOf(file, handle, this.#limits.readBytes), places, this.#limits, signal);
+  async withText<R>({ file, handle, signal, onPadding }: OpenFile, use: (planning: Planning) => Promise<R>): Promise<R> {
+    const { options, limits } = this;
+    const places = new FilePlaces(file);
+    const window = new TextWindow(feedOf(file, handle, limits.readBytes, onPadding), places, limits, signal);
     try {
-      return await use({ window, places, options: this.options, splitBytes: Number.POSITIVE_INFINITY });
+      const [chosen, name] = [options.format !== undefined, basename(file.path)];
+      const verbatim = SINK_FILE.test(name) ? "sink" : INSERTED_FILE.test(name) ? "insert" : undefined;
+      return await use({ window, places, options, chosen, verbatim, splitBytes: Number.POSITIVE_INFINITY });
     } finally {
       await window.close();
     }
@@ -102,23 +108,42 @@ export class FileReader<T = unknown> {
     position: number | undefined,
     context: ReadContext,
   ): AsyncGenerator<SourceBatch<T, number>> {
-    const { file, format: name } = split;
-    if (name === "parquet") {
-      yield* checkedBatches(this.#parquet.input(file, handle, split, position, context), this.options, context);
-      return;
-    }
-    const places = new Places(file, this.#lastPlaces);
-    this.#lastPlaces = places;
-    const window = new TextWindow(feedOf(file, handle, this.#limits.readBytes), places, this.#limits, context.signal);
+    const { input, close } = await this.open(split, handle, position, context);
     try {
-      // A watched file's range starts where a record does, so no format has to search for one.
-      const from = position ?? (file.textEnd === undefined ? undefined : split.start);
-      const text = { name, format: this.formats[name], range: split, position: from, window, places, handle };
-      const input = await textInput(text, this.options, context);
-      yield* checkedBatches(position === undefined ? withProblemOf(split, input) : input, this.options, context);
+      const folded = split.folders && !input.schema ? withFolderValues(input, split.folders) : input;
+      yield* checkedBatches(position === undefined ? withProblemOf(split, folded) : folded, this.options, context);
     } finally {
-      await window.close();
+      await close();
     }
+  }
+
+  /** `exact` leaves a text format's values as they are written. */
+  async open(
+    split: Omit<FileSplit, "id">,
+    handle: Handle,
+    position: number | undefined,
+    context: BinaryReading,
+    exact = false,
+  ): Promise<{ input: Input; close(): Promise<void> }> {
+    const { file, start, end, folders } = split;
+    const schema = this.options.schema && folders ? schemaWithFolders(this.options.schema, folders) : this.options.schema;
+    const format = this.format(split.format);
+    if (!isTextFormat(format)) {
+      const input: Input = {
+        schema,
+        batches: () => format.read(binaryInput({ file, handle }), position ?? start, end ?? Number.POSITIVE_INFINITY, context),
+        placeOf: (row) => `${file.name}, row ${row + 1}`,
+        textOf: (_row, record) => record,
+      };
+      return { input, close: async () => {} };
+    }
+    const places = new FilePlaces(file, this.#lastPlaces);
+    this.#lastPlaces = places;
+    const window = new TextWindow(feedOf(file, handle, this.limits.readBytes), places, this.limits, context.signal);
+    // A watched file's range starts where a record does, so no format has to search for one.
+    const from = position ?? (file.textEnd === undefined ? undefined : start);
+    const text = { format, range: split, position: from, window, places, handle, exact };
+    return { input: await textInput(text, { schema }, context), close: () => window.close() };
   }
 }
 

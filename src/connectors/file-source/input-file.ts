@@ -1,8 +1,11 @@
+// What is known of a file before its format is: its compression and encoding, and whether it has changed since.
 import { createHash } from "node:crypto";
+import { encodingOf } from "../../base/decode.ts";
+import { MillraceError } from "../../base/errors.ts";
 import { isS3Location } from "../../storage/s3-location.ts";
 import { fileChanged } from "./errors.ts";
 import { notSupported } from "../../formats/errors.ts";
-import { gunzip, isGzip } from "../../formats/gzip.ts";
+import { type Compression, compressionOf, unpack } from "../../formats/compression.ts";
 import { asListed, type Handle, type Listed, type Store } from "./store.ts";
 import { chunksOf, readAt } from "../../formats/bytes.ts";
 
@@ -11,7 +14,7 @@ export interface Content {
   encoding: string;
   /** The length of the byte-order mark, which is no part of the text. */
   markBytes: number;
-  packing?: "gzip" | "parquet";
+  packing?: Compression | "parquet";
 }
 
 /** A file as it was when the job listed it. What is appended later is not read. */
@@ -21,6 +24,8 @@ export interface InputFile extends Listed, Content {
   /** For a watched file: the offsets at which reading stops, in its text and in its unpacked bytes. */
   textEnd?: number;
   unpackedEnd?: number;
+  /** Whether it is watched, and so may end anywhere. */
+  growing?: boolean;
 }
 
 export const HEAD_BYTES = 8;
@@ -30,9 +35,8 @@ const PEEK_BYTES = 2 ** 12;
 // These patterns match a file's first bytes, in hex.
 const PARQUET = /^5041523115/;
 const FOREIGN: [RegExp, string][] = [
-  [/^1f8b/, "gzip inside gzip"],
+  [/^(1f8b|28b52ffd)/, "a file that is compressed twice"],
   [PARQUET, "Parquet through gzip or a pipe"],
-  [/^28b52ffd/, "Zstandard"],
   [/^425a683.314159/, "bzip2"],
   [/^fd377a585a00/, "xz"],
   [/^4152524f57310000/, "Arrow"],
@@ -40,11 +44,8 @@ const FOREIGN: [RegExp, string][] = [
   [/^d0cf11e0/, "Excel"],
   [/^(fffe0000|0000feff)/, "UTF-32"],
 ];
-const MARKS: [hex: string, encoding: string][] = [
-  ["efbbbf", "utf-8"],
-  ["fffe", "utf-16le"],
-  ["feff", "utf-16be"],
-];
+/** UTF-16 without a mark is valid UTF-8 too, with a zero in every second byte. */
+const ALTERNATE_ZEROS = /^((?!00)..00){2}|^(00(?!00)..){2}/;
 
 export async function describeFile(listed: Listed, handle: Handle, encoding: string | undefined): Promise<InputFile> {
   const file = asListed(listed);
@@ -53,14 +54,15 @@ export async function describeFile(listed: Listed, handle: Handle, encoding: str
   // An object's version says all that its tail would.
   const tail = isS3Location(path) ? file.version : await hashTail(handle, size);
   if (PARQUET.test(head.toString("hex"))) return { ...file, tail, encoding: "utf-8", markBytes: 0, packing: "parquet" };
-  if (!isGzip(head)) return { ...file, tail, ...describeText(head, name, encoding) };
+  const packing = compressionOf(head);
+  if (!packing) return { ...file, tail, ...describeText(head, name, encoding) };
 
   head = Buffer.alloc(0);
-  for await (const chunk of gunzip(chunksOf(handle, 0, size, PEEK_BYTES), name)) {
+  for await (const chunk of unpack(packing, chunksOf(handle, 0, size, PEEK_BYTES), name)) {
     head = Buffer.concat([head, chunk]);
     if (head.length >= HEAD_BYTES) break;
   }
-  return { ...file, tail, ...describeText(head, name, encoding), packing: "gzip" };
+  return { ...file, tail, ...describeText(head, name, encoding), packing };
 }
 
 /** Gives undefined for a file that has been emptied, which is how a user gets a job past one that is lost. */
@@ -82,7 +84,7 @@ export async function reopen(file: InputFile, store: Store): Promise<Handle | un
 
 /** Whether an offset in the text is one in the file, so that reading can start anywhere. */
 export function isSeekable({ encoding, packing }: Content): boolean {
-  return encoding === "utf-8" && packing !== "gzip";
+  return encoding === "utf-8" && (packing === undefined || packing === "parquet");
 }
 
 export function describeText(bytes: Buffer, name: string, named: string | undefined): Content {
@@ -92,13 +94,11 @@ export function describeText(bytes: Buffer, name: string, named: string | undefi
     const fix = "Convert the data to a Parquet file, or to JSON Lines, JSON, CSV or text, plain or with gzip.";
     throw notSupported(`Reading ${foreign[1]} (${name})`, fix);
   }
-  const mark = MARKS.find(([hex]) => head.startsWith(hex));
-  if (mark) return { encoding: mark[1], markBytes: mark[0].length / 2 };
-  if (named !== undefined) return { encoding: new TextDecoder(named).encoding, markBytes: 0 };
-  // No other text has a zero in every second byte.
-  if (/^((?!00)..00){2}/.test(head)) return { encoding: "utf-16le", markBytes: 0 };
-  if (/^(00(?!00)..){2}/.test(head)) return { encoding: "utf-16be", markBytes: 0 };
-  return { encoding: "utf-8", markBytes: 0 };
+  if (named !== undefined || !ALTERNATE_ZEROS.test(head)) return encodingOf(bytes, named);
+  throw new MillraceError("BAD_ENCODING", {
+    message: `${name} is not UTF-8 text, and has no byte-order mark.`,
+    fix: 'Save the file as UTF-8, or name its encoding. For UTF-16 from Windows, pass encoding: "utf-16le" to fileSource.',
+  });
 }
 
 export async function hashTail(handle: Handle, size: number): Promise<string> {

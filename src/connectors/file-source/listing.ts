@@ -5,7 +5,7 @@ import { MillraceError } from "../../api/connector.ts";
 import { nearest } from "../../base/nearest.ts";
 import { isAbsent, unreadable } from "./errors.ts";
 import { notSupported } from "../../formats/errors.ts";
-import { expandBraces, isGlob, isHidden, nameMatcher } from "./glob.ts";
+import { expandBraces, hasWildcard, isGlob, isHidden, nameMatcher } from "./glob.ts";
 
 /** The absolute paths of the files that `input` stands for, sorted. A watcher may find none, and see some vanish. */
 export async function listFiles(input: string, directory: string, watching = false): Promise<string[]> {
@@ -64,7 +64,7 @@ async function match(path: string, parts: string[], matches: string[]): Promise<
   if (!stats?.isDirectory() || parts.length === 0) return;
 
   const [part, ...rest] = parts;
-  if (!/[*?]/.test(part)) return match(join(path, part), rest, matches);
+  if (!hasWildcard(part)) return match(join(path, part), rest, matches);
   if (part === "**") await match(path, rest, matches);
   const fits = nameMatcher(part);
   for (const entry of await entriesIfPresent(path)) {

@@ -1,49 +1,39 @@
 import { type Duration, MillraceError, type StandardSchema } from "../../api/connector.ts";
+import { isEncoding } from "../../base/decode.ts";
 import { badArgument } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 import { checkRules, choice, isNameList, type Rule, SCHEMA } from "../option-rules.ts";
+import type { FormatOptions } from "../../formats/format.ts";
+import { FORMAT_NAMES, type FormatName } from "../../formats/registry.ts";
 import { notSupported } from "../../formats/errors.ts";
 
-export interface FileSourceOptions<T = unknown> {
+export interface FileSourceOptions<T = unknown> extends FormatOptions {
   /** By default, each file's extension decides. */
-  format?: "jsonl" | "json" | "csv" | "text" | "parquet";
+  format?: FormatName;
   /** Checks and transforms each record. A record that fails is a bad record. */
   schema?: StandardSchema<T>;
   /** Whether a bad record fails the job, which is the default, is counted and left out, or must go to `deadLetters()`. */
   onBadRecord?: "fail" | "skip" | "dead-letter";
   /** Follows a folder or glob: its new files, and what is appended to them. A duration is the time between two looks. */
   watch?: boolean | Duration;
-  /** Parquet: whether a timestamp is a Date, which is the default, or a bigint of nanoseconds since 1970. */
-  timestamps?: "date" | "nanoseconds";
   /** Such as `"windows-1252"`, for files that are not UTF-8 and have no byte-order mark. */
   encoding?: string;
-  /** CSV: the character between fields. By default, a comma, semicolon, tab or `|` is detected. */
-  delimiter?: string;
-  /** CSV: the decimal mark, for files that leave it in doubt. */
-  decimal?: "." | ",";
-  /** CSV: the line, counted from 1, that holds the header. Lines above it are left out. */
-  headerLine?: number;
-  /** CSV: the names of the columns of a file without a header. With `headerLine`, they replace the header's. */
-  columns?: readonly string[];
-  /** CSV: how to read dates such as `01/02/2024`, which then become `2024-02-01` or `2024-01-02`. */
-  dateOrder?: "day-first" | "month-first";
-  /** CSV: whether rows that look like totals or units are left out or read. By default, one stops the job. */
-  summaryRows?: "skip" | "keep";
 }
-
-export type FormatName = NonNullable<FileSourceOptions["format"]>;
 
 export const STANDARD_INPUT = "-";
 
 const RULES: Record<keyof FileSourceOptions, Rule> = {
-  format: choice("jsonl", "json", "csv", "text", "parquet"),
+  format: choice(...FORMAT_NAMES),
   schema: SCHEMA,
   onBadRecord: choice("fail", "skip", "dead-letter"),
   watch: [(value) => ["boolean", "number", "string"].includes(typeof value), 'true, or a duration such as "30s"'],
   timestamps: choice("date", "nanoseconds"),
   encoding: [isEncoding, 'the name of an encoding, such as "windows-1252" or "utf-16le"'],
   delimiter: [(value) => typeof value === "string" && /^[^"\r\n\P{ASCII}]$/u.test(value), 'one character, such as ";"'],
+  quote: [isMark, `one character, such as "'", or "" for none`],
+  escape: [isMark, 'one character, such as "\\\\"'],
+  nullLiteral: [(value) => typeof value === "string", 'text, such as "NA"'],
   decimal: choice(".", ","),
   headerLine: [(value) => Number.isInteger(value) && (value as number) >= 1, "a line number, counted from 1"],
   columns: [isNameList, "an array of different names"],
@@ -78,10 +68,7 @@ function checkStandardInput({ format, watch }: FileSourceOptions): void {
   });
 }
 
-function isEncoding(value: unknown): boolean {
-  try {
-    return typeof value === "string" && new TextDecoder(value).encoding !== "";
-  } catch {
-    return false;
-  }
+function isMark(value: unknown): boolean {
+  return typeof value === "string" && /^[^\r\n\P{ASCII}]?$/u.test(value);
 }
+

@@ -4,8 +4,7 @@ import { countLineEnds } from "../../formats/bytes.ts";
 import { type InputFile, isSeekable } from "./input-file.ts";
 import { type Handle } from "./store.ts";
 import { chunksOf } from "../../formats/bytes.ts";
-import type { TextWindow } from "../../formats/text-window.ts";
-import { transcoderFor } from "./transcoder.ts";
+import type { Places, TextWindow } from "../../formats/text-window.ts";
 
 const READ_BYTES = 2 ** 16;
 
@@ -23,7 +22,8 @@ const START: Mark = { offset: 0, line: 1, previous: 0 };
  * Turns offsets into `path:line`. Only messages need lines, so a plain file on disk is counted on demand, from the last
  * line found. Other text is costly or impossible to get again, and is counted as it passes.
  */
-export class Places {
+export class FilePlaces implements Places {
+  readonly name: string;
   readonly file: InputFile;
   readonly #onDisk: boolean;
   #window: TextWindow | undefined;
@@ -32,9 +32,10 @@ export class Places {
   #inner = START;
 
   /** `earlier` saves counting again what another split of the file has counted. */
-  constructor(file: InputFile, earlier?: Places) {
+  constructor(file: InputFile, earlier?: FilePlaces) {
+    this.name = file.name;
     this.file = file;
-    this.#onDisk = isAbsolute(file.path) && file.packing !== "gzip";
+    this.#onDisk = isAbsolute(file.path) && isSeekable(file);
     if (earlier?.file.path === file.path && earlier.file.tail === file.tail && isSeekable(file)) {
       this.#outer = earlier.#outer;
     }
@@ -46,7 +47,7 @@ export class Places {
 
   /** Tells of text that the window drops. */
   passing(bytes: Uint8Array, offset: number): void {
-    if (this.#onDisk && isSeekable(this.file)) return;
+    if (this.#onDisk) return;
     if (offset === 0) this.#outer = START;
     if (this.#outer.offset === offset) this.#outer = advance(this.#outer, bytes);
   }
@@ -72,6 +73,12 @@ export class Places {
     return mark ? `${this.file.name}:${mark.line}` : `${this.file.name}, byte ${offset}`;
   }
 
+  later(offset: number): () => string {
+    if (this.#onDisk) return () => this.at(offset);
+    const place = this.at(offset);
+    return () => place;
+  }
+
   #find(offset: number): Mark | undefined {
     const window = this.#window;
     if (!window || offset < window.base || offset > window.base + window.length) return this.#findOutside(offset);
@@ -86,14 +93,11 @@ export class Places {
   #findOutside(offset: number): Mark | undefined {
     if (offset === this.#outer.offset) return this.#outer;
     if (!this.#onDisk) return undefined;
-    // Transcoding starts at the start, and `passing` needs the outer mark where it is.
-    if (!isSeekable(this.file)) return this.#count(START, offset);
     this.#outer = this.#count(this.#outer.offset < offset ? this.#outer : START, offset);
     return this.#outer;
   }
 
   #count(from: Mark, to: number): Mark {
-    const transcode = transcoderFor(this.file);
     const buffer = Buffer.allocUnsafe(READ_BYTES);
     const descriptor = openSync(this.file.path, "r");
     try {
@@ -101,8 +105,7 @@ export class Places {
       for (let position = this.file.markBytes + from.offset; mark.offset < to; ) {
         const length = readSync(descriptor, buffer, 0, READ_BYTES, position);
         if (length === 0) throw new Error("The file has shrunk.");
-        const text = transcode ? transcode(buffer.subarray(0, length), false) : buffer.subarray(0, length);
-        mark = advance(mark, text.subarray(0, to - mark.offset));
+        mark = advance(mark, buffer.subarray(0, Math.min(length, to - mark.offset)));
         position += length;
       }
       return mark;

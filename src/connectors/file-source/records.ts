@@ -1,21 +1,12 @@
+// Takes a format's records through the schema, and deals with the bad ones as `onBadRecord` says.
 import type { ReadContext, SourceBatch, StandardSchema } from "../../api/connector.ts";
-import { csvFormat } from "../../formats/csv/csv.ts";
-import { rowCutter } from "../../formats/csv/rows.ts";
-import { badRecord, describeProblem } from "../../formats/errors.ts";
-import type { Format, Range, RawBatch } from "../../formats/format.ts";
-import type { Problem } from "../../formats/errors.ts";
-import { jsonFormat } from "../../formats/json/json.ts";
-import { jsonLinesFormat } from "../../formats/json/jsonl.ts";
-import type { FileSourceOptions } from "./options.ts";
-import type { FormatName } from "../../formats/registry.ts";
-import type { Places } from "./places.ts";
-import type { Handle } from "./store.ts";
-import { lineAt, textFormat } from "../../formats/text.ts";
+import { badRecord, describeProblem, type Problem } from "../../formats/errors.ts";
+import type { Range, RawBatch, TextFormat } from "../../formats/format.ts";
 import type { TextWindow } from "../../formats/text-window.ts";
+import type { FileSourceOptions } from "./options.ts";
+import type { FilePlaces } from "./places.ts";
+import type { Handle } from "./store.ts";
 import { validateBatch } from "./validate.ts";
-
-export type TextFormatName = Exclude<FormatName, "parquet">;
-export type TextFormats = Record<TextFormatName, Format>;
 
 type Bad = (offset: number, problem: Problem) => void;
 
@@ -32,10 +23,6 @@ export interface Input {
 
 /** Unwinds a format at its first bad record. */
 const STOP = Symbol("stop");
-
-export function textFormats(): TextFormats {
-  return { jsonl: jsonLinesFormat(), json: jsonFormat, csv: csvFormat, text: textFormat };
-}
 
 /** Applies `schema` and `onBadRecord`. */
 export async function* checkedBatches<T>(
@@ -74,28 +61,28 @@ export async function* checkedBatches<T>(
 }
 
 export interface OpenText {
-  name: TextFormatName;
-  format: Format;
+  format: TextFormat;
   range: Range<unknown>;
   position: number | undefined;
   window: TextWindow;
-  places: Places;
+  places: FilePlaces;
   handle?: Handle;
+  /** Whether values are wanted as they are written, for a table that types them itself. */
+  exact?: boolean;
 }
 
-export async function textInput(text: OpenText, options: FileSourceOptions, context: ReadContext): Promise<Input> {
-  const { name, format, range, position, window, places, handle } = text;
+export async function textInput(
+  { format, range, position, window, places, handle, exact }: OpenText,
+  options: FileSourceOptions,
+  context: Pick<ReadContext, "batchSize">,
+): Promise<Input> {
   const schema = options.schema && ((await format.adapt?.(options.schema, range.layout)) ?? options.schema);
-  const cutRows = name === "csv" && (await rowCutter((range.layout as { delimiter: string }).delimiter));
-  const reading = { window, places, hasSchema: schema !== undefined, batchSize: () => context.batchSize };
+  const values = exact ? "exact" : schema ? "schema" : "typed";
   return {
     schema,
-    batches: (bad) => format.read(range, position, { ...reading, bad }),
+    batches: (bad) => format.read(range, position, { window, places, values, batchSize: () => context.batchSize, bad }),
     placeOf: (offset) => places.at(offset),
     preparePlaces: handle && (() => places.catchUp(handle)),
-    textOf(offset, record) {
-      if (cutRows) return cutRows(window, offset - window.base, 1)[0].text;
-      return name === "json" ? JSON.stringify(record) : lineAt(window, offset - window.base);
-    },
+    textOf: await format.texts(range.layout, window),
   };
 }

@@ -10,7 +10,7 @@ import type { Handle, Listed, PickBeside, Scan, Seen, Store } from "./store.ts";
 
 const FIRST_BLOCK_BYTES = 2 ** 17;
 
-export function s3Store({ options: settings, signal }: SourceContext): Store {
+export function s3Store({ options: settings, signal }: Pick<SourceContext, "options" | "signal">): Store {
   const options = s3Options(settings);
 
   /** `answers` gives the result for an HTTP status that is no failure to the caller. */
@@ -50,7 +50,7 @@ export function s3Store({ options: settings, signal }: SourceContext): Store {
     } while (ContinuationToken);
   }
 
-  async function list(input: string, watching: boolean): Promise<Listed[]> {
+  async function list(input: string, watching: boolean): Promise<Seen[]> {
     const location = parseS3Location(input, "The path given to fileSource");
     const { key } = location;
     const glob = isGlob(key);
@@ -78,7 +78,7 @@ export function s3Store({ options: settings, signal }: SourceContext): Store {
     const [inside, others] = [new Map<string, Seen>(), new Map<string, Seen>()];
     for (const pattern of expandBraces(key)) {
       const parts = pattern.split("/").filter(Boolean);
-      const prefix = isGlob(key) || key === "" ? pattern.replace(/[*?].*/s, "") : `${pattern}/`;
+      const prefix = isGlob(key) || key === "" ? pattern.replace(/[*?[].*/s, "") : `${pattern}/`;
       for await (const entry of entries(location, prefix))
         (keyMatches(parts, entry.Key.split("/")) ? inside : others).set(entry.Key, listed(bucket, entry));
     }

@@ -4,13 +4,21 @@ import { isS3Location } from "../../storage/s3-location.ts";
 import { diskStore } from "./disk-store.ts";
 import { FileReader, type FileSplit } from "./file-reader.ts";
 import { LIMITS, type Limits } from "../../formats/format.ts";
-import { describeFile, isSeekable, reopen } from "./input-file.ts";
+import { reopen } from "./input-file.ts";
 import type { FileSourceOptions } from "./options.ts";
 import { s3Store, withoutRetryOfMistakes } from "./s3-store.ts";
-import type { Listed, Store } from "./store.ts";
+import { typeFolders } from "./partitions.ts";
+import { planFiles } from "./plan-files.ts";
+import type { Store } from "./store.ts";
 import { readPart } from "./watch/read-part.ts";
 import { asPart } from "./watch/state.ts";
 import { checkWatchedPath, watcher } from "./watch/watcher.ts";
+
+const MOST_NOTES = 3;
+
+export function storeFor(input: string, context: Pick<SourceContext, "directory" | "options" | "signal">): Store {
+  return isS3Location(input) ? s3Store(context) : diskStore(context.directory);
+}
 
 export function createFileSource<T>(
   input: string,
@@ -20,8 +28,7 @@ export function createFileSource<T>(
   const reader = new FileReader(options, limits);
   const { watch = false } = options;
 
-  const storeOf = (context: SourceContext): Store =>
-    isS3Location(input) ? s3Store(context) : diskStore(context.directory);
+  const storeOf = (context: SourceContext): Store => storeFor(input, context);
 
   async function splits(context: SourceContext): Promise<FileSplit[]> {
     try {
@@ -34,28 +41,15 @@ export function createFileSource<T>(
   }
 
   async function splitAll(context: SourceContext): Promise<FileSplit[]> {
+    const { directory, signal } = context;
     const store = storeOf(context);
-    const perFile: FileSplit[][] = [];
-    for (const file of await store.list(input, false)) perFile.push(await splitFile(file, store, context.signal));
-    const all = perFile.flat();
-    for (const [name, format] of Object.entries(reader.formats)) {
-      format.reconcile?.(all.filter((split) => split.format === name).map((split) => split.layout));
-    }
-    return all;
-  }
-
-  async function splitFile(listed: Listed, store: Store, signal: AbortSignal): Promise<FileSplit[]> {
-    if (listed.size === 0) return [];
-    const handle = await store.open(listed);
-    try {
-      const file = await describeFile(listed, handle, options.encoding);
-      const format = await reader.formatOf({ file, handle, signal }, file.path);
-      const splitBytes = isSeekable(file) ? limits.splitBytes : Number.POSITIVE_INFINITY;
-      const ranges = await reader.plan({ file, handle, signal }, format, { splitBytes });
-      return ranges.map((range) => ({ id: `${file.name}@${range.start}`, file, format, ...range }));
-    } finally {
-      await handle.close();
-    }
+    const files = await planFiles(await store.list(input, false), { input, directory, store, reader, signal });
+    if (!options.schema) for (const note of files.flatMap(({ notes }) => notes).slice(0, MOST_NOTES)) context.warn(note);
+    const values = typeFolders(files.map(({ folders, description }) => ({ folders, said: description?.folderKinds })));
+    return files.flatMap(({ file, format, ranges }, at) => {
+      const folders = values[at].length > 0 && { folders: values[at] };
+      return ranges.map((range) => ({ id: `${file.name}@${range.start}`, file, format, ...folders, ...range }));
+    });
   }
 
   async function* read(

@@ -3,12 +3,13 @@ import { MillraceError, type ReadContext, type Source, type SourceBatch, type Sp
 import { LF } from "../../formats/bytes.ts";
 import { unreadable } from "./errors.ts";
 import { toUtf8 } from "./feed.ts";
-import { LIMITS, type Range } from "../../formats/format.ts";
-import { gunzip, isGzip } from "../../formats/gzip.ts";
+import { LIMITS, type Range, type TextFormat } from "../../formats/format.ts";
+import { compressionOf, unpack } from "../../formats/compression.ts";
+import { createFormat, type FormatName } from "../../formats/registry.ts";
 import { describeText, HEAD_BYTES, type InputFile } from "./input-file.ts";
 import { type FileSourceOptions, STANDARD_INPUT } from "./options.ts";
-import { Places } from "./places.ts";
-import { checkedBatches, type TextFormatName, textFormats, textInput } from "./records.ts";
+import { FilePlaces } from "./places.ts";
+import { checkedBatches, textInput } from "./records.ts";
 import { TextWindow } from "../../formats/text-window.ts";
 
 type Chunks = AsyncIterableIterator<Buffer>;
@@ -19,8 +20,8 @@ const WHOLE: Range<null> = { start: 0, end: null, layout: null };
 let taken = false;
 
 export function standardInputSource<T>(options: FileSourceOptions<T>): Source<T, Split, number> {
-  const name = options.format as TextFormatName;
-  const format = textFormats()[name];
+  const name = options.format as FormatName;
+  const format = createFormat(name, options) as TextFormat;
 
   async function* read(
     _: Split,
@@ -35,14 +36,15 @@ export function standardInputSource<T>(options: FileSourceOptions<T>): Source<T,
     }
     taken = true;
     const [packedHead, packed] = await peek(arriving(context.signal), isHead);
-    const [head, bytes] = await peek(isGzip(packedHead) ? gunzip(packed, NAME) : packed, isHead);
+    const compression = compressionOf(packedHead);
+    const [head, bytes] = await peek(compression ? unpack(compression, packed, NAME) : packed, isHead);
     const content = describeText(head, NAME, options.encoding);
     const file: InputFile = { path: STANDARD_INPUT, name: NAME, size: 0, version: "", tail: "", ...content };
     const [range, text] = await plan(toUtf8(bytes, file), file, context.signal);
     if (!range) return;
-    const places = new Places(file);
+    const places = new FilePlaces(file);
     const window = new TextWindow({ text, live: true }, places, LIMITS, context.signal);
-    const input = await textInput({ name, format, range, position, window, places }, options, context);
+    const input = await textInput({ format, range, position, window, places }, options, context);
     yield* checkedBatches(input, options, context);
   }
 
@@ -60,9 +62,9 @@ export function standardInputSource<T>(options: FileSourceOptions<T>): Source<T,
     for (let text = all, seen = 0; ; ) {
       const [head, replayed, ended] = await peek(text, (bytes) => bytes.length > seen && isEnough(bytes));
       const sample = ended || name === "json" ? head : head.subarray(0, head.lastIndexOf(LF) + 1 || head.length);
-      const places = new Places(file);
+      const places = new FilePlaces(file);
       const window = new TextWindow({ text: replay(sample), live: false }, places, LIMITS, signal);
-      const [range] = await format.plan({ window, places, options, splitBytes: Number.POSITIVE_INFINITY });
+      const [range] = await format.plan({ window, places, options, chosen: true, splitBytes: Number.POSITIVE_INFINITY });
       if (range && name === "csv") guessNothing(range.layout);
       if (range || ended) return [range, replayed];
       [text, seen] = [replayed, head.length];

@@ -39,7 +39,7 @@ export interface Handle extends Readable {
 /** Where files are kept. */
 export interface Store {
   /** Sorted by path. For a watcher, finding nothing is no error, and neither is a file that vanishes meanwhile. */
-  list(input: string, watching: boolean): Promise<Listed[]>;
+  list(input: string, watching: boolean): Promise<Seen[]>;
   /** Also looks beside the files that it finds, and into `folders`. A missing folder has no files. */
   scan(input: string, folders: string[], pick: PickBeside): Promise<Scan>;
   /** Refuses a file that has taken the place of one with an identity. */

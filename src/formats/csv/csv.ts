@@ -30,9 +30,14 @@ export const csvFormat: TextFormat<CsvLayout> = {
 
   survey,
 
-  reconcile(layouts) {
+  reconcile(inputs) {
+    const layouts = inputs.flatMap(({ ranges }) => ranges.slice(0, 1)).map(({ layout }) => layout);
     reconcileNames(layouts.map(({ columns }) => columns));
     reconcileColumns(layouts.flatMap(({ columns }) => columns));
+    // The ranges of one input share their columns.
+    for (const { ranges, evidence } of inputs)
+      if (evidence?.fields)
+        evidence.fields = new Map([...evidence.fields.values()].map((field, at) => [ranges[0].layout.columns[at].name, field]));
   },
 
   adapt: (schema, { columns }) => fitSchema(schema, columns),
@@ -78,7 +83,7 @@ async function survey(planning: Planning): Promise<Survey<CsvLayout>> {
   if (!header) return { ranges: [], evidence: noEvidence() };
   const { declared, places } = planning;
   // What the table does not read, or reads as text, must raise no doubt about a decimal mark.
-  const typed = declared && new Set(declaredFields(declared.names, header.names, places).filter((_, at) => !declared.texts[at]));
+  const typed = declared && new Set(declaredFields(declared, header.names, places).filter((_, at) => !declared.texts[at]));
   const rows = await planRows(planning, header, (field) => typed !== undefined && !typed.has(field));
   const fields = new Map(rows.evidence().map((evidence, at) => [rows.columns[at].name, evidence]));
   return {

@@ -5,7 +5,7 @@ import { matchNames } from "../../schema/names.ts";
 import { MAX_COLUMNS } from "../../schema/types.ts";
 import { countLineEnds } from "../bytes.ts";
 import { ambiguous, brokenFile, notSupported } from "../errors.ts";
-import type { Planning } from "../format.ts";
+import type { Declared, Planning } from "../format.ts";
 import type { Places } from "../text-window.ts";
 import { type Dialect, isEmpty, type Row, rowCutter } from "./rows.ts";
 
@@ -35,7 +35,7 @@ export async function readHeader(planning: Planning): Promise<Header | undefined
   await window.fill(SAMPLE_BYTES);
   const hint = /^"?sep=([^"\r\n\P{ASCII}])"?[,;\t]*(\r\n?|\n)/iu.exec(window.excerpt(0));
   const top = options.headerLine ? findLine(planning, options.headerLine) : (hint?.[0].length ?? 0);
-  const given = options.delimiter ?? hint?.[1] ?? (declared?.names.length === 1 ? "," : undefined);
+  const given = options.delimiter ?? hint?.[1] ?? (verbatim === "sink" ? ownDelimiter(places.name) : declared?.names.length === 1 ? "," : undefined);
   const tables: Table[] = [];
   for (const delimiter of given ? [given] : DELIMITERS) {
     const rows = (await rowCutter({ delimiter, quote, escape: options.escape }))(window, top, SAMPLE_ROWS);
@@ -44,11 +44,13 @@ export async function readHeader(planning: Planning): Promise<Header | undefined
   }
 
   const { delimiter, rows } = chooseTable(tables, planning);
-  const keepsEmpty = verbatim || declared !== undefined || nullLiteral !== undefined || undefined;
-  const dialect = { delimiter, quote, escape: options.escape, nullLiteral, verbatim, keepsEmpty };
+  // A row of one null is written as `""`, since most readers leave an empty line out.
+  const keepsEmpty = (verbatim && rows[0]?.cells.length > 1) || declared !== undefined || nullLiteral !== undefined || undefined;
+  const dialect = { delimiter, quote, escape: options.escape, nullLiteral, verbatim: verbatim && true, keepsEmpty };
   if ((rows[0]?.cells.length ?? 0) > MAX_COLUMNS)
     throw notSupported(`A table of over ${MAX_COLUMNS} columns (${places.name})`, "Check the delimiter and the line ends.");
-  if (options.columns && !options.headerLine) return { dialect, names: [...options.columns], dataStart: top };
+  if (options.columns && !options.headerLine)
+    return { dialect, names: declared ? namesInFile(declared, rows[0]?.cells.length) : [...options.columns], dataStart: top };
   const [header, ...data] = rows;
   if (!header) {
     if (window.ended) return undefined;
@@ -57,20 +59,33 @@ export async function readHeader(planning: Planning): Promise<Header | undefined
   }
   if (options.columns) return { dialect, names: [...options.columns], dataStart: header.next };
   if (header.problem) throw brokenFile(places.at(header.start), { fix: "Correct the header.", ...header.problem });
-  if (!options.headerLine && !declared) checkIsHeader(header, data, planning);
+  if (!options.headerLine && !declared && verbatim !== "sink") checkIsHeader(header, data, planning);
   return { dialect, names: nameColumns(header, data, planning), dataStart: header.next };
 }
 
-/** The field of each declared column: by name if the header has them all, and otherwise by place. */
-export function declaredFields(declared: readonly string[], names: string[], { name }: Pick<Places, "name">): number[] {
-  const fields = matchNames(declared, names).map((found) => (found === undefined ? -1 : names.indexOf(found)));
-  if (!fields.includes(-1)) return fields;
-  const misplaced = fields.some((field, at) => field >= 0 && field !== at);
-  if (!misplaced && names.length === declared.length && !names.includes("")) return [...declared.keys()];
+/** The field of each declared column: by name if the header has them all, and otherwise by place. A folder's is -1. */
+export function declaredFields(declared: Declared, names: string[], { name }: Pick<Places, "name">): number[] {
+  const fields = matchNames(declared.names, names).map((found) => (found === undefined ? -1 : names.indexOf(found)));
+  const missing = declared.names.find((_, at) => fields[at] < 0 && !declared.inFolders[at]);
+  if (missing === undefined) return fields;
+  const own = namesInFile(declared, names.length);
+  const places = declared.names.map((column) => own.indexOf(column));
+  const misplaced = fields.some((field, at) => field >= 0 && field !== places[at]);
+  if (!misplaced && names.length === own.length && !names.includes("")) return places;
   throw ambiguous(
-    `The header of ${name} has no column ${show(declared[fields.indexOf(-1)])}, and its columns are not the table's in their order either: ${show(names.join(", "))}`,
+    `The header of ${name} has no column ${show(missing)}, and its columns are not the table's in their order either: ${show(names.join(", "))}`,
     "Give the table's columns the header's names.",
   );
+}
+
+/** Some writers leave the columns of partition folders out of their files. */
+function namesInFile({ names, inFolders }: Declared, width: number | undefined): string[] {
+  const own = names.filter((_, at) => !inFolders[at]);
+  return width === own.length ? own : [...names];
+}
+
+function ownDelimiter(name: string): string {
+  return /\.tsv(\.gz)?$/.test(name) ? "\t" : ",";
 }
 
 function findLine({ window, places }: Planning, line: number): number {

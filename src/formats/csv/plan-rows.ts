@@ -42,10 +42,11 @@ export async function planRows(
     if (held && summaries.isData({ ...held.row, offset: held.offset }, below)) addRow(held.row, held.offset);
     held = undefined;
   };
-  const addRow = ({ cells, emptyTexts }: Row, offset: number): void => {
+  const addRow = ({ cells, emptyTexts, quoted }: Row, offset: number): void => {
     for (const survey of surveys) {
       if (!survey) continue;
       const text = cells[survey.field];
+      if (text !== "" && quoted?.has(survey.field)) survey.common.kinds |= Kind.TEXT;
       if (text === "") survey.common.kinds |= emptyTexts?.has(survey.field) ? Kind.EMPTY_TEXT : Kind.NULL;
       else survey.add(options.dateOrder ? putYearFirst(text, options.dateOrder) : text, offset);
     }

@@ -130,13 +130,14 @@ export class RegularRows {
 
   #add(bytes: Buffer, offset: number): void {
     const [starts, ends, summaries] = [this.#starts, this.#ends, this.#summaries];
-    const nullLiteral = this.#nullLiteral;
+    const [nullLiteral, { verbatim }] = [this.#nullLiteral, this.#dialect];
     summaries.count++;
     for (let field = 0; field < starts.length; field++) {
       const survey = this.#surveys[field];
       if (survey === undefined) continue;
       const start = starts[field];
       const end = ends[field];
+      if (verbatim && end > start && bytes[end] === this.#quote) survey.common.kinds |= Kind.TEXT;
       if (end - start === nullLiteral.length && bytes[end] !== this.#quote && holds(bytes, start, nullLiteral))
         survey.common.kinds |= Kind.NULL;
       else if (start === end) survey.common.kinds |= this.#dialect.keepsEmpty ? Kind.EMPTY_TEXT : Kind.NULL;

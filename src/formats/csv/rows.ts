@@ -1,8 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { plural } from "../../base/show.ts";
 import { CR, LF, SPACE, TAB } from "../bytes.ts";
-import { notUtf8 } from "../errors.ts";
-import type { Problem } from "../errors.ts";
+import { notUtf8, type Problem } from "../errors.ts";
 import type { TextWindow } from "../text-window.ts";
 
 export interface Dialect {
@@ -33,6 +32,8 @@ export interface Row {
   cells: string[];
   /** If the dialect keeps them: the fields that are empty but not null. */
   emptyTexts?: Set<number>;
+  /** In a verbatim row: the fields in quotes, which are text whatever they look like. */
+  quoted?: Set<number>;
   problem: Problem | undefined;
 }
 
@@ -64,13 +65,16 @@ export async function rowCutter(dialect: Dialect): Promise<RowCutter> {
 
   function markNulls(row: Row): void {
     const quoted = new Set<number>();
-    if (quote && (row.text.includes(quote + quote) || row.text.includes(quote + nullLiteral + quote))) {
+    const sought = verbatim ? [quote] : [quote + quote, quote + nullLiteral + quote];
+    if (quote && sought.some((text) => row.text.includes(text))) {
       const cast = (text: string, { quoting, index }: { quoting: boolean; index: number }): string => {
         if (quoting) quoted.add(index);
         return text;
       };
       parse(row.text, { ...options, cast });
     }
+    if (verbatim) row.quoted = quoted;
+    if (!keepsEmpty) return;
     for (const [field, cell] of row.cells.entries()) {
       if (cell === nullLiteral && !quoted.has(field)) row.cells[field] = "";
       else if (cell === "") row.emptyTexts = (row.emptyTexts ?? new Set<number>()).add(field);
@@ -112,7 +116,7 @@ export async function rowCutter(dialect: Dialect): Promise<RowCutter> {
       start = next;
     }
     if (quoted.length > 0) divideQuoted(quoted);
-    if (keepsEmpty) for (const row of rows) if (!row.problem) markNulls(row);
+    if (keepsEmpty || verbatim) for (const row of rows) if (!row.problem) markNulls(row);
     return rows;
   };
 }

@@ -57,9 +57,9 @@ export class SummaryRows {
 
   /** Takes rows in order. `below` is undefined for the last. */
   isData(row: PlacedRow, below: string[] | undefined): boolean {
-    const { options, places } = this.#planning;
+    const { options, places, verbatim } = this.#planning;
     const first = this.count === 0;
-    const looked = options.summaryRows !== "keep";
+    const looked = options.summaryRows !== "keep" && !verbatim;
     if (!looked || !(first ? below && holdsUnits(row.cells, below) : this.#holdsTotals(row.cells, !below))) {
       this.count++;
       for (let field = 0; field < this.hasEmpty.length; field++) this.addCell(field, row.cells[field]);

@@ -1,7 +1,7 @@
 // Looks at all rows of a CSV file, so that a column has one type from its first row to its last.
 import { show } from "../../base/show.ts";
 import { addScanned, scanNumber, scanned, TextOfBytes } from "../../schema/evidence-of-bytes.ts";
-import { addNumber, type Evidence, Kind, merged, NO_VALUE, NUMBERS, noEvidence, Trait } from "../../schema/evidence.ts";
+import { addNumber, type Evidence, Kind, merged, NO_VALUE, NOT_FINITE, NUMBERS, noEvidence, Trait } from "../../schema/evidence.ts";
 import { ambiguous } from "../errors.ts";
 import type { Planning } from "../format.ts";
 import type { Places } from "../text-window.ts";
@@ -11,6 +11,8 @@ import { type Column, type Decimal, looksLikeCode, plainNumber, toBoolean } from
 const SAMPLE_LENGTH = 40;
 const MARKS: Decimal[] = [".", ","];
 const LOWER_CASE_BIT = 0x20;
+/** What people and programs write where a number is missing. */
+const PLACEHOLDER = /^(n\/?a|n\.a\.|null|none|nan|nil|missing|unknown|\\N|#[\w/]+[!?]?|[-–—?.]+)$/i;
 
 /** What `addBytes` found. */
 export const UNUSUAL = 0;
@@ -32,6 +34,8 @@ export class ColumnSurvey {
   hasComma = false;
   /** The first text that came after numbers. */
   stray: { text: string; place(): string } | undefined;
+  /** The first placeholder. It makes the column text only in the end, which shows whether nothing else does. */
+  placeholder: { text: string; place(): string } | undefined;
   readonly #text = new TextOfBytes();
   readonly #places: Places;
 
@@ -95,6 +99,10 @@ export class ColumnSurvey {
 
   #addOther(text: string, offset: number): void {
     const { common, byMark } = this;
+    if (PLACEHOLDER.test(text) && !NOT_FINITE.test(text)) {
+      this.placeholder ??= { text, place: this.#places.later(offset) };
+      return;
+    }
     this.#text.add(common, text);
     if (common.kinds & Kind.TEXT && (common.kinds | byMark["."].kinds | byMark[","].kinds) & NUMBERS)
       this.stray = { text, place: this.#places.later(offset) };
@@ -121,7 +129,18 @@ export interface Conclusion {
   decimal: Decimal | undefined;
 }
 
-export function conclude(surveys: ColumnSurvey[], delimiter: string, { options }: Planning): Conclusion {
+export function conclude(surveys: ColumnSurvey[], delimiter: string, { options, note }: Planning): Conclusion {
+  for (const survey of surveys) {
+    const { placeholder, common, byMark, name } = survey;
+    if (!placeholder) continue;
+    if (MARKS.some((mark) => survey.isNumeric(mark) && (common.kinds | byMark[mark].kinds) & NUMBERS)) {
+      survey.stray = placeholder;
+      note?.(
+        `The column ${show(name)} is text, because of ${show(placeholder.text)} at ${placeholder.place()}. If that stands for null, pass nullLiteral: ${JSON.stringify(placeholder.text)} to fileSource.`,
+      );
+    }
+    common.kinds |= Kind.TEXT;
+  }
   const plain = surveys.map((survey) => options.decimal ?? plainDecimal(survey, delimiter));
   const shown = new Set(plain.filter((mark, index) => mark && surveys[index].isNumeric(mark)));
   const ofFile = shown.size === 1 ? [...shown][0] : undefined;
@@ -154,7 +173,8 @@ export function conclude(surveys: ColumnSurvey[], delimiter: string, { options }
 function kindOf({ kinds, traits }: Evidence, date: boolean): Column["kind"] {
   if ((kinds & ~NO_VALUE) === Kind.BOOLEAN) return "boolean";
   const exact = !(traits & (Trait.BEYOND_DOUBLE | Trait.UNSAFE_INTEGER));
-  return (kinds & ~(NO_VALUE | NUMBERS)) === 0 && exact && !date ? "number" : "text";
+  const numbers = kinds & NUMBERS ? NUMBERS | Kind.NOT_FINITE : 0;
+  return (kinds & ~(NO_VALUE | numbers)) === 0 && exact && !date ? "number" : "text";
 }
 
 /** The decimal mark that a column's own values show, if they do. */

@@ -1,4 +1,5 @@
 // The values of a CSV file, as a job gets them.
+import { NOT_FINITE } from "../../schema/evidence.ts";
 import { isExactNumber } from "../../schema/numbers.ts";
 
 export type Decimal = "." | ",";
@@ -54,6 +55,6 @@ export function toBoolean(text: string): boolean | undefined {
 export function guess(text: string, { kind, decimal, mixed }: Column): unknown {
   if (text === "") return null;
   if (mixed && looksLikeCode(text)) return text;
-  if (kind === "number") return toNumber(text, decimal) ?? text;
+  if (kind === "number") return toNumber(text, decimal) ?? (NOT_FINITE.test(text) ? Number(text) : text);
   return kind === "boolean" ? (toBoolean(text) ?? text) : text;
 }

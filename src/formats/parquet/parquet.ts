@@ -5,11 +5,8 @@ import { setField } from "../../base/set-field.ts";
 import { damaged } from "../errors.ts";
 import type { BinaryFormat, BinaryInput, BinaryReading, FormatOptions, RawBatch } from "../format.ts";
 import { isGzip } from "../gzip.ts";
-import type { InputFile } from "../../connectors/file-source/input-file.ts";
-import type { FileSourceOptions } from "../../connectors/file-source/options.ts";
-import type { Input } from "../../connectors/file-source/records.ts";
-import { type Handle } from "../../connectors/file-source/store.ts";
 import { readAt } from "../bytes.ts";
+import { describe } from "./describe.ts";
 import { converterFor, withRawValues } from "./values.ts";
 import { metadataOfWholeFile } from "./whole-file.ts";
 
@@ -65,6 +62,7 @@ export function parquetFormat({ timestamps }: FormatOptions): BinaryFormat {
   }
 
   return {
+    describe: async (file) => describe(await metadataOf(file)),
     plan: async (file) =>
       rowGroups(await metadataOf(file)).map(({ start, end }) => ({ start, end, layout: null })),
     read,

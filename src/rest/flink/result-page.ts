@@ -1,6 +1,7 @@
 import type { Page } from "../../jobmanager/sql-gateway/operation.ts";
 import { STRING_TYPE } from "../../schema/types.ts";
-import { parseExactly, rowJson, toText } from "../../sql/values.ts";
+import { parseJson } from "../../formats/json/parse.ts";
+import { rowJson, toText } from "../../sql/values.ts";
 
 export type RowFormat = "JSON" | "PLAIN_TEXT";
 
@@ -18,7 +19,7 @@ export function pageJson(page: Page, rowFormat: RowFormat, nextResultUri: string
 }
 
 function asPlainText({ rows, columns }: Page): string {
-  return parseExactly<{ fields: unknown[] }[]>(`[${rows}]`)
+  return parseJson<{ fields: unknown[] }[]>(`[${rows}]`)
     .map(({ fields }) =>
       rowJson(fields.map((field, at) => toText(field, columns[at]?.logicalType ?? STRING_TYPE, "<NULL>"))),
     )

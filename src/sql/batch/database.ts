@@ -3,15 +3,16 @@ import { ignore } from "../../base/deferred.ts";
 import { DEFAULT_CATALOG } from "../../protocol/sql.ts";
 import { quoteText } from "../syntax/quoting.ts";
 import type { Allowance } from "./sandbox.ts";
+import type { Scratch } from "./scratch.ts";
 
 let warm: { key: string; instance: Promise<DuckDBInstance> } | undefined;
 
 /** A connection of its own for one query. The instance behind it stays warm for as long as its limits stay the same. */
-export async function connect(allowance: Allowance, memoryBytes: number): Promise<DuckDBConnection> {
-  const key = JSON.stringify([allowance, memoryBytes]);
+export async function connect(allowance: Allowance, memoryBytes: number, scratch: Scratch): Promise<DuckDBConnection> {
+  const key = JSON.stringify([allowance, memoryBytes, scratch.folder, scratch.limitBytes]);
   if (warm?.key !== key) {
     discardInstance();
-    warm = { key, instance: open(allowance, memoryBytes) };
+    warm = { key, instance: open(allowance, memoryBytes, scratch) };
     warm.instance.catch(discardInstance);
   }
   return (await warm.instance).connect();
@@ -22,15 +23,15 @@ export function discardInstance(): void {
   warm = undefined;
 }
 
-async function open({ directories, files }: Allowance, memoryBytes: number): Promise<DuckDBInstance> {
+async function open({ directories, files }: Allowance, memoryBytes: number, scratch: Scratch): Promise<DuckDBInstance> {
   const instance = await DuckDBInstance.create(":memory:", {
     autoinstall_known_extensions: "false",
     autoload_known_extensions: "false",
     allow_community_extensions: "false",
     allow_persistent_secrets: "false",
     memory_limit: `${memoryBytes}B`,
-    // Spilling would write outside the allowed directories, and without a bound.
-    temp_directory: "",
+    temp_directory: scratch.folder,
+    max_temp_directory_size: `${scratch.limitBytes}B`,
   });
   const list = (paths: string[]): string => `[${paths.map(quoteText)}]::VARCHAR[]`;
   const connection = await instance.connect();
@@ -38,7 +39,7 @@ async function open({ directories, files }: Allowance, memoryBytes: number): Pro
     ATTACH ':memory:' AS ${DEFAULT_CATALOG};
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL errors_as_json = true;
-    SET allowed_directories = ${list(directories)};
+    SET allowed_directories = ${list([...directories, scratch.folder].filter(Boolean))};
     SET allowed_paths = ${list(files)};
     SET allowed_configs = ['TimeZone'];
     SET enable_external_file_cache = false;

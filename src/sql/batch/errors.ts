@@ -1,7 +1,11 @@
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
 import { queryOutOfMemory } from "../../protocol/sql.ts";
+import type { EditedText } from "../syntax/edits.ts";
 import { placeOf } from "../syntax/tokens.ts";
+import { MISFIT } from "./exact-cast.ts";
+import { INSERTED_ROW } from "./insert.ts";
 import { forbiddenPath, type Sandbox } from "./sandbox.ts";
+import { noRoom } from "./scratch.ts";
 
 interface DuckError {
   exception_type: string;
@@ -9,22 +13,16 @@ interface DuckError {
   position?: string;
 }
 
-/** Starts the error that a table's scan raises for a value. */
-export const BAD_VALUE = "Cannot read the table";
-
 /** Words an error of DuckDB. `query` is the text that its position refers to, if that was the user's. */
-export function sqlError(error: unknown, sandbox: Sandbox, query?: string): MillraceError {
+export function sqlError(error: unknown, sandbox: Sandbox, query?: EditedText): MillraceError {
   if (isMillraceError(error)) return error;
   const { exception_type: type, exception_message: text, position } = parse(messageOf(error));
   // What follows these is advice on DuckDB's settings, which cannot be changed here.
   const cause = text
     .split(/\n+(?:Possible (?:fixes|solutions?|Solution):|LINE \d+:|Database is launched| {2}file = )/)[0]
     .trim();
-  const offset =
-    query === undefined || position === undefined
-      ? undefined
-      : Buffer.from(query).subarray(0, Number(position)).toString().length;
-  const at = query === undefined || offset === undefined ? "" : ` at ${placeOf(query, offset)}`;
+  const offset = Buffer.from(query?.text ?? "").toString("utf8", 0, Number(position)).length;
+  const at = query && position !== undefined ? ` at ${placeOf(query.original, query.originalOffset(offset))}` : "";
 
   const [, denied] = (type === "Permission" && /Cannot access (?:file|directory) "(.*)"/.exec(text)) || [];
   if (denied !== undefined && !sandbox.allows(denied)) return forbiddenPath(denied);
@@ -34,13 +32,14 @@ export function sqlError(error: unknown, sandbox: Sandbox, query?: string): Mill
     return new MillraceError("SQL_FAILED", { message: `No files were found at ${denied}.`, fix });
   }
   if (type === "Parser") return new MillraceError("SQL_SYNTAX", { message: `Syntax error${at}. ${cause}` });
+  if (/max_temp_directory_size/.test(text)) return noRoom("The query would spill more than sql.disk-limit.");
   if (type === "Out of Memory") return queryOutOfMemory();
   if (type === "Permission") return new MillraceError("SQL_FORBIDDEN", { message: cause });
-  if (text.startsWith(BAD_VALUE))
-    return new MillraceError("SQL_BAD_FILE", {
-      message: text,
-      fix: "Correct the file or the column's type. A CSV table takes 'csv.ignore-first-line' = 'true' for a header, and 'csv.field-delimiter'.",
-    });
+  if (text.startsWith(MISFIT)) {
+    const end = text.lastIndexOf("\n");
+    const code = text.startsWith(MISFIT + INSERTED_ROW) ? "SQL_BAD_INSERT" : "SQL_BAD_FILE";
+    return new MillraceError(code, { message: text.slice(MISFIT.length, end), fix: text.slice(end + 1) });
+  }
   const [, unparsed] =
     /^Error when sniffing file "(.*)"\.\nIt was not possible/.exec(text) ??
     /^The CSV Parser state machine.*?\n {2}file = ([^\n]*)/s.exec(text) ??
@@ -53,12 +52,6 @@ export function sqlError(error: unknown, sandbox: Sandbox, query?: string): Mill
   const [, file] = /\n {2}file = (.*)/.exec(text) ?? [];
   if (file !== undefined)
     return new MillraceError("SQL_BAD_FILE", { message: `Cannot read ${file}. ${cause}`, fix: CSV_FIX });
-  const [, column] = /^Table "file" does not have a column named "(.*)"/.exec(text) ?? [];
-  if (column !== undefined && query === undefined)
-    return new MillraceError("SQL_BAD_TABLE", {
-      message: `A table declares the column "${column}", which none of its Parquet files has.`,
-      fix: "Correct or remove it. To get columns from partition folders, query FROM 'folder/**/*.parquet' instead.",
-    });
   // The suggestion would be one of DuckDB's own tables, as it sees none of the user's but those in the query.
   const message = `${type} error${at}. ${type === "Catalog" ? cause.replace(/(^Table with .*)\nDid you mean.*/, "$1") : cause}`;
   return new MillraceError(
@@ -69,11 +62,9 @@ export function sqlError(error: unknown, sandbox: Sandbox, query?: string): Mill
   );
 }
 
-const TABLE_FIX = "SHOW TABLES lists the tables. A path needs its extension, so give a folder as 'out/**/*.jsonl'.";
+const TABLE_FIX = "SHOW TABLES lists the tables. Put the path of a file or folder in single quotes.";
 
-const CSV_FIX =
-  "Correct the file, or say how it is written. A table takes 'csv.ignore-first-line' = 'true' for a header, " +
-  "'csv.field-delimiter' and 'csv.ignore-parse-errors'. read_csv() takes header, delim, encoding and null_padding.";
+const CSV_FIX = "Correct the file, or query FROM 'path', which reads CSV as people save it.";
 
 function parse(message: string): DuckError {
   try {

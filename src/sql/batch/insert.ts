@@ -1,23 +1,35 @@
 import { randomUUID } from "node:crypto";
 import { open, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { type DuckDBType, SQLNULL } from "@duckdb/node-api";
 import { makeFolder, syncFolder } from "../../base/durable.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
-import type { Column } from "../../schema/types.ts";
+import type { Column, LogicalType } from "../../schema/types.ts";
 import { sameText } from "../catalog.ts";
-import { duckTypeText } from "../syntax/data-types.ts";
+import { type Edit, edited } from "../syntax/edits.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
-import { characterOf, csvDialect, isBase64, isOn, pathOf, type Table } from "./file-tables.ts";
+import { isSymbol, isWord, tokenize } from "../syntax/tokens.ts";
+import { exactCast } from "./exact-cast.ts";
+import { characterOf, hasHeader, isOn, localPath, type Table } from "./files/reading.ts";
 import { isPattern, type Sandbox } from "./sandbox.ts";
 
+export const INSERTED_ROW = "A row to insert";
+
 const EXTENSIONS: Record<string, string> = { csv: "csv", json: "jsonl", parquet: "parquet" };
+/** The options that say how to read files which INSERT does not write so. */
+const UNWRITABLE: [key: string, value: RegExp][] = [
+  ["json.timestamp-format.standard", /ISO/],
+  ["encoding", /^(?!utf-?8$)./i],
+  ["csv.decimal", /,/],
+  ["csv.header-line", /^(?!1$)./],
+];
 /** A JSON string, which is kept, or a word that DuckDB writes for a number although JSON has no such word. */
 const STRING_OR_NON_FINITE = String.raw`("(?:[^"\\]|\\.)*")|(-?Infinity|NaN)`;
 
 export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<string> {
-  const folder = sandbox.check(pathOf(table));
+  const folder = sandbox.check(localPath(table.options.path));
   try {
-    if (isPattern(pathOf(table))) throw new Error("it is a pattern");
+    if (isPattern(table.options.path)) throw new Error("it is a pattern");
     await makeFolder(folder);
     return folder;
   } catch (error) {
@@ -28,8 +40,28 @@ export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<str
   }
 }
 
+/** DuckDB gives a column of VALUES one type, which may not hold every value. As text, each keeps its digits. */
+export function withValuesAsText(query: string, table: Table, given?: readonly string[]): string {
+  const columns = given?.map((name) => table.columns.find((column) => sameText(column.name, name))) ?? table.columns;
+  const [first, ...tokens] = tokenize(query);
+  if (!isWord(first, "VALUES")) return query;
+  const edits: Edit[] = [];
+  let [depth, at, start] = [0, 0, 0];
+  for (const token of tokens) {
+    const nesting = token.kind === "symbol" ? Number("([{".includes(token.value)) - Number(")]}".includes(token.value)) : 0;
+    if (depth === 0 && !isSymbol(token, "(") && !isSymbol(token, ",")) return query;
+    if (depth === 1 && (nesting < 0 || isSymbol(token, ","))) {
+      const text = `CAST((${query.slice(start, token.start)}) AS VARCHAR)`;
+      if (/INT|DECIMAL|FLOAT|DOUBLE|VARCHAR/.test(columns[at++]?.logicalType.type ?? "")) edits.push({ start, end: token.start, text });
+      start = token.end;
+    } else if (depth === 0) [at, start] = [0, token.end];
+    depth += nesting;
+  }
+  return edited(query, edits).text;
+}
+
 /** The query's columns under the table's names and types. `query` has been parsed by itself, so it cannot break out. */
-export function shapedForTable(query: string, width: number, table: Table, given?: readonly string[]): string {
+export function shapedForTable(query: string, types: DuckDBType[], table: Table, given?: readonly string[]): string {
   const names = given ?? table.columns.map(({ name }) => name);
   const stray = names.find(
     (name, index) =>
@@ -41,28 +73,54 @@ export function shapedForTable(query: string, width: number, table: Table, given
       `The column ${stray} is not in ${table.name}, or is listed twice.`,
       `DESCRIBE ${table.name} lists its columns.`,
     );
-  if (width !== names.length)
+  if (types.length !== names.length)
     throw badInsert(
-      `The query has ${width} columns, but ${names.length} are to be inserted.`,
+      `The query has ${types.length} columns, but ${names.length} are to be inserted.`,
       `Give these: ${names.join(", ")}.`,
     );
 
-  if (table.options["json.timestamp-format.standard"] === "ISO-8601")
+  const unwritable = UNWRITABLE.find(([key, value]) => value.test(table.options[key] ?? ""));
+  if (unwritable)
     throw badInsert(
-      `${table.name} has 'json.timestamp-format.standard' = 'ISO-8601', which can be read but not written.`,
-      "Leave that option out. Timestamps are then written as SQL has them, and both forms are still read.",
+      `${table.name} has '${unwritable[0]}' = '${table.options[unwritable[0]]}', which can be read but not written.`,
+      "Insert into a table without that option.",
     );
 
   const expression = (column: Column): string => {
-    const index = names.findIndex((name) => sameText(name, column.name));
-    const value = `CAST(${index < 0 ? "NULL" : `c${index}`} AS ${duckTypeText(column.logicalType)})`;
-    const checked = column.logicalType.nullable
-      ? value
-      : `coalesce(${value}, error(${quoteText(`The column ${column.name} is NOT NULL, but was given a NULL.`)}))`;
-    const written = isBase64(column, table) ? `to_base64(${checked})` : withNonFiniteAsText(checked, column, table);
-    return `${isOn(table, "csv.disable-quote-character") ? unquotable(written, column, table) : written} AS ${quoteName(column.name)}`;
+    const { name, logicalType: type } = column;
+    const index = names.findIndex((other) => sameText(other, name));
+    const fix = "Correct the value. To have it rounded or cut short, CAST it in the query.";
+    const target = { name, type, holder: quoteText(INSERTED_ROW), fix, picksFields: false };
+    const checked = exactCast(index < 0 ? "NULL" : `c${index}`, types[index] ?? SQLNULL, target);
+    const written = table.options.format === "parquet" ? checked : withNonFiniteAsText(withBytesAsText(checked, type), column, table);
+    return `${isOn(table, "csv.disable-quote-character") ? unquotable(written, column, table) : written} AS ${quoteName(name)}`;
   };
   return `SELECT ${table.columns.map(expression)} FROM (${query}\n) source(${names.map((_, index) => `c${index}`)})`;
+}
+
+/** As base64, at any depth. */
+function withBytesAsText(value: string, type: LogicalType, depth = 0): string {
+  if (!JSON.stringify(type).includes('"type":"VARBINARY"')) return value;
+  const { elementType, keyType, valueType, fields } = type;
+  const item = `part${depth}`;
+  const inner = (part: string, partType: LogicalType): string => withBytesAsText(part, partType, depth + 1);
+  if (elementType) return `list_transform(${value}, lambda ${item}: ${inner(item, elementType)})`;
+  if (keyType && valueType)
+    return `map_from_entries(list_transform(map_entries(${value}), lambda ${item}: (${inner(`${item}.key`, keyType)}, ${inner(`${item}.value`, valueType)})))`;
+  if (!fields) return `to_base64(${value})`;
+  const packed = fields.map(({ name, fieldType }) => `${quoteName(name)} := ${inner(`${item}.${quoteName(name)}`, fieldType)}`);
+  return `list_transform([${value}], lambda ${item}: CASE WHEN ${item} IS NOT NULL THEN struct_pack(${packed}) END)[1]`;
+}
+
+function csvOptions(table: Table): string {
+  const quote = isOn(table, "csv.disable-quote-character") ? "" : (characterOf(table, "csv.quote-character") ?? '"');
+  const texts = {
+    delim: characterOf(table, "csv.field-delimiter") ?? ",",
+    quote,
+    escape: characterOf(table, "csv.escape-character") ?? quote,
+    nullstr: table.options["csv.null-literal"] ?? "",
+  };
+  return [`header ${hasHeader(table)}`, ...Object.entries(texts).map(([name, text]) => `${name} ${quoteText(text)}`)].join(", ");
 }
 
 /** In a JSON table, puts NaN and the infinities in quotes, at any depth. The table reads them back as numbers. */
@@ -78,7 +136,7 @@ function withNonFiniteAsText(value: string, { logicalType }: Column, { options }
 
 /** Without quotes, a delimiter or a line break in a value would be read back as another field or row. */
 function unquotable(value: string, column: Column, table: Table): string {
-  const breaks = [characterOf(table, "csv.field-delimiter", ","), "\n", "\r"].map(
+  const breaks = [characterOf(table, "csv.field-delimiter") ?? ",", "\n", "\r"].map(
     (character) => `contains(CAST(${value} AS VARCHAR), ${quoteText(character)})`,
   );
   const cause = `A value of ${column.name} holds the delimiter or a line break, and the table's quotes are disabled.`;
@@ -100,7 +158,7 @@ export async function insert(
   const name = `part-${randomUUID()}.${EXTENSIONS[format]}`;
   const pending = join(folder, `.${name}.pending`);
   const options =
-    { csv: `, ${csvDialect(table, " ")}`, parquet: `, compression ${quoteText(compression)}` }[format] ?? "";
+    { csv: `, ${csvOptions(table)}`, parquet: `, compression ${quoteText(compression)}` }[format] ?? "";
   try {
     const rows = await run(`COPY (${query}) TO ${quoteText(pending)} (format ${format}, use_tmp_file false${options})`);
     if (rows === 0n) return rows;

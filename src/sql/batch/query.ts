@@ -11,43 +11,45 @@ import {
 } from "@duckdb/node-api";
 import { MillraceError } from "../../base/errors.ts";
 import { DEFAULT_CATALOG, type Parameter, type QueryRequest, type Relation } from "../../protocol/sql.ts";
+import { type EditedText, edited } from "../syntax/edits.ts";
 import { notSupported } from "../syntax/not-supported.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { tokenize } from "../syntax/tokens.ts";
-import { assertSoundGuess, guessedCsvPaths } from "./csv-guard.ts";
 import { sqlError } from "./errors.ts";
-import { scanOf } from "./file-tables.ts";
+import { fileTable, type Surroundings } from "./files/file-tables.ts";
+import { adviceFor, readingOfPath, readingOfTable } from "./files/reading.ts";
+import { type FileReference, findReferences } from "./files/references.ts";
 import { assertWhole } from "./packed-files.ts";
 import { packedFilesOf } from "./read-files.ts";
-import type { Sandbox } from "./sandbox.ts";
 
 /** One request on a connection of its own. Its tables exist only within a transaction that is never committed. */
 export class Query {
+  /** The user's query, with a view in place of each file that it names. */
+  text: EditedText;
   readonly #connection: DuckDBConnection;
   readonly #request: QueryRequest;
-  readonly #sandbox: Sandbox;
+  readonly #around: Surroundings;
+  /** What has been declared, to be run again after an error has ended the transaction. */
+  readonly #declared: string[] = [];
+  /** The views over files, by what they read. */
+  readonly #fileViews = new Map<string, string>();
+  readonly #strays: { column: string; stray: string; path: string }[] = [];
 
-  constructor(connection: DuckDBConnection, request: QueryRequest, sandbox: Sandbox) {
-    this.#connection = connection;
+  constructor(request: QueryRequest, around: Surroundings) {
+    this.text = edited(request.query);
+    this.#connection = around.connection;
     this.#request = request;
-    this.#sandbox = sandbox;
+    this.#around = around;
   }
 
   /** Parses and binds the user's query, and refuses anything but one SELECT. */
   async prepare(): Promise<DuckDBPreparedStatement> {
-    const { query, params, relations, timeZone } = this.#request;
+    const { query, timeZone } = this.#request;
     if (timeZone !== "UTC") await this.#connection.run(`SET TimeZone = ${quoteText(timeZone)}`);
-    const texts = [query, ...relations.flatMap((relation) => (relation.kind === "view" ? relation.query : []))];
-    for (const text of texts) await assertWhole(await packedFilesOf(text, params, this.#sandbox, this.#connection));
-    for (const path of texts.flatMap((text) => guessedCsvPaths(tokenize(text)))) {
-      // Text that only looks like a path is left to the query, and so is any error that it would meet too.
-      await assertSoundGuess(this.#connection, path).catch((error: unknown) => {
-        if (error instanceof MillraceError) throw error;
-      });
-    }
     const broken = await this.#declareRelations();
+    this.text = await this.#withFileViews(query);
     try {
-      const statements = await this.#connection.extractStatements(query);
+      const statements = await this.#connection.extractStatements(this.text.text);
       const prepared = statements.count === 1 ? await statements.prepare(0) : undefined;
       if (prepared?.statementType === StatementType.SELECT) return prepared;
       throw notSupported(
@@ -55,8 +57,20 @@ export class Query {
         "A PIVOT must list its values, as in ON year IN (2000, 2001).",
       );
     } catch (error) {
-      throw causeOf(sqlError(error, this.#sandbox, query), broken);
+      throw this.withStray(causeOf(sqlError(error, this.#around.sandbox, this.text), broken));
     }
+  }
+
+  /** Says why a column that the query takes for numbers is text. */
+  withStray(error: MillraceError): MillraceError {
+    const words = new Set(tokenize(this.#request.query).map(({ value }) => value.toLowerCase()));
+    const found = this.#strays.find(({ column }) => words.has(column.toLowerCase()));
+    if (!found || !/^(Binder|Conversion) error.*(VARCHAR|string)/s.test(error.message)) return error;
+    const { column, stray, path } = found;
+    return new MillraceError(error.code, {
+      message: `${error.message.split(" You might need")[0]} The column ${column} is text, because of ${stray}.`,
+      fix: adviceFor('Correct that value. If it stands for null, pass it to fileSource, as in nullLiteral: "NA".', path),
+    });
   }
 
   /** Runs SQL that was built around the user's query. */
@@ -82,39 +96,68 @@ export class Query {
       database,
       ...relations.flatMap((relation) => [relation.database, relation.kind === "view" ? relation.home : database]),
     ]);
-    const done = [`BEGIN; ${[...schemas].map((schema) => `CREATE SCHEMA ${schemaOf(schema)};`).join(" ")}`];
-    await this.#connection.run(done[0]);
+    await this.#declare([...schemas].map((schema) => `CREATE SCHEMA ${schemaOf(schema)};`).join(" "));
     for (const relation of relations) {
       try {
-        const sql = await this.#declaration(relation);
-        await this.#connection.run(sql);
-        done.push(sql);
+        await this.#declare(await this.#declaration(relation));
       } catch (error) {
-        const { code, message, fix } = causeOf(sqlError(error, this.#sandbox), broken);
+        this.#around.signal.throwIfAborted();
+        const { code, message, fix } = causeOf(sqlError(error, this.#around.sandbox), broken);
         broken.set(
           relation.name.toLowerCase(),
           new MillraceError(code, { message: `The ${relation.kind} ${relation.name} cannot be read. ${message}`, fix }),
         );
         // Some errors end the transaction.
-        await this.#connection.run(`ROLLBACK; ${done.join("\n")}`);
+        await this.#connection.run(`ROLLBACK; ${this.#declared.join("\n")}`);
       }
     }
     await this.#connection.run(`USE ${schemaOf(database)}`);
     return broken;
   }
 
+  async #declare(sql: string): Promise<void> {
+    const whole = this.#declared.length === 0 ? `BEGIN; ${sql}` : sql;
+    await this.#connection.run(whole);
+    this.#declared.push(whole);
+  }
+
   async #declaration(relation: Relation): Promise<string> {
     const name = `${schemaOf(relation.database)}.${quoteName(relation.name)}`;
     if (relation.kind === "table")
-      return `CREATE VIEW ${name} AS ${await scanOf(relation, this.#sandbox, this.#connection)};`;
+      return `CREATE VIEW ${name} AS ${(await fileTable(readingOfTable(relation), this.#around)).sql};`;
     const columns = relation.columnNames ? `(${relation.columnNames.map(quoteName)})` : "";
     // DuckDB looks a view's names up beside the view, so one from another database gets a twin at home.
     const twin =
       relation.home === relation.database
         ? name
         : `${schemaOf(relation.home)}.${quoteName(`${relation.database}.${relation.name}`)}`;
-    const view = `USE ${schemaOf(relation.home)}; CREATE VIEW ${twin} ${columns} AS ${relation.query}\n;`;
+    const { text } = await this.#withFileViews(relation.query);
+    const view = `USE ${schemaOf(relation.home)}; CREATE VIEW ${twin} ${columns} AS ${text}\n;`;
     return twin === name ? view : `${view} CREATE VIEW ${name} AS FROM ${twin};`;
+  }
+
+  async #withFileViews(query: string): Promise<EditedText> {
+    const { relations, params } = this.#request;
+    const { references, edits } = await findReferences(query, relations, this.#connection);
+    const withFilename = references.length > 0 && tokenize(query).some(({ kind, value }) => kind !== "string" && /^filename$/i.test(value));
+    for (const reference of references) edits.push({ ...reference, text: ` ${await this.#fileView(reference, withFilename)} ` });
+    const result = edited(query, edits);
+    await assertWhole(await packedFilesOf(result.text, params, this.#around.sandbox, this.#connection));
+    return result;
+  }
+
+  /** Each has a schema of its own, so that it can have its file's name. */
+  async #fileView({ path, options, name }: FileReference, withFilename: boolean): Promise<string> {
+    const key = JSON.stringify([path, options, name, withFilename]);
+    const known = this.#fileViews.get(key);
+    if (known) return known;
+    const { sql, strays } = await fileTable(readingOfPath(path, options), this.#around, withFilename);
+    const schema = schemaOf(`files ${this.#fileViews.size}`);
+    const view = `${schema}.${quoteName(name)}`;
+    await this.#declare(`CREATE SCHEMA ${schema}; CREATE VIEW ${view} AS ${sql};`);
+    this.#fileViews.set(key, view);
+    for (const [column, stray] of strays) this.#strays.push({ column, stray, path });
+    return view;
   }
 }
 

@@ -1,13 +1,12 @@
-// Finds the files that a query's text reads by their paths, as far as they may be compressed.
+// Finds the files that a query reads with DuckDB's own functions, as far as they may be compressed.
 import type { DuckDBConnection } from "@duckdb/node-api";
 import type { Parameter } from "../../protocol/sql.ts";
 import { quoteText } from "../syntax/quoting.ts";
-import { isSymbol, isWord, type Token, tokenize } from "../syntax/tokens.ts";
+import { isSymbol, type Token, tokenize } from "../syntax/tokens.ts";
 import { hasPackedName } from "./packed-files.ts";
 import { isPattern, type Sandbox } from "./sandbox.ts";
 
 const READER = /^(read_(csv|json|ndjson|parquet|single_)\w*|parquet_scan)$/i;
-const BEFORE_TABLE = ["FROM", "JOIN", "DESCRIBE", "DESC", "SUMMARIZE", "PIVOT", "UNPIVOT", "TABLE"];
 
 /** What cannot be worked out or listed is left to the query, which meets the same error. */
 export async function packedFilesOf(
@@ -24,7 +23,6 @@ export async function packedFilesOf(
   const tokens = tokenize(text);
   const paths = new Set<string>();
   for (const [at, token] of tokens.entries()) {
-    if (isTablePath(tokens, at)) paths.add(token.value);
     if (token.kind === "string" || !READER.test(token.value) || !isSymbol(tokens[at + 1], "(")) continue;
     const argument = firstArgument(tokens, at + 2);
     if (argument.length === 0) continue;
@@ -39,20 +37,6 @@ export async function packedFilesOf(
   const files: string[][] = [];
   for (const path of paths) files.push(isPattern(path) ? await textsOf(`FROM glob(${quoteText(path)})`) : [path]);
   return files.flat().filter((file) => (anyName || hasPackedName(file)) && sandbox.allows(file));
-}
-
-function isTablePath(tokens: readonly Token[], at: number): boolean {
-  const { kind, value } = tokens[at];
-  if ((kind !== "string" && kind !== "name") || !hasPackedName(value)) return false;
-  if (BEFORE_TABLE.some((word) => isWord(tokens[at - 1], word))) return true;
-  if (!isSymbol(tokens[at - 1], ",")) return false;
-  // Behind a comma it is a table only in a FROM clause, and not in a list such as that of IN.
-  for (let before = at - 1, depth = 0; before >= 0 && depth >= 0; before--) {
-    depth -= nesting(tokens[before]);
-    if (depth === 0 && ["FROM", "SELECT", "BY"].some((word) => isWord(tokens[before], word)))
-      return isWord(tokens[before], "FROM");
-  }
-  return false;
 }
 
 function firstArgument(tokens: readonly Token[], start: number): Token[] {

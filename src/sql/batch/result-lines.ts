@@ -1,6 +1,7 @@
-import type { DuckDBDataChunk, DuckDBResult } from "@duckdb/node-api";
-import { MillraceError, toErrorData } from "../../base/errors.ts";
+import type { DuckDBDataChunk, DuckDBResult, DuckDBType } from "@duckdb/node-api";
+import { isMillraceError, MillraceError, toErrorData } from "../../base/errors.ts";
 import type { Config } from "../../config/config.ts";
+import { rememberedFolder } from "../../connectors/file-source/remembered.ts";
 import { type QueryRequest, queryOutOfMemory, type ResultLineKind } from "../../protocol/sql.ts";
 import { type Column } from "../../schema/types.ts";
 import { describeColumns, type ReadyResult, textResult } from "../ready-result.ts";
@@ -8,11 +9,11 @@ import { tokenize } from "../syntax/tokens.ts";
 import { connect, discardInstance } from "./database.ts";
 import { encoderFor } from "./encoders.ts";
 import { sqlError } from "./errors.ts";
-import { pathOf } from "./file-tables.ts";
-import { insert, prepareFolder, shapedForTable } from "./insert.ts";
+import { insert, prepareFolder, shapedForTable, withValuesAsText } from "./insert.ts";
 import { Query } from "./query.ts";
 import { type LimitMemory, watchQuery } from "./query-watch.ts";
 import { Sandbox } from "./sandbox.ts";
+import { Scratch } from "./scratch.ts";
 
 const PRINT_CHARACTERS = 256 * 1024;
 const MAX_ROW_CHARACTERS = 32 * 1024 * 1024;
@@ -30,6 +31,7 @@ export async function* resultLines(
   const sandbox = new Sandbox(config.get("sql.allowed-directories") ?? [process.cwd()], [
     ...(config.get("sql.denied-paths") ?? []),
     ...request.privatePaths,
+    rememberedFolder(),
   ]);
   let sequence = 0;
   let text = "";
@@ -41,7 +43,7 @@ export async function* resultLines(
   // Printed at once, not yielded: the gateway's answer decides between this INSERT and a cancellation of it.
   const beforeCommit = (): Promise<void> => print(`${sequence++} commit \n`);
   try {
-    const lines = execute(request, sandbox, config.get("sql.memory-limit"), limitMemory, signal, beforeCommit);
+    const lines = execute(request, sandbox, config, limitMemory, signal, beforeCommit);
     for await (const [kind, payload] of lines) {
       text += `${sequence++} ${kind} ${payload}\n`;
       if (text.length >= PRINT_CHARACTERS) yield take();
@@ -49,10 +51,8 @@ export async function* resultLines(
     yield `${text}${sequence} end \n`;
   } catch (error) {
     signal.throwIfAborted();
-    // Once the query runs, a position may be one in the text of a table or a view.
-    const placed = request.action.kind === "select" && request.relations.length === 0;
     // Anyone may see a job's status, so the cause goes to the query's own session alone.
-    yield `${text}${sequence} error ${JSON.stringify(toErrorData(sqlError(error, sandbox, placed ? request.query : undefined)))}\n`;
+    yield `${text}${sequence} error ${JSON.stringify(toErrorData(sqlError(error, sandbox)))}\n`;
     // The gateway stops the job when it has read that line.
     await new Promise((resolve) => (signal.aborted ? resolve(undefined) : signal.addEventListener("abort", resolve)));
     throw new MillraceError("SQL_FAILED", { message: "The statement failed." });
@@ -62,7 +62,7 @@ export async function* resultLines(
 async function* execute(
   request: QueryRequest,
   sandbox: Sandbox,
-  memoryBytes: number,
+  config: Config,
   limitMemory: LimitMemory,
   signal: AbortSignal,
   beforeCommit: () => Promise<void>,
@@ -71,28 +71,33 @@ async function* execute(
   const folder = action.kind === "insert" ? await prepareFolder(action.table, sandbox) : "";
   const patterns = [request.query, ...relations.map((relation) => (relation.kind === "view" ? relation.query : ""))]
     .flatMap(tokenize)
-    .flatMap(({ kind, value }) => (kind === "string" ? value : []))
-    .concat(relations.flatMap((relation) => (relation.kind === "table" ? pathOf(relation) : [])));
-  const connection = await connect(sandbox.allowance(patterns), memoryBytes);
+    .flatMap(({ kind, value }) => (kind === "string" ? value : []));
+  const memoryBytes = config.get("sql.memory-limit");
+  const scratch = new Scratch(config.get("sql.disk-limit"));
+  const connection = await connect(sandbox.allowance(patterns), memoryBytes, scratch).catch((error: unknown) => {
+    scratch.remove();
+    throw error;
+  });
+  const withRows = action.kind !== "check" && action.kind !== "describe";
+  const query = new Query(request, { connection, sandbox, scratch, settings: config.workerSettings(), signal, withRows });
   const watch = watchQuery(connection, memoryBytes, limitMemory, signal);
   let result: DuckDBResult | undefined;
   try {
-    const query = new Query(connection, request, sandbox);
     const prepared = await query.prepare();
     signal.throwIfAborted();
     if (action.kind === "select") {
       result = await query.stream(prepared);
       yield* rowLines(result);
     } else if (action.kind === "explain") {
-      const rows = await (await query.stream(`EXPLAIN ${action.analyze ? "ANALYZE " : ""}${request.query}`)).getRows();
+      const rows = await (await query.stream(`EXPLAIN ${action.analyze ? "ANALYZE " : ""}${query.text.text}`)).getRows();
       yield* readyLines(textResult(["result"], [[rows.map(([, plan]) => plan).join("\n")]]));
     } else if (action.kind === "insert") {
       const run = async (sql: string): Promise<bigint> => (await (await query.stream(sql)).getRows())[0][0] as bigint;
-      const width = prepared.parameterCount > 0 ? await widthOf(query, request.query) : prepared.columnCount;
+      const source = withValuesAsText(query.text.text, action.table, action.columnNames);
       const rows = await insert(
         action.table,
         folder,
-        shapedForTable(request.query, width, action.table, action.columnNames),
+        shapedForTable(source, await typesOf(query, source), action.table, action.columnNames),
         run,
         beforeCommit,
       );
@@ -114,17 +119,24 @@ async function* execute(
   } catch (error) {
     // After an internal error, DuckDB refuses all further work on that instance.
     if (/"(INTERNAL|FATAL)"|(INTERNAL|FATAL) Error/i.test(String(error))) discardInstance();
-    throw watch.overLimit ? queryOutOfMemory() : error;
+    if (watch.overLimit) throw queryOutOfMemory();
+    // Once the query runs, a position may be one in the text of a table or a view.
+    const placed = action.kind === "select" && relations.length === 0;
+    throw isMillraceError(error) || signal.aborted ? error : query.withStray(sqlError(error, sandbox, placed ? query.text : undefined));
   } finally {
     watch.stop();
     result?.closeSync();
     connection.closeSync();
+    scratch.remove();
   }
 }
 
 /** With parameters, a prepared statement does not know its columns until they are bound. */
-async function widthOf(query: Query, text: string): Promise<number> {
-  return (await (await query.stream(`DESCRIBE ${text}`)).getRows()).length;
+async function typesOf(query: Query, text: string): Promise<DuckDBType[]> {
+  const result = await query.stream(`FROM (${text}\n) LIMIT 0`);
+  const types = result.columnTypes();
+  result.closeSync();
+  return types;
 }
 
 async function* rowLines(result: DuckDBResult): AsyncGenerator<Line> {

@@ -24,6 +24,11 @@ export class Sandbox {
     return this.#roots.some((root) => contains(root, real)) && !this.#private.some((secret) => contains(secret, real));
   }
 
+  isPrivate(path: string): boolean {
+    const real = realPath(path);
+    return this.#private.some((secret) => contains(secret, real));
+  }
+
   /** Gives the absolute path. */
   check(path: string): string {
     if (this.allows(path)) return resolve(path);

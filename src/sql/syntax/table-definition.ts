@@ -1,3 +1,4 @@
+import { isEncoding } from "../../base/decode.ts";
 import { MillraceError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
 import type { TableDefinition } from "../../protocol/sql.ts";
@@ -11,15 +12,19 @@ const CHARACTER: [RegExp, string] = [/^([^\0\r\n]|\\t|\\u00[0-7][0-9a-f])$/i, "o
 const TEXT: [RegExp, string] = [/^[^\0]*$/, "text"];
 
 /** Each option, with the values that it takes. */
-const OPTIONS: Record<string, [RegExp, string]> = {
+const OPTIONS: Record<string, [Pick<RegExp, "test">, string]> = {
   connector: [/^filesystem$/, "'filesystem'"],
   path: [/^[^\0]+$/, "a path"],
   format: [/^(csv|json|parquet)$/, "'csv', 'json' or 'parquet'"],
+  encoding: [{ test: isEncoding }, "the name of an encoding, such as 'windows-1252'"],
+  "csv.decimal": [/^[.,]$/, "'.' or ','"],
+  "csv.header-line": [/^[1-9]\d{0,8}$/, "a line number, counted from 1"],
+  "csv.date-order": [/^(day|month)-first$/, "'day-first' or 'month-first'"],
+  "csv.summary-rows": [/^(skip|keep)$/, "'skip' or 'keep'"],
   "csv.field-delimiter": CHARACTER,
   "csv.quote-character": CHARACTER,
   "csv.disable-quote-character": FLAG,
   "csv.escape-character": CHARACTER,
-  // DuckDB would end a line at any `#`, and not only skip the lines that start with one.
   "csv.allow-comments": [/^false$/i, "'false'"],
   "csv.null-literal": TEXT,
   "csv.ignore-parse-errors": FLAG,
@@ -38,7 +43,7 @@ export function parseTableDefinition(cursor: Cursor): TableDefinition {
     if (cursor.sees("PARTITIONED"))
       throw notSupported(
         "PARTITIONED BY",
-        "Query such a folder with read_parquet('folder/**/*.parquet', hive_partitioning = true).",
+        "Leave it out. A table reads the columns that it declares from folders such as city=Oslo.",
       );
   };
   unsupported();

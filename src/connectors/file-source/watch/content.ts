@@ -1,8 +1,8 @@
-// A watched file's bytes, unpacked if it has gzip, and the fingerprints by which they are known under another name.
+// A watched file's bytes, unpacked if it is compressed, and the fingerprints by which they are known under another name.
 import { crc32 } from "node:zlib";
 import { isS3Location } from "../../../storage/s3-location.ts";
 import { fileChanged } from "../errors.ts";
-import { gunzip, isGzip } from "../../../formats/gzip.ts";
+import { type Compression, compressionOf, unpack } from "../../../formats/compression.ts";
 import { hashOf, hashTail, TAIL_BYTES } from "../input-file.ts";
 import { type Handle, type Seen, type Store } from "../store.ts";
 import { chunksOf, readAt } from "../../../formats/bytes.ts";
@@ -30,13 +30,13 @@ const CHUNK_BYTES = 2 ** 18;
 export class Content {
   readonly file: Seen;
   readonly handle: Handle;
-  readonly gzip: boolean;
+  readonly compression: Compression | undefined;
   readonly #signal: AbortSignal;
 
-  private constructor(file: Seen, handle: Handle, gzip: boolean, signal: AbortSignal) {
+  private constructor(file: Seen, handle: Handle, compression: Compression | undefined, signal: AbortSignal) {
     this.file = file;
     this.handle = handle;
-    this.gzip = gzip;
+    this.compression = compression;
     this.#signal = signal;
   }
 
@@ -44,7 +44,7 @@ export class Content {
     const opened = await store.open(file);
     try {
       const handle = isS3Location(file.path) ? opened : await witnessed(opened, file);
-      return new Content(file, handle, isGzip(await readAt(handle, 0, Math.min(2, file.size))), signal);
+      return new Content(file, handle, compressionOf(await readAt(handle, 0, Math.min(4, file.size))), signal);
     } catch (error) {
       await opened.close();
       throw error;
@@ -66,9 +66,9 @@ export class Content {
   }
 
   async head(): Promise<Buffer> {
-    if (!this.gzip) return readAt(this.handle, 0, Math.min(this.file.size, HEAD_BYTES));
+    if (!this.compression) return readAt(this.handle, 0, Math.min(this.file.size, HEAD_BYTES));
     let head = Buffer.alloc(0);
-    for await (const chunk of gunzip(this.#chunks(0, this.file.size, 4 * HEAD_BYTES), this.file.name)) {
+    for await (const chunk of unpack(this.compression as Compression, this.#chunks(0, this.file.size, 4 * HEAD_BYTES), this.file.name)) {
       head = Buffer.concat([head, chunk]);
       if (head.length >= HEAD_BYTES) break;
     }
@@ -77,7 +77,7 @@ export class Content {
 
   /** Of the first `bytes`, or of all there are. `earlier` is one of fewer bytes, which are then not read again. */
   async print(bytes: number, earlier?: Print): Promise<Print> {
-    if (this.gzip) return (await this.#unpackedPrints([bytes]))[0];
+    if (this.compression) return (await this.#unpackedPrints([bytes]))[0];
     const ends = await this.ends(bytes);
     const large = isS3Location(this.file.path) && ends.bytes > SUMMED_OBJECT_BYTES;
     if (large || (earlier && earlier.sum === undefined)) return ends;
@@ -86,7 +86,7 @@ export class Content {
 
   /** A print that spares reading a plain file's middle. */
   async ends(wanted: number): Promise<Print> {
-    if (this.gzip) return this.print(wanted);
+    if (this.compression) return this.print(wanted);
     const bytes = Math.min(wanted, this.file.size);
     return { bytes, head: crc32((await this.head()).subarray(0, bytes)), tail: await hashTail(this.handle, bytes) };
   }
@@ -94,7 +94,7 @@ export class Content {
   /** The longest of the prints that the content starts with. Unless `thorough`, a large file is judged by the ends. */
   async longestOf(prints: Print[], thorough: boolean): Promise<Print | undefined> {
     const sorted = prints.toSorted((a, b) => a.bytes - b.bytes);
-    if (this.gzip) {
+    if (this.compression) {
       const own = await this.#unpackedPrints(sorted.map(({ bytes }) => bytes));
       return sorted.findLast((print, at) => agree(print, own[at]));
     }
@@ -133,7 +133,7 @@ export class Content {
     let [bytes, head, sum] = [0, 0, 0];
     let tail = Buffer.alloc(0);
     const current = (): Print => ({ bytes, head, tail: hashOf(tail), sum });
-    for await (let chunk of gunzip(this.#chunks(0, this.file.size), this.file.name)) {
+    for await (let chunk of unpack(this.compression as Compression, this.#chunks(0, this.file.size), this.file.name)) {
       while (chunk.length > 0) {
         const piece = chunk.subarray(0, Math.min(chunk.length, lengths[prints.length] - bytes));
         if (bytes < HEAD_BYTES) head = crc32(piece.subarray(0, HEAD_BYTES - bytes), head);

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
 import { codeOf } from "../../../base/errors.ts";
 import { isS3Location } from "../../../storage/s3-location.ts";
-import { withoutGzipSuffix } from "../file-reader.ts";
+import { withoutCompressionSuffix } from "../../../formats/compression.ts";
 import type { Seen, Store } from "../store.ts";
 import { ALL, Content, HEAD_BYTES, type Print } from "./content.ts";
 import { isGeneration, isRotation } from "./names.ts";
@@ -89,7 +89,7 @@ export async function isCopyOf(
       return content.startsWith(await other.ends(ALL), false);
     });
     // If the original has just been emptied, the next round tells whether the copy continues it.
-    return copied || (read !== undefined && !content.gzip && !(await content.startsWith(read, false)));
+    return copied || (read !== undefined && !content.compression && !(await content.startsWith(read, false)));
   });
 }
 
@@ -133,7 +133,7 @@ function mayHaveMoved(known: Followed, file: Seen, survey: Survey, byPath: Map<s
   if (known.goneSinceMs !== undefined) return false;
   if (isGeneration(file.path, survey.names) && !isGeneration(known.path, survey.names)) return true;
   if (survey.outside.has(file.path) && identityOf(file) !== identityOf(known)) return false;
-  const packed = withoutGzipSuffix(file.path) !== file.path && withoutGzipSuffix(known.path) === known.path;
+  const packed = withoutCompressionSuffix(file.path) !== file.path && withoutCompressionSuffix(known.path) === known.path;
   return !file.identity || file.size !== known.size || packed || byPath.has(known.path);
 }
 

@@ -1,5 +1,6 @@
 // What the names of files tell about rotation, and the order in which to read them.
-import { withoutGzipSuffix as bare, formatNamedBy } from "../file-reader.ts";
+import { withoutCompressionSuffix as bare } from "../../../formats/compression.ts";
+import { formatNamedBy } from "../file-reader.ts";
 
 /** As in `app.log.1`, `app.log-20240131` and `app.log.2024-01-31_08`. */
 const SUFFIX = /(?<=[^/\\])[._-]\d[\d._:T-]*$/;

@@ -3,9 +3,11 @@ import { isS3Location } from "../../../storage/s3-location.ts";
 import { CR, LF } from "../../../formats/bytes.ts";
 import { type CsvLayout, planAppendedRows } from "../../../formats/csv/csv.ts";
 import { readHeader } from "../../../formats/csv/header.ts";
+import type { Dialect } from "../../../formats/csv/rows.ts";
 import { fileChanged } from "../errors.ts";
 import { brokenFile, damaged } from "../../../formats/errors.ts";
-import type { FileReader, FileSplit, OpenFile } from "../file-reader.ts";
+import type { BinaryFormat, Description } from "../../../formats/format.ts";
+import { binaryInput, type FileReader, type FileSplit, type OpenFile } from "../file-reader.ts";
 import { describeFile, isSeekable } from "../input-file.ts";
 import type { FormatName } from "../../../formats/registry.ts";
 import { ALL, type Content, type Print } from "./content.ts";
@@ -17,6 +19,8 @@ export interface Next {
   read: Progress | undefined;
   /** What the file holds beyond that. */
   rest?: RecordEnds["rest"];
+  /** The kinds that the file's writer noted for its partition folders. */
+  said?: Description["folderKinds"];
 }
 
 export interface Finding {
@@ -33,10 +37,10 @@ const ZEROS = Buffer.alloc(8);
 export async function nextPart(content: Content, known: Followed, finding: Finding): Promise<Next> {
   const { read } = known;
   const { reader } = finding;
-  if (read && !content.gzip && !(await content.startsWith(read.print, false)))
+  if (read && !content.compression && !(await content.startsWith(read.print, false)))
     throw fileChanged(content.file.name, "has been rewritten");
   // Unpacking all of it shows that it is whole.
-  const unpacked = content.gzip ? await content.print(ALL) : undefined;
+  const unpacked = content.compression ? await content.print(ALL) : undefined;
   const bytes = unpacked?.bytes ?? content.file.size;
   // The print of text that is not UTF-8 also covers a last line that waits.
   if (bytes === (read?.print.bytes ?? 0) && (!known.waiting || read?.end === undefined)) return { read };
@@ -48,14 +52,14 @@ export async function nextPart(content: Content, known: Followed, finding: Findi
 
   const from = read ? (read.end ?? (await textLength(open, read.print, reader))) : 0;
   const earlier = read && (await earlierLayout(upTo(open, from), format, read, reader));
-  const delimiter = format === "csv" ? await delimiterOf(open, earlier as CsvLayout | undefined, reader) : "";
+  const dialect = format === "csv" ? await dialectOf(open, earlier as CsvLayout | undefined, reader) : undefined;
   // An object appears whole, unless it is a log that is uploaded again and again.
   const object = isS3Location(file.path) && !read;
-  const finished = content.gzip || (object && format !== "jsonl");
+  const finished = content.compression || (object && format !== "jsonl");
   const ends =
     finished && file.encoding === "utf-8"
       ? { whole: bytes - file.markBytes, text: bytes - file.markBytes }
-      : await findEnds(open, format, from, delimiter, reader);
+      : await findEnds(open, format, from, dialect, reader);
   const takesRest = finished || ((object || finding.lineIsWhole) && ends.rest === "line");
   const [end, rest] = takesRest ? [ends.text, undefined] : [ends.whole, ends.rest];
   if (end <= from) return { read, rest };
@@ -76,9 +80,9 @@ async function describe(content: Content, read: Progress | undefined, { reader, 
   const head = await content.head();
   if (seen.size === 1 && head[0] === 0x1f) throw damaged(seen.name, "gzip", "it is cut short");
   const file = await describeFile(seen, handle, reader.options.encoding);
-  const hollow = !content.gzip && head.subarray(0, ZEROS.length).equals(ZEROS);
+  const hollow = !content.compression && head.subarray(0, ZEROS.length).equals(ZEROS);
   const markBytes = read?.markBytes ?? (hollow ? await content.leadingZeros() : file.markBytes);
-  return { file: { ...file, markBytes }, handle, signal };
+  return { file: { ...file, markBytes, growing: true }, handle, signal };
 }
 
 function upTo(open: OpenFile, textEnd: number): OpenFile {
@@ -97,6 +101,7 @@ async function wholeParquet(
   return {
     part: groups[0] && { ...groups[0], end: null, format: "parquet", file },
     read: { print: await content.print(ALL), format: "parquet" },
+    said: (await (reader.format("parquet") as BinaryFormat).describe(binaryInput(open))).folderKinds,
   };
 }
 
@@ -113,21 +118,21 @@ async function earlierLayout(open: OpenFile, format: FormatName, read: Progress,
   return read.layout ?? (await reader.plan(open, format, { growing: true }))[0]?.layout;
 }
 
-async function delimiterOf(open: OpenFile, earlier: CsvLayout | undefined, reader: FileReader): Promise<string> {
-  return (earlier ?? (await reader.withText(open, readHeader)))?.delimiter ?? ",";
+async function dialectOf(open: OpenFile, earlier: CsvLayout | undefined, reader: FileReader): Promise<Dialect> {
+  return earlier ?? (await reader.withText(open, readHeader))?.dialect ?? { delimiter: "," };
 }
 
 async function findEnds(
   open: OpenFile,
   format: FormatName,
   from: number,
-  delimiter: string,
+  dialect: Dialect | undefined,
   reader: FileReader,
 ): Promise<RecordEnds> {
   const scan = (start: number): Promise<RecordEnds> =>
     reader.withText(open, ({ window }) => {
       window.seek(start);
-      if (format === "csv") return rowEnds(window, delimiter);
+      if (dialect) return rowEnds(window, dialect);
       return format === "json" ? valueEnds(window) : lineEnds(window, format === "jsonl");
     });
   const near = open.file.size - open.file.markBytes - NEAR_END_BYTES;

@@ -32,8 +32,8 @@ export async function* readPart<T>(
     if (!content && searches >= MOST_SEARCHES) return giveUp(part, reading);
     if (!content) continue;
     try {
-      const packing = part.format === "parquet" ? part.file.packing : content.gzip ? ("gzip" as const) : undefined;
-      const size = content.gzip ? content.file.size : part.print.bytes;
+      const packing = part.format === "parquet" ? part.file.packing : content.compression;
+      const size = content.compression ? content.file.size : part.print.bytes;
       const file = { ...part.file, ...asListed(content.file), size, packing, unpackedEnd: part.print.bytes };
       for await (const batch of reading.reader.read({ ...part, file }, content.handle, position, reading.context)) {
         position = batch.position;

@@ -1,6 +1,6 @@
 // Finds where the last whole record of a text ends, so that one that is still being written is left for later.
 import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, isWhitespace, LF, OPEN_BRACE, OPEN_BRACKET, QUOTE } from "../../../formats/bytes.ts";
-import { lastRowEnd } from "../../../formats/csv/rows.ts";
+import { type Dialect, lastRowEnd } from "../../../formats/csv/rows.ts";
 import { isJson } from "../../../formats/json/peek.ts";
 import type { TextWindow } from "../../../formats/text-window.ts";
 
@@ -23,9 +23,9 @@ export async function lineEnds(window: TextWindow, json: boolean): Promise<Recor
   return endsAt(window, isJson(line) ? window.length : index, "rest");
 }
 
-export async function rowEnds(window: TextWindow, delimiter: string): Promise<RecordEnds> {
-  const index = await slideToEnd(window, () => lastRowEnd(window, delimiter).index);
-  return endsAt(window, index, lastRowEnd(window, delimiter).quoted ? "rest" : "line");
+export async function rowEnds(window: TextWindow, dialect: Dialect): Promise<RecordEnds> {
+  const index = await slideToEnd(window, () => lastRowEnd(window, dialect).index);
+  return endsAt(window, index, lastRowEnd(window, dialect).quoted ? "rest" : "line");
 }
 
 /** For top-level JSON values, of which an array is one. Only quotes and brackets count. */

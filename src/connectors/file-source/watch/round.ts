@@ -4,7 +4,9 @@ import type { Enumerated, MillraceError, SourceContext } from "../../../api/conn
 import { codeOf, isMillraceError } from "../../../base/errors.ts";
 import { isS3Location } from "../../../storage/s3-location.ts";
 import { isFileChanged } from "../errors.ts";
-import { type FileReader, withoutGzipSuffix } from "../file-reader.ts";
+import { withoutCompressionSuffix } from "../../../formats/compression.ts";
+import { foldersOf, typeFolders } from "../partitions.ts";
+import type { FileReader } from "../file-reader.ts";
 import type { Seen, Store } from "../store.ts";
 import { ALL, Content } from "./content.ts";
 import { groupBy, isAway, isCopyOf, isUntouched, type Looking, matchFiles } from "./matching.ts";
@@ -15,6 +17,7 @@ import type { Followed, Part, WatchState } from "./state.ts";
 import type { Survey } from "./survey.ts";
 
 export interface RoundSetting {
+  input: string;
   reader: FileReader;
   store: Store;
   context: SourceContext;
@@ -116,7 +119,7 @@ export class Round {
     const unread = present.filter(({ known, file, changed }) => {
       return !known.read && !known.passOver && file.size > 0 && (changed || (known.waiting ?? "change") !== "change");
     });
-    const byName = groupBy(unread.length > 0 ? present : [], ({ file }) => withoutGzipSuffix(file.path));
+    const byName = groupBy(unread.length > 0 ? present : [], ({ file }) => withoutCompressionSuffix(file.path));
     for (const copy of unread) {
       const { path } = copy.file;
       const outlasted = this.#setting.nowMs - copy.known.changedMs >= QUIET_MS;
@@ -128,7 +131,7 @@ export class Round {
         if (!(await isCopyOf(copy.file, file, known.read?.print, this.#looking).catch(falseIfDamaged))) continue;
         if (outlasted) copy.known.passOver = "always";
         else this.#copies.add(copy);
-        if (!outlasted && withoutGzipSuffix(path) === path) this.#copied.add(original);
+        if (!outlasted && withoutCompressionSuffix(path) === path) this.#copied.add(original);
         break;
       }
     }
@@ -175,14 +178,16 @@ export class Round {
     try {
       await Content.with(file, store, signal, async (content) => {
         if (known.passOver) return passOver(known, content);
-        const { part, read, rest } = await nextPart(content, known, { reader, signal, lineIsWhole });
+        const { part, read, rest, said } = await nextPart(content, known, { reader, signal, lineIsWhole });
         const giveUp = overdue && rest !== undefined && known.waiting !== "fault";
         Object.assign(known, { read, waiting: giveUp ? "change" : rest });
         if (giveUp && rest === "rest") this.#warnOfAbandoned(`${file.name} ends inside a record.`);
         if (!part || !read) return;
         const { lane, identity, folder } = known;
         const id = `${file.name}#${this.#state.parts + this.#parts.length}`;
-        this.#parts.push({ ...part, id, lane, identity, folder, print: read.print });
+        const found = foldersOf(file.path, this.#setting.input, this.#setting.context.directory);
+        const folders = found.length > 0 && { folders: typeFolders([{ folders: found, said }])[0] };
+        this.#parts.push({ ...part, ...folders, id, lane, identity, folder, print: read.print });
       });
     } catch (error) {
       // Without a version, the next round has to tell by its bytes which file this is.

@@ -35,7 +35,7 @@ export function watcher(
         const nowMs = Date.now();
         const seen = await survey(input, store, state.files);
         try {
-          return await new Round(state, seen, { reader, store, context, nowMs, first }).run();
+          return await new Round(state, seen, { input, reader, store, context, nowMs, first }).run();
         } catch (error) {
           // A file moved between the survey and the look at its bytes.
           if (!isFileChanged(error)) throw error;

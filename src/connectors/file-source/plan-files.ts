@@ -1,0 +1,91 @@
+// The one decision about a set of files, for jobs and SQL alike: their formats, dialects, folders and columns.
+import type { Declared, Description, Planning, Survey } from "../../formats/format.ts";
+import { FORMAT_NAMES, type FormatName, isTextFormat } from "../../formats/registry.ts";
+import { matchNames } from "../../schema/names.ts";
+import { binaryInput, type FileReader } from "./file-reader.ts";
+import { describeFile, type InputFile, isSeekable } from "./input-file.ts";
+import { type Folder, foldersOf } from "./partitions.ts";
+import { remembered } from "./remembered.ts";
+import type { Seen, Store } from "./store.ts";
+
+interface Learned extends Omit<Survey, "evidence">, Partial<Pick<Survey, "evidence">> {
+  file: InputFile;
+  format: FormatName;
+  /** Of a binary format's file. */
+  description?: Description;
+  notes: string[];
+}
+
+export interface PlannedFile extends Learned {
+  folders: Folder[];
+  declared?: Declared;
+}
+
+export interface FileSet {
+  /** A file, a folder or a glob, and where a relative one starts. */
+  input: string;
+  directory: string;
+  store: Store;
+  reader: FileReader;
+  signal: AbortSignal;
+  /** Whether every column's type is wanted, which takes a pass over JSON too. */
+  typed?: boolean;
+  declared?: Omit<Declared, "inFolders">;
+}
+
+/** So that the waits for many small files overlap. */
+const FILES_AT_ONCE = 8;
+
+/** Leaves out empty files. */
+export async function planFiles(listed: Seen[], set: FileSet): Promise<PlannedFile[]> {
+  const planned: PlannedFile[] = [];
+  const files = listed.filter(({ size }) => size > 0);
+  for (let from = 0; from < files.length; from += FILES_AT_ONCE) {
+    // All of them end before the first error is raised, which is then the first file's.
+    for (const outcome of await Promise.allSettled(files.slice(from, from + FILES_AT_ONCE).map((file) => planFile(file, set)))) {
+      if (outcome.status === "rejected") throw outcome.reason;
+      planned.push(outcome.value);
+    }
+  }
+  for (const name of FORMAT_NAMES) {
+    const own = planned.filter(({ format }) => format === name);
+    const format = own.length > 0 && set.reader.format(name);
+    if (format && isTextFormat(format)) format.reconcile?.(own);
+  }
+  return planned;
+}
+
+async function planFile(listed: Seen, set: FileSet): Promise<PlannedFile> {
+  const { options, limits } = set.reader;
+  const folders = foldersOf(listed.path, set.input, set.directory);
+  const inFolders = matchNames(set.declared?.names ?? [], folders.map(({ name }) => name)).map((name) => name !== undefined);
+  const declared = set.declared && { ...set.declared, inFolders };
+  const question = [{ ...options, schema: undefined, onBadRecord: undefined }, limits, set.typed, declared];
+  return { ...(await remembered(listed, question, () => learn(listed, set, declared))), folders, declared };
+}
+
+async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, declared?: Declared): Promise<Learned> {
+  const handle = await store.open(listed);
+  try {
+    let padded = false;
+    const onPadding = (): void => {
+      padded = true;
+    };
+    const file = await describeFile(listed, handle, reader.options.encoding);
+    const open = { file, handle, signal, onPadding };
+    const name = await reader.formatOf(open, file.path);
+    const format = reader.format(name);
+    const known = { file, format: name, notes: [] as string[] };
+    if (!isTextFormat(format)) {
+      const input = binaryInput(open);
+      return { ...known, ranges: await format.plan(input), description: await format.describe(input) };
+    }
+    const how: Partial<Planning> = { declared, note: (text) => known.notes.push(text), splitBytes: isSeekable(file) ? reader.limits.splitBytes : Number.POSITIVE_INFINITY };
+    const { survey } = format;
+    if (!typed || !survey) return { ...known, ranges: await reader.plan(open, name, how) };
+    const found = await reader.withText(open, (planning) => survey({ ...planning, ...how }));
+    return { ...known, ...found, regular: padded ? undefined : found.regular };
+  } finally {
+    await handle.close();
+  }
+}

@@ -1,0 +1,108 @@
+// The columns of a set of files: those that a table declares, or else those that all of the files show together.
+import { evidenceOf, type Folder } from "../../../connectors/file-source/partitions.ts";
+import type { PlannedFile } from "../../../connectors/file-source/plan-files.ts";
+import type { CsvLayout } from "../../../formats/csv/csv.ts";
+import { declaredFields } from "../../../formats/csv/header.ts";
+import { notSupported } from "../../../formats/errors.ts";
+import { type Evidence, Kind, merged, noEvidence, Trait } from "../../../schema/evidence.ts";
+import { inferType } from "../../../schema/infer.ts";
+import { matchNames } from "../../../schema/names.ts";
+import { type Column, type LogicalType, MAX_COLUMNS } from "../../../schema/types.ts";
+
+export interface FileColumn {
+  name: string;
+  /** Undefined if only binary files have it, whose types DuckDB tells. */
+  type: LogicalType | undefined;
+  /** Of all text files and folders, unless it is declared. */
+  evidence?: Evidence;
+}
+
+export interface FileColumns {
+  columns: FileColumn[];
+  /** Whether the one column is the record itself, since not all records are objects. */
+  whole: boolean;
+  declared: boolean;
+}
+
+/** Where one file has a column's values. */
+export interface Origin {
+  /** The name of its own field. */
+  key?: string;
+  evidence?: Evidence;
+  /** For the records that lack the field. */
+  folder?: Folder;
+}
+
+const LINES: Evidence = { ...noEvidence(), kinds: Kind.TEXT };
+
+export function columnsOf(files: PlannedFile[], declared: readonly Column[] | undefined): FileColumns {
+  if (declared) return { columns: declared.map(({ name, logicalType }) => ({ name, type: logicalType })), whole: false, declared: true };
+  const texts = files.filter(({ description }) => !description);
+  const notation = texts.some(({ format }) => format !== "csv") ? "json" : "text";
+  const records = texts.map(({ evidence = LINES }) => evidence).reduce(merged, noEvidence());
+  if (records.kinds & ~Kind.OBJECT) {
+    const name = texts.every(({ format }) => format === "text") ? "line" : "json";
+    return { columns: [{ name, type: inferType(records, "json"), evidence: records }], whole: true, declared: false };
+  }
+  const found = new Map<string, Evidence | undefined>();
+  for (const file of files) for (const name of ownNames(file)) found.set(name, records.fields?.get(name));
+  for (const file of files) {
+    for (const folder of file.folders.filter(({ name }) => mayLack(file, name))) {
+      const said = file.description?.folderKinds;
+      const evidence = evidenceOf(folder, said && Object.hasOwn(said, folder.name) ? said[folder.name] : undefined);
+      found.set(folder.name, merged(found.get(folder.name) ?? noEvidence(), evidence));
+    }
+  }
+  if (found.size > MAX_COLUMNS || records.traits & Trait.MANY_FIELDS)
+    throw notSupported(`A table of over ${MAX_COLUMNS} columns`, "Declare a table with the columns that you need.");
+  const columns = [...found].map(([name, evidence]) => ({ name, evidence, type: evidence && inferType(evidence, notation) }));
+  return { columns, whole: false, declared: false };
+}
+
+/** By column. */
+export function originsIn(file: PlannedFile, { columns, whole }: FileColumns): Origin[] {
+  if (whole) return [{ evidence: file.evidence }];
+  const names = columns.map(({ name }) => name);
+  const find = (among: string[]): (string | undefined)[] => {
+    const present = new Set(among);
+    return file.declared ? matchNames(names, among) : names.map((name) => (present.has(name) ? name : undefined));
+  };
+  const keys = file.declared && file.format === "csv" ? declaredKeys(file) : find(ownNames(file));
+  const folders = find(file.folders.map(({ name }) => name));
+  return keys.map((key, at) => ({
+    key,
+    evidence: key === undefined ? undefined : file.evidence?.fields?.get(key),
+    folder: key === undefined || mayLack(file, key) ? file.folders.find(({ name }) => name === folders[at]) : undefined,
+  }));
+}
+
+function declaredKeys({ declared, ranges, file }: PlannedFile): (string | undefined)[] {
+  if (!declared || ranges.length === 0) return declared?.names.map(() => undefined) ?? [];
+  const { names, columns } = ranges[0].layout as CsvLayout;
+  const byField = new Map(columns.map(({ field, name }) => [field, name]));
+  return declaredFields(declared, names, file).map((field) => byField.get(field));
+}
+
+function ownNames({ description, evidence }: PlannedFile): string[] {
+  return description?.names ?? [...(evidence?.fields?.keys() ?? [])];
+}
+
+/** Evidence does not tell a JSON record's null from its lack of the field. */
+function mayLack(file: PlannedFile, name: string): boolean {
+  if (file.description) return !file.description.names.includes(name);
+  const own = file.evidence?.fields?.get(name);
+  return !own || (file.format !== "csv" && (own.kinds & Kind.NULL) !== 0);
+}
+
+/** SQL cannot tell names apart by their case, nor have an empty one. */
+export function sqlNames(names: string[]): string[] {
+  const taken = new Set<string>();
+  const all = new Set(names.map((name) => name.toLowerCase()));
+  return names.map((own, at) => {
+    const base = own.replaceAll("\0", "") || `column${at + 1}`;
+    let name = base;
+    for (let count = 1; taken.has(name.toLowerCase()) || (name !== own && all.has(name.toLowerCase())); count++) name = `${base}_${count}`;
+    taken.add(name.toLowerCase());
+    return name;
+  });
+}

@@ -1,0 +1,179 @@
+// Gives SQL the rows of a set of files, by the decision that a job's `fileSource` goes by.
+import { extname } from "node:path";
+import type { DuckDBConnection, DuckDBType } from "@duckdb/node-api";
+import { codeOf, MillraceError } from "../../../base/errors.ts";
+import type { Settings } from "../../../config/config.ts";
+import { FileReader } from "../../../connectors/file-source/file-reader.ts";
+import { expandBraces, isGlob } from "../../../connectors/file-source/glob.ts";
+import { type FileSet, planFiles } from "../../../connectors/file-source/plan-files.ts";
+import { storeFor } from "../../../connectors/file-source/source.ts";
+import type { Seen } from "../../../connectors/file-source/store.ts";
+import { type Description, LIMITS } from "../../../formats/format.ts";
+import { type LogicalType, MAX_PRECISION } from "../../../schema/types.ts";
+import { duckTypeText } from "../../syntax/data-types.ts";
+import { quoteName, quoteText } from "../../syntax/quoting.ts";
+import { exactCast, MISFIT, typeSql, widened } from "../exact-cast.ts";
+import { forbiddenPath, type Sandbox } from "../sandbox.ts";
+import type { Scratch } from "../scratch.ts";
+import { columnsOf, type FileColumns, originsIn, sqlNames } from "./columns.ts";
+import { type FileReading, inSqlTerms } from "./reading.ts";
+import { folderValue, type PlacedFile, readerArguments, type Scan } from "./scan.ts";
+import { stagedScan } from "./staging.ts";
+import { fieldNames, readerSettings, textScan } from "./text-scans.ts";
+
+export interface Surroundings {
+  connection: DuckDBConnection;
+  sandbox: Sandbox;
+  scratch: Scratch;
+  settings: Settings;
+  signal: AbortSignal;
+  /** False for a query that is only checked or described. */
+  withRows: boolean;
+}
+
+export interface FileTable {
+  sql: string;
+  /** The columns that one value has kept from being numbers, each with that value and its place. */
+  strays: Map<string, string>;
+}
+
+/** Beyond this many changes of layout from one file to the next, like files are read together, out of their order. */
+const MOST_RUNS = 64;
+const STAGED = "staged";
+
+/** `withFilename` adds the column `filename`, as DuckDB does for a query that asks for it. */
+export async function fileTable(reading: FileReading, around: Surroundings, withFilename = false): Promise<FileTable> {
+  const { path: input, options, declared } = reading;
+  const { signal, settings, scratch, withRows } = around;
+  const directory = process.cwd();
+  const set: FileSet = {
+    input,
+    directory,
+    store: storeFor(input, { directory, options: settings, signal }),
+    reader: new FileReader(options, LIMITS),
+    signal,
+    typed: true,
+    declared: declared && {
+      names: declared.map(({ name }) => name),
+      texts: declared.map(({ logicalType: { type } }) => !/INT|DECIMAL|FLOAT|DOUBLE|BOOLEAN|DATE|TIME/.test(type)),
+    },
+  };
+  try {
+    const listed = await list(set, around.sandbox);
+    const planned = await planFiles(declared && !withRows ? [] : listed, set);
+    const table = columnsOf(planned, declared);
+    const files = planned.map((file) => ({ ...file, origins: originsIn(file, table) }));
+    if (declared) assertDeclaredExist(files, table);
+    const scans: Scan[] = [];
+    for (const [key, alike] of runsOf(files, table)) {
+      if (alike[0].description) scans.push(binaryScan(alike, table));
+      else if (key !== STAGED) scans.push(textScan(alike, readerSettings(alike[0], table) as string, table));
+      else scans.push(await stagedScan(withRows ? alike : [], { set, reading, table, scratch, withFilename }));
+    }
+    const strays = new Map(table.columns.flatMap(({ name, evidence }) => (evidence?.stray ? [[name, evidence.stray]] : [])));
+    const mayDiffer = files.some(({ description }) => description) && (declared !== undefined || scans.length > 1);
+    const typed = mayDiffer ? await withCommonTypes(scans, table, around.connection) : scans;
+    return { sql: union(typed, table, withFilename && !declared, directory), strays };
+  } catch (error) {
+    throw inSqlTerms(error, reading);
+  }
+}
+
+async function list({ input, store, declared }: FileSet, sandbox: Sandbox): Promise<Seen[]> {
+  for (const choice of expandBraces(input)) sandbox.check(choice);
+  const files = await store.list(input, false).catch((error: unknown) => {
+    // A table's folder is made by its first INSERT.
+    if (codeOf(error) === "INPUT_NOT_FOUND" && declared && !isGlob(input) && extname(input) === "") return [];
+    throw error;
+  });
+  const open = files.filter(({ path }) => !sandbox.isPrivate(path));
+  // The error does not name the file, whose name is as private as its rows.
+  if (open.some(({ path }) => !sandbox.allows(path))) throw forbiddenPath(`A link in ${input} leads to a file that`);
+  return open;
+}
+
+function assertDeclaredExist(files: PlacedFile[], { columns }: FileColumns): void {
+  if (!files[0]?.description) return;
+  const missing = columns.find((_, at) => files.every(({ origins }) => origins[at].key === undefined && !origins[at].folder));
+  if (!missing) return;
+  throw new MillraceError("SQL_BAD_TABLE", {
+    message: `A table declares the column "${missing.name}", which none of its Parquet files has.`,
+    fix: "Correct or remove it.",
+  });
+}
+
+/** Files that one scan can read, by what they have in common. */
+function runsOf(files: PlacedFile[], table: FileColumns): [key: string, files: PlacedFile[]][] {
+  const keyOf = (file: PlacedFile): string => {
+    const settings = file.description?.signature ?? readerSettings(file, table);
+    if (settings === undefined) return STAGED;
+    return JSON.stringify([settings, fieldNames(file), file.origins.map(({ folder }) => folder?.spelled[0])]);
+  };
+  const runs: [string, PlacedFile[]][] = [];
+  const groups = new Map<string, PlacedFile[]>();
+  for (const file of files) {
+    const key = keyOf(file);
+    if (runs.at(-1)?.[0] !== key) runs.push([key, []]);
+    runs[runs.length - 1][1].push(file);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key)?.push(file);
+  }
+  return runs.length <= MOST_RUNS ? runs : [...groups];
+}
+
+function binaryScan(files: PlacedFile[], { columns, whole }: FileColumns): Scan {
+  const [{ description, origins, file }] = files;
+  const { names, tooWide, untyped } = description as Description;
+  if (whole) {
+    const message = `${file.name} has columns, but other files beside it have records that are no objects.`;
+    throw new MillraceError("SQL_BAD_FILE", { message, fix: "Use a glob that leaves out either kind." });
+  }
+  const { list: paths } = readerArguments(files, names);
+  const places = new Map(names.map((name, at) => [name, `c${at}`]));
+  const filename = "path";
+  const values = origins.map(({ key, folder }, at) => {
+    if (key === undefined) return folder && folderValue(files, at, columns[at], filename);
+    if (untyped.includes(key)) return undefined;
+    if (!tooWide.includes(key)) return places.get(key);
+    const cause = `${MISFIT}${file.name} has decimals of over ${MAX_PRECISION} digits in ${key}, which SQL would round.`;
+    return `CASE WHEN ${places.get(key)} IS NOT NULL THEN error(${quoteText(`${cause}\nLeave the column out, or read it in a job.`)}) ELSE ${places.get(key)} END`;
+  });
+  // A file's statistics leave NaN out, and must not answer for it.
+  return { from: `read_parquet(${paths}, can_have_nan = true) file(${names.map((_, at) => `c${at}`)}, ${filename})`, values, filename };
+}
+
+/** Casts each scan's columns to the table's types, or else to those that DuckDB finds for all of them. */
+async function withCommonTypes(scans: Scan[], { columns, declared }: FileColumns, connection: DuckDBConnection): Promise<Scan[]> {
+  const typesOf = async (sql: string): Promise<DuckDBType[]> => {
+    const prepared = await connection.prepare(sql);
+    const types = columns.map((_, at) => prepared.columnType(at));
+    prepared.destroySync();
+    return types;
+  };
+  const own: DuckDBType[][] = [];
+  for (const { from, values } of scans) own.push(await typesOf(`SELECT ${values.map((value) => value ?? "NULL")} FROM ${from}`));
+  const samples = scans.map(({ values }, scan) => `SELECT ${values.map((value, at) => (value ? `NULL::${typeSql(own[scan][at])}` : "NULL"))}`);
+  const common = declared ? [] : await typesOf([...new Set(samples)].join(" UNION ALL "));
+  const fix = "Correct the file or the column's type.";
+  return scans.map(({ values, ...scan }, index) => ({
+    ...scan,
+    values: values.map((value, at) => {
+      const { name, type } = columns[at];
+      if (!declared) return value ? widened(value, own[index][at], common[at], name, scan.filename) : `NULL::${typeSql(common[at])}`;
+      return exactCast(value ?? "NULL", own[index][at], { name, type: type as LogicalType, holder: scan.filename, fix, picksFields: true });
+    }),
+  }));
+}
+
+function union(scans: Scan[], { columns }: FileColumns, wantsFilename: boolean, directory: string): string {
+  const names = sqlNames(columns.map(({ name }) => name));
+  const withFilename = wantsFilename && !names.some((name) => name.toLowerCase() === "filename");
+  const select = ({ values, filename }: Omit<Scan, "from">): string => {
+    const list = columns.map(({ type }, at) => `${values[at] ?? (type ? `NULL::${duckTypeText(type)}` : "NULL")} AS ${quoteName(names[at])}`);
+    const inside = quoteText(`${directory}/`);
+    if (withFilename) list.push(`if(starts_with(${filename}, ${inside}), ${filename}[length(${inside}) + 1:], ${filename}) AS filename`);
+    return `SELECT ${list.length > 0 ? list : "NULL AS column1"}`;
+  };
+  if (scans.length === 0) return `${select({ values: [], filename: "NULL::VARCHAR" })} WHERE false`;
+  return scans.map((scan) => `${select(scan)} FROM ${scan.from}`).join(" UNION ALL ");
+}
