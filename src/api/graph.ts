@@ -18,5 +18,6 @@ export function graphOf(name: string, plan: Plan): JobGraph {
     .digest("hex")
     .slice(0, 32);
   const confirms = plan.nodes.some((node) => node.kind === "source" && node.source.checkpointed) || undefined;
-  return { version: JOB_GRAPH_VERSION, name, nodes, commits, readsStandardInput, fingerprint, confirms };
+  const enumerates = plan.nodes.some((node) => node.kind === "source" && node.source.enumerator) || undefined;
+  return { version: JOB_GRAPH_VERSION, name, nodes, commits, readsStandardInput, fingerprint, confirms, enumerates };
 }

@@ -277,3 +277,18 @@ test("state that does not fit is dropped only if it is named", async () => {
     [1, 1],
   ]);
 });
+
+test("a step that gives up its order handles what it had held back ahead of newer records", async () => {
+  const [run, feed] = [new TestRun(), new Feed().add([5])];
+  const job = (ordered) => (job) =>
+    job
+      .read("in", feed, { eventTime: (time) => time, maxDelay: 100 })
+      .keyBy(() => "k")
+      .process("p", { ordered, onRecord: (time) => [time] });
+  await run.start(1, job(true));
+  await run.untilRead(1);
+  await run.checkpoint();
+  await run.start(1, job(false));
+  feed.add([6, 200]).end();
+  expect(await run.finish()).toEqual([5, 6, 200]);
+});

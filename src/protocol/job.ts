@@ -27,6 +27,8 @@ export interface JobGraph {
   fingerprint: string;
   /** Whether a source is told of completed checkpoints, so that the job must end with one. */
   confirms?: boolean;
+  /** Whether a source has an enumerator, whose first findings should be stored soon. */
+  enumerates?: boolean;
 }
 
 /** All that a job is run from, besides its id. Two submissions of the same work are equal. */

@@ -48,6 +48,7 @@ export const submitRequest: z.ZodType<SubmitRequest> = z.object({
       name: z.string().min(1).max(200),
       commits: z.boolean(),
       confirms: z.boolean().optional(),
+      enumerates: z.boolean().optional(),
       fingerprint: z.string().max(64),
       nodes: z
         .array(

@@ -32,7 +32,14 @@ export function toEventTime(value: unknown, unit?: TimeUnit): number {
   else if (value instanceof Date) time = value.getTime();
   else if (isThenable(value)) throw asyncCallback("eventTime", value);
   if (Math.abs(time) <= MAX_TIME) return Math.floor(time);
-  throw new MillraceError("BAD_EVENT_TIME", { message: `${show(value)} is not an event time.`, fix: remedyFor(value) });
+  throw notAnEventTime(value);
+}
+
+export function notAnEventTime(value: unknown): MillraceError {
+  return new MillraceError("BAD_EVENT_TIME", {
+    message: `${show(value)} is not an event time.`,
+    fix: remedyFor(value),
+  });
 }
 
 function scaled(count: number | bigint, unit: TimeUnit): number {

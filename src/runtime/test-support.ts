@@ -101,7 +101,7 @@ export class TestRun<T> {
             storage: this.storage,
             transport,
             print: async () => {},
-            log: (level, message) => void this.logged.push(`${level} ${message}`),
+            log: (level, message, withValues) => void this.logged.push(`${level} ${withValues ?? message}`),
             failed: (error) =>
               scope.close(
                 error instanceof StepFailure ? Object.assign(error.cause as Error, { step: error.step.label }) : error,

@@ -54,7 +54,7 @@ test("a record that fails only after its checkpoint ends the job, although the j
     "out/.keep": "",
   });
   const { code, stderr } = await millrace(["run", "job.ts", "-D", "execution.checkpointing.interval=100ms"], { cwd });
-  expect([code, stderr.match(/The job restarts/g)?.length]).toEqual([1, 5]);
+  expect([code, stderr.match(/warning: Restart \d/g)?.length]).toEqual([1, 5]);
 });
 
 test("a source hears of the last checkpoint of a job whose sinks commit nothing", async () => {

@@ -26,7 +26,7 @@ function watching(body, files = {}) {
       await job.done;
     };
   };
-  return { run, at: (name) => join(cwd, "in", name), output: () => committed(join(cwd, "out")) };
+  return { run, cwd, at: (name) => join(cwd, "in", name), output: () => committed(join(cwd, "out")) };
 }
 
 test("no record of files in time order is late, as they arrive or after 20 have waited", async () => {
@@ -110,4 +110,19 @@ test("the progress that the first release stored resumes whole, and its files ar
   }
   await caughtUp();
   expect(lines().sort()).toEqual(expected.sort());
+});
+
+test("a job that is killed long before its first interval has passed still follows its log", async () => {
+  const { run, at, output, cwd } = watching(`job.read("in", fileSource("in/*.log", { watch: "50ms" }))`, {
+    "in/app.log": "1\n",
+  });
+  const first = start(["run", "job.ts", ...defines({ "execution.checkpointing.interval": "1h" })], { cwd });
+  await until("the first line is committed", () => output().length > 0);
+  first.kill();
+  await first.done;
+  appendFileSync(at("app.log"), "2\n");
+  renameSync(at("app.log"), at("app.log.1"));
+  writeFileSync(at("app.log"), "3\n");
+  run(1);
+  await expect.poll(() => output().sort()).toEqual(["1", "2", "3"]);
 });

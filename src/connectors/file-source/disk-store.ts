@@ -29,18 +29,20 @@ export function diskStore(directory: string): Store {
     const [listed, wanted] = [new Set(inside), pick(inside)];
     const folders = new Map<string, string>();
     const beside: string[] = [];
+    const subfolders: string[] = [];
     for (const folder of new Set([...known, ...inside.map(dirname)])) {
       try {
         folders.set(folder, identityOf(await stat(folder)));
-        for (const name of await readdir(folder)) {
-          const path = join(folder, name);
-          if (!listed.has(path) && wanted(path)) beside.push(path);
+        for (const entry of await readdir(folder, { withFileTypes: true })) {
+          const path = join(folder, entry.name);
+          if (entry.isDirectory()) subfolders.push(path);
+          else if (!listed.has(path) && wanted(path)) beside.push(path);
         }
       } catch (error) {
         if (!isAbsent(error) && codeOf(error) !== "EACCES") throw unreadable(shortName(folder, directory), error);
       }
     }
-    return { inside: await lookAll(inside, look), beside: await lookAll(beside, lookIfAble), folders };
+    return { inside: await lookAll(inside, look), beside: await lookAll(beside, lookIfAble), folders, subfolders };
   }
 
   async function lookAll(paths: string[], lookAt: typeof look): Promise<Seen[]> {

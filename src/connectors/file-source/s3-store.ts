@@ -91,7 +91,7 @@ export function s3Store({ options: settings, signal }: SourceContext): Store {
   async function scan(input: string, _folders: string[], pick: PickBeside): Promise<Scan> {
     const { inside, others } = await below(parseS3Location(input, "The path given to fileSource"));
     const wanted = pick(inside.map(({ path }) => path));
-    return { inside, beside: others.filter(({ path }) => wanted(path)), folders: new Map() };
+    return { inside, beside: others.filter(({ path }) => wanted(path)), folders: new Map(), subfolders: [] };
   }
 
   function fetchRange(file: Listed, from: number, to: number): Promise<Buffer> {

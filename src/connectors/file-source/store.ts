@@ -25,6 +25,8 @@ export interface Scan {
   beside: Seen[];
   /** The identity of each folder that was looked at and exists. S3 has none. */
   folders: Map<string, string>;
+  /** The folders in those. */
+  subfolders: string[];
 }
 
 /** Given the paths inside, it tells which of those beside them are wanted. */

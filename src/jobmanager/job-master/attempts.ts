@@ -154,10 +154,10 @@ export class Attempts {
 
   async #process(start: "fresh" | "restarted" | "adopted"): Promise<Outcome> {
     const { run, job, checkpoints } = this.#environment;
-    const { commits, confirms = false } = run.spec.graph;
+    const { commits, confirms = false, enumerates } = run.spec.graph;
     const execution = this.execution as Execution;
     checkpoints.restored();
-    const ended = await checkpoints.runUntilEnd(execution, commits || confirms, start);
+    const ended = await checkpoints.runUntilEnd(execution, { commits: commits || confirms, enumerates }, start);
     const { phase } = job();
     const stopped = phase.name === "processing" && phase.stoppedAt !== undefined;
     if (commits && (ended || stopped)) await execution.command("finish", { stopped: !ended }, 1);

@@ -19,6 +19,11 @@ import type { SharedStorage } from "./shared-storage.ts";
 
 /** After a restart or a failed checkpoint, the next comes at least this soon. */
 const CATCH_UP_MS = 1_000;
+/**
+ * A fresh job's first delays, if a source has an enumerator. What that has seen, such as a log that is about to be
+ * rotated, is forgotten by a restart until a checkpoint holds it.
+ */
+const FIRST_DELAYS_MS = [250, 1_000, 4_000];
 const SLOW_COMMIT_MS = 5_000;
 const SLOW_CHECKPOINT_MS = 30_000;
 const SLOW_STEP = "A sink may be slow, or one record may give outputs without end.";
@@ -94,7 +99,7 @@ export class CheckpointCoordinator {
   /** Resolves to true when all input has ended and all output is committed, and to false after a demand that `isLast`. */
   async runUntilEnd(
     execution: Execution,
-    commits: boolean,
+    { commits, enumerates }: { commits: boolean; enumerates?: boolean },
     start: "fresh" | "restarted" | "adopted",
   ): Promise<boolean> {
     const { clock } = execution.scope;
@@ -103,8 +108,10 @@ export class CheckpointCoordinator {
     // A job on one machine is checked at its first checkpoint, which a short one never takes.
     if (new Set(execution.hosts).size > 1)
       await this.#environment.sharedStorage.verify(execution, this.#environment.folder).catch(rethrowIfFinal);
+    const firstDelaysMs = enumerates && start === "fresh" ? [...FIRST_DELAYS_MS] : [];
     for (let delayMs = { fresh: intervalMs, restarted: catchUpMs, adopted: 0 }[start]; ; ) {
-      const ended = await execution.untilEnded(delayMs, () => this.demands.length > 0);
+      const soonestMs = Math.min(delayMs, firstDelaysMs.shift() ?? delayMs);
+      const ended = await execution.untilEnded(soonestMs, () => this.demands.length > 0);
       if (this.demands.length > 0 && !ended) {
         if (await this.#serve(execution, this.demands[0])) return false;
         continue;

@@ -48,11 +48,12 @@ export class DueWork {
   }
 
   fireEventTimers(): boolean {
-    const { node, state, context } = this.#parts;
+    const { node, logic, state, context } = this.#parts;
     const watermark = context.reached;
-    const earliest = Math.min(state.main.earliestTimer, state.existing("pending")?.earliestTimer ?? END);
+    const held = state.existing("pending")?.earliestTimer ?? END;
+    const due = Math.min(state.main.earliestTimer, held) <= watermark || (held < END && !logic.order);
     return (
-      this.#repeat(earliest <= watermark, () => this.#nextInEventTime(watermark)) &&
+      this.#repeat(due, () => this.#nextInEventTime(watermark)) &&
       (!node.timed || watermark === END || this.#expire(watermark))
     );
   }
@@ -78,7 +79,8 @@ export class DueWork {
     const held = pending?.earliestTimer ?? END;
     const limit = held === END ? watermark : Math.min(watermark, justBefore(held));
     if (this.#one(main, limit, this.#onTimer)) return true;
-    if (!pending || held > watermark || held === END) return false;
+    // A step that has given up its order gets what it had held back at once, ahead of any newer record.
+    if (!pending || (held > watermark && this.#parts.logic.order) || held === END) return false;
     this.#one(pending, held, (slot, time) => {
       pending.put(slot, NO_STATE);
       return this.#deliver(time);

@@ -53,6 +53,7 @@ test.each([1, 2])("a spoiled watermark is reported on a restore at parallelism %
 
 test.each([
   ["seconds", (n) => T0 / 1000 + n, /early in 1970.*timeUnit: "s"/s],
+  ["seconds behind a placeholder", (n) => (n === 2 ? 0 : T0 / 1000 + n), /early in 1970.*timeUnit: "s"/s],
   ["microseconds", (n) => (T0 + n) * 1000, /after the year 2286.*timeUnit: "us"/s],
   ["nanoseconds", (n) => BigInt(T0 + n) * 1_000_000n, /timeUnit: "ns"/],
   ["digits of a date", (n) => 20240103231500 + n, /return text such as.*timeUnit/s],
@@ -77,6 +78,12 @@ test.each([
       .process("p", { onRecord: (_, context) => [context.time] }),
   );
   expect(times).toEqual(values.map(() => T0 + 123));
+});
+
+test("a source that skips bad records does not skip them all for want of a timeUnit", async () => {
+  const source = { ...fromArray(range(20).map((n) => `${T0 + n}000000`)), skipsBadRecords: true };
+  const error = await outputOf(1, (job) => job.read("in", source, { eventTime: (t) => t })).catch((e) => e);
+  expect(error.fix).toContain("timeUnit");
 });
 
 test("a record without a time is a bad record of a source that skips those", async () => {

@@ -1,6 +1,6 @@
 // Gets the event times of a source's records, and refuses numbers that cannot be milliseconds.
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
-import { MAX_TIME, toEventTime } from "../event-time.ts";
+import { MAX_TIME, notAnEventTime, toEventTime } from "../event-time.ts";
 import { failWith } from "../operators/stateless.ts";
 import type { SourceNode } from "../plan.ts";
 import type { SkippedRecord } from "../source.ts";
@@ -21,6 +21,8 @@ export class SourceTimes {
   readonly #stamp: HotLoop<[Callback, typeof toEventTime, ReturnType<typeof failWith>], StampLoop>;
   /** The first times of a fresh start, for as long as all of them look like another unit. */
   #suspects: number[] | undefined;
+  /** The first of them that is text. Such a time is no time, so a source that skips would skip every record. */
+  #digits: string | undefined;
 
   constructor(node: SourceNode, eventTime: Callback, fresh: boolean) {
     const { timeUnit, step } = node;
@@ -55,18 +57,23 @@ export class SourceTimes {
   }
 
   judgeUnit(occasion: Occasion): void {
-    if (this.#suspects && this.#suspects.length >= ENOUGH_TIMES[occasion])
-      throw failureIn({ ...this.#node.step, external: false }, unlikelyUnit(this.#suspects[0]));
+    if (!this.#suspects || this.#suspects.length < ENOUGH_TIMES[occasion]) return;
+    const error = this.#digits ? notAnEventTime(this.#digits) : unlikelyUnit(this.#suspects[0]);
+    throw failureIn({ ...this.#node.step, external: false }, error);
   }
 
   /** Stamps records while their unit is in doubt. It gives nothing if one has no time, for the usual way to report. */
   #stampFirst(records: unknown[]): Float64Array | undefined {
     const values = records.map((record) => this.#valueOrNaN(record));
     for (const value of values) {
-      const time = typeof value === "number" || typeof value === "bigint" ? Number(value) : 0;
-      if (Number.isNaN(time)) continue;
-      if ((time >= 1e9 && time <= 4e9) || time > 1e13) this.#suspects?.push(time);
+      const digits = typeof value === "string" && /^\d{10,30}(\.\d+)?$/.test(value);
+      const time = typeof value === "number" || typeof value === "bigint" || digits ? Number(value) : 1;
+      // Programs write 0 or -1 for a time that they do not know.
+      if (Number.isNaN(time) || time === 0 || time === -1) continue;
+      if (digits && this.#node.source.skipsBadRecords) this.#digits ??= value;
+      if ((time >= 1e9 && time <= 4e9) || time > 1e13 || this.#digits) this.#suspects?.push(time);
       else this.#suspects = undefined;
+      if (!digits && this.#digits) this.#suspects = undefined;
     }
     // Nanoseconds are beyond any date, so they cannot wait for more evidence.
     this.judgeUnit(this.#suspects?.some((time) => time > MAX_TIME) ? "end" : "batch");

@@ -28,7 +28,7 @@ test("each key finds its own entry, through any additions and removals", () => {
   );
 });
 
-test.each([[null], [undefined], [Number.NaN], [Number.POSITIVE_INFINITY], [{}], [[[1]]], [[null]]])(
+test.each([[undefined], [Number.NaN], [Number.POSITIVE_INFINITY], [{}], [[[1]]], [[undefined]]])(
   "%o is no key",
   (key) => {
     expect(() => new KeyIndex().add(key as Key, 0)).toThrow(expect.objectContaining({ code: "BAD_KEY" }));

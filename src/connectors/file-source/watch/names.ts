@@ -42,7 +42,7 @@ export function logOf(path: string, known: ReadonlySet<string>): string {
 export function isGeneration(path: string, known: ReadonlySet<string>): boolean {
   const name = bare(path);
   if (SUFFIX.test(name)) return known.has(name.replace(SUFFIX, ""));
-  return name !== path && INFIX.test(name) && known.has(name.replace(INFIX, ""));
+  return name !== path && (known.has(name) || known.has(name.replace(INFIX, "")));
 }
 
 /** By name, with `2` ahead of `10`, and a log's generations from the oldest to the one being written. */

@@ -1,5 +1,7 @@
 // Lists a watched path. A listing is not atomic: it can miss a file that arrives or is renamed, and show a later one.
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
+import { withoutGzipSuffix } from "../file-reader.ts";
+import { expandBraces, nameMatcher } from "../glob.ts";
 import type { Scan, Seen, Store } from "../store.ts";
 import { compareNames, isGeneration, originsOf } from "./names.ts";
 import type { Followed } from "./state.ts";
@@ -26,11 +28,22 @@ export async function survey(input: string, store: Store, followed: readonly Fol
     followed.filter(({ goneSinceMs }) => goneSinceMs === undefined).map((file) => [file.path, file]),
   );
   let anyName = false;
+  /** Where rotation may have put a file that has left its place. */
+  let subfolders = new Set<string>();
+  const leftNames = new Set<string>();
+  const globs = expandBraces(input).filter((choice) => /[*?]/.test(basename(choice)));
+  const matchers = globs.map((choice) => nameMatcher(basename(choice)));
 
   for (let scans = 1; ; scans++) {
-    const scan = await store.scan(input, folders, (inside) => {
+    const scan = await store.scan(input, [...folders, ...subfolders], (inside) => {
       names = new Set([...inside, ...followedNames]);
-      return (path) => anyName || isRelated(path, names);
+      return (path) => {
+        if (subfolders.has(dirname(path))) return originsOf(basename(path)).some((name) => leftNames.has(name));
+        // A file may have come and been packed since the last look.
+        const unpacked = withoutGzipSuffix(path);
+        if (unpacked !== path && matchers.some((fits) => fits(basename(unpacked)))) names.add(unpacked);
+        return anyName || isRelated(path, names);
+      };
     });
     const identities = new Set(followed.map(identityOf));
     const beside = scan.beside.filter((file) => isRelated(file.path, names) || identities.has(identityOf(file)));
@@ -39,7 +52,8 @@ export async function survey(input: string, store: Store, followed: readonly Fol
     const outside = new Set(beside.map(({ path }) => path));
     // No round keeps a file outside that is of no use, so such a file is no news either.
     const news = files.filter(({ path }) => !before.has(path) && (!outside.has(path) || isGeneration(path, names)));
-    const moved = [...before.values()].some((file) => !isStill(file, now.get(file.path)));
+    const left = [...before.values()].filter((file) => !isStill(file, now.get(file.path)));
+    const moved = left.length > 0;
     if (news.length === 0 && !moved) return { files, outside, tooNew: new Set(), folders: scan.folders, names };
     if (scans === MOST_SCANS) {
       const tooNew = new Set(arrivedAfter([...before.values()] as Seen[], news).map(({ path }) => path));
@@ -47,6 +61,9 @@ export async function survey(input: string, store: Store, followed: readonly Fol
     }
     // A file that has left its place may have any name.
     anyName ||= moved;
+    for (const { path } of left) leftNames.add(basename(path));
+    const scanned = new Set([...folders, ...scan.inside.map(({ path }) => dirname(path))]);
+    if (moved) subfolders = new Set(scan.subfolders.filter((path) => !scanned.has(path) && scanned.has(dirname(path))));
     before = now;
   }
 }

@@ -191,6 +191,27 @@ test("a glob leaves out old generations and backups, also once they are compress
   expect(job.records).toEqual(["1", "2"]);
 });
 
+test("a glob takes in a file that came and was packed between two looks, but no packed backup", async () => {
+  const { job, folder } = watched({ "a.log": "1\n" }, {}, "in/*.log");
+  await job.step();
+  folder.gzip("a.log");
+  folder.write("b.log", "2\n");
+  folder.gzip("b.log");
+  folder.remove("b.log");
+  for (const _ of [1, 2, 3]) await job.step(LONG_QUIET_MS);
+  expect(job.records).toEqual(["1", "2"]);
+});
+
+test("a log is followed into the folder of its old generations", async () => {
+  const { job, folder } = watched({ "app.log": "1\n", "old/app.log.7": "old\n" }, {}, "in/*.log");
+  await job.step();
+  folder.append("app.log", "2\n");
+  folder.rename("app.log", "old/app.log.1");
+  folder.write("app.log", "3\n");
+  for (const _ of [1, 2]) await job.step(LONG_QUIET_MS);
+  expect(job.records).toEqual(["1", "2", "3"]);
+});
+
 test("a writer that keeps its offset after a truncation leaves no zeros in its next line", async () => {
   const { job, folder } = watched({ "app.log": "a long line\n" });
   await job.step();
