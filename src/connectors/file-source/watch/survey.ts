@@ -1,6 +1,6 @@
 // Lists a watched path. A listing is not atomic: it can miss a file that arrives or is renamed, and show a later one.
 import { basename, dirname } from "node:path";
-import { withoutGzipSuffix } from "../file-reader.ts";
+import { withoutCompressionSuffix } from "../../../formats/compression.ts";
 import { expandBraces, nameMatcher } from "../glob.ts";
 import type { Scan, Seen, Store } from "../store.ts";
 import { compareNames, isGeneration, originsOf } from "./names.ts";
@@ -40,7 +40,7 @@ export async function survey(input: string, store: Store, followed: readonly Fol
       return (path) => {
         if (subfolders.has(dirname(path))) return originsOf(basename(path)).some((name) => leftNames.has(name));
         // A file may have come and been packed since the last look.
-        const unpacked = withoutGzipSuffix(path);
+        const unpacked = withoutCompressionSuffix(path);
         if (unpacked !== path && matchers.some((fits) => fits(basename(unpacked)))) names.add(unpacked);
         return anyName || isRelated(path, names);
       };
