@@ -45,7 +45,7 @@ module.exports = {
       name: "no-cycles",
       severity: "error",
       from: {},
-      to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
+      to: { circular: true },
     },
     { name: "no-dev-dependencies", severity: "error", from: {}, to: { dependencyTypes: ["npm-dev"] } },
   ],
