@@ -10,6 +10,7 @@ import { nexmark } from "./nexmark.js";
 import { scale } from "./scale.js";
 import { leaks, shortJobs } from "./short-jobs.js";
 import { sql, sqlFlights, sqlMemory } from "./sql.js";
+import { sqlFiles } from "./sql-files.js";
 import { startup } from "./startup.js";
 import { summarise } from "./summary.js";
 import { backpressure, throughput } from "./throughput.js";
@@ -26,6 +27,7 @@ const SUITES = {
   leaks,
   sql,
   "sql-flights": sqlFlights,
+  "sql-files": sqlFiles,
   "sql-memory": sqlMemory,
   "large-state": largeState,
   kafka,

@@ -1,5 +1,6 @@
 export type {
   BadRecord,
+  Committer,
   Duration,
   EarlyEnd,
   Enumerated,
@@ -16,8 +17,8 @@ export type {
   Split,
   SplitProgress,
   StandardSchema,
-} from "./api/connector.ts";
-export { MillraceError } from "./api/connector.ts";
+} from "./connectors/kit/contract.ts";
+export { MillraceError } from "./connectors/kit/contract.ts";
 export { defineJob, type Job, type JobDefinition } from "./api/job.ts";
 export { sideOutput } from "./api/keyed-stream.ts";
 export type { ReadOptions } from "./api/read.ts";
@@ -35,7 +36,7 @@ export type {
   WindowOptions,
   WindowResult,
 } from "./api/types.ts";
-export { type Aggregate, count, max, mean, min, sum } from "./api/windows/aggregates.ts";
+export { type Aggregate, count, max, mean, min, sum } from "./operators/windows/aggregates.ts";
 export {
   calendarDays,
   countWindow,
@@ -44,8 +45,8 @@ export {
   type TimeWindow,
   tumbling,
   type Window,
-} from "./api/windows/kinds.ts";
-export { countDistinct, top } from "./api/windows/selecting.ts";
+} from "./operators/windows/kinds.ts";
+export { countDistinct, top } from "./operators/windows/selecting.ts";
 export { consoleSink } from "./connectors/console-sink.ts";
 export { type FileSinkOptions, fileSink } from "./connectors/file-sink/index.ts";
 export { type FileSourceOptions, fileSource } from "./connectors/file-source/index.ts";
@@ -53,7 +54,7 @@ export { fromArray } from "./connectors/from-array.ts";
 export { type GenerateOptions, generate } from "./connectors/generate.ts";
 export type { TimeUnit } from "./runtime/event-time.ts";
 export type { KeyedContext, SideOutput } from "./runtime/keyed-logic.ts";
-export type { DeadLetter } from "./runtime/operators/map-async.ts";
+export type { DeadLetter } from "./runtime/chain/map-async.ts";
 export type { Key } from "./runtime/state/keys.ts";
 export type { StateList } from "./runtime/state/state-list.ts";
 export type { StateMap } from "./runtime/state/state-map.ts";

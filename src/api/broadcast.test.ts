@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { ManualClock } from "../base/test-support.ts";
+import { ManualClock } from "../base/manual-clock.ts";
 import { fromArray } from "../index.ts";
 import { range, TestRun } from "../runtime/test-support.ts";
 import { dice, Feed, sorted, throughCrashes } from "./test-support.ts";

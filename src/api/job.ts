@@ -5,7 +5,7 @@ import type { Plan } from "../runtime/plan.ts";
 import type { Source } from "../runtime/source.ts";
 import { asyncCallback, isThenable } from "../runtime/step.ts";
 import { Arguments } from "./arguments.ts";
-import { checkCallback, type NotAsync } from "./callbacks.ts";
+import { checkCallback, type NotAsync } from "../runtime/callbacks.ts";
 import { checkName, PlanBuilder } from "./plan-builder.ts";
 import { assertDeadLettersRead, type ReadOptions, read } from "./read.ts";
 import { type JobServices, servicesOf } from "./services.ts";

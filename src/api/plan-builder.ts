@@ -1,7 +1,7 @@
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import type { KeyedLogic } from "../runtime/keyed-logic.ts";
-import type { KeyedNode, KeyOf, Plan, PlanNode, TransformNode } from "../runtime/plan.ts";
+import type { KeyedNode, KeyOf, Named, Plan, PlanNode, TransformNode } from "../runtime/plan.ts";
 import type { Step } from "../runtime/step.ts";
 
 const MAX_NODES = 10_000;
@@ -14,11 +14,6 @@ export interface Tap {
   timed: boolean;
   /** Whether all of its sources end. */
   bounded: boolean;
-}
-
-export interface Named {
-  name: string;
-  step: Step;
 }
 
 /** A stream after `keyBy`, which has not been sent anywhere yet. */
@@ -49,17 +44,18 @@ export class PlanBuilder {
     return this.add({ kind: "transform", ...named, inputs: [input.node], timed, create });
   }
 
-  union(taps: readonly Tap[], timed = taps.every((tap) => tap.timed)): Tap {
-    return this.add({ kind: "union", ...this.anonymous("union"), inputs: taps.map(({ node }) => node), timed });
+  union(taps: readonly Tap[], partOf?: Step, timed = taps.every((tap) => tap.timed)): Tap {
+    return this.add({ kind: "union", ...this.anonymous("union", partOf), inputs: taps.map(({ node }) => node), timed });
   }
 
   /** Sends each record to its key's subtask. */
-  shuffle({ tap, keyOf, keyBy }: Keyed, { label }: Step, isForAll?: (record: unknown) => boolean): Tap {
-    const step = { ...keyBy.step, label: `keyBy ahead of ${label}` };
+  shuffle({ tap, keyOf, keyBy }: Keyed, partOf: Step, isForAll?: (record: unknown) => boolean): Tap {
+    const step = { ...keyBy.step, label: `keyBy ahead of ${partOf.label}` };
     return this.add({
       kind: "exchange",
       name: keyBy.name,
       step,
+      partOf,
       inputs: [tap.node],
       timed: tap.timed,
       keyOf,
@@ -89,8 +85,9 @@ export class PlanBuilder {
 
   side(of: Tap, port: string, timed = of.timed): Tap {
     const key = `${of.node} ${port}`;
+    const { step, partOf = step } = this.plan.nodes[of.node];
     if (!this.#sides.has(key))
-      this.#sides.set(key, this.add({ kind: "side", ...this.anonymous("side"), inputs: [of.node], timed, port }));
+      this.#sides.set(key, this.add({ kind: "side", ...this.anonymous("side"), partOf, inputs: [of.node], timed, port }));
     return this.#sides.get(key) as Tap;
   }
 
@@ -104,7 +101,7 @@ export class PlanBuilder {
     const count = (this.#counts.get(operation) ?? 0) + 1;
     this.#counts.set(operation, count);
     const name = `${operation}#${count}`;
-    return { name, step: partOf ?? { label: name, site: new Error() } };
+    return { name, step: partOf ?? { label: name, site: new Error() }, partOf };
   }
 
   /** Names a step whose state is filed under `id`. */
@@ -118,7 +115,7 @@ export class PlanBuilder {
   /** Names a second holder of state within a step. */
   partOf({ name, step }: Named, part: "broadcast" | "clock"): Named {
     this.#claim(`${name}/${part}`);
-    return { name: `${name}/${part}`, step };
+    return { name: `${name}/${part}`, step, partOf: step };
   }
 
   #claim(id: string): void {

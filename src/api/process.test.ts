@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { ManualClock } from "../base/test-support.ts";
+import { ManualClock } from "../base/manual-clock.ts";
 import { fromArray, sideOutput } from "../index.ts";
 import { outputOf, range, TestRun } from "../runtime/test-support.ts";
 import { dice, Feed, ON_DISK, sorted, throughCrashes } from "./test-support.ts";

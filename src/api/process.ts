@@ -4,10 +4,12 @@ import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
 import type { KeyedLogic, LibraryContext, RecordOrder } from "../runtime/keyed-logic.ts";
 import { addWithBroadcast } from "./broadcast.ts";
-import { checkCallback, positiveMs, wholeNumber } from "./callbacks.ts";
-import { type Keyed, type Named, requireEventTime, type Tap } from "./plan-builder.ts";
-import { both, LEFT, type Tagged, taggedOrder } from "./two-inputs.ts";
-import { compareData } from "./windows/order.ts";
+import { checkCallback, positiveMs, wholeNumber } from "../runtime/callbacks.ts";
+import { type Named } from "../runtime/plan.ts";
+import { type Keyed, requireEventTime, type Tap } from "./plan-builder.ts";
+import { LEFT, type Tagged, taggedOrder } from "../operators/two-inputs.ts";
+import { both } from "./two-inputs.ts";
+import { compareData } from "../operators/windows/order.ts";
 
 const OPTIONAL_CALLBACKS = ["state", "onTimer", "onClockTimer", "migrate", "migrateItem"] as const;
 const OPTIONS = [...OPTIONAL_CALLBACKS, "ttl", "ordered", "broadcast", "version"];
@@ -33,7 +35,7 @@ export function addProcessWith(left: Keyed, right: Keyed, named: Named, given: o
     return side === LEFT ? handlers.onLeft(record, context) : handlers.onRight(record, context);
   };
   const order = orderOf(named, handlers, left, right);
-  return add(both(left, right), named, handlers, onRecord, "process", order && taggedOrder(order));
+  return add(both(left, right, named.step), named, handlers, onRecord, "process", order && taggedOrder(order));
 }
 
 /** Records of one time are ordered by their content in the end, so that arrival decides nothing. */

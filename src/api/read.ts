@@ -5,7 +5,7 @@ import { show } from "../base/show.ts";
 import { DAY_MS, TIME_UNITS, type TimeUnit } from "../runtime/event-time.ts";
 import { DEAD_LETTERS } from "../runtime/plan.ts";
 import type { Source } from "../runtime/source.ts";
-import { checkCallback, positiveMs } from "./callbacks.ts";
+import { checkCallback, positiveMs } from "../runtime/callbacks.ts";
 import type { PlanBuilder } from "./plan-builder.ts";
 import { streamOf } from "./stream.ts";
 import type { SourceStream } from "./types.ts";

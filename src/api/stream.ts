@@ -1,11 +1,11 @@
 import { badArgument } from "../base/errors.ts";
 import { show } from "../base/show.ts";
-import { FlatMapOperator } from "../runtime/operators/flat-map.ts";
-import { FilterOperator, MapOperator } from "../runtime/operators/stateless.ts";
+import { FlatMapOperator } from "../runtime/chain/flat-map.ts";
+import { FilterOperator, MapOperator } from "../runtime/chain/stateless.ts";
 import { DEAD_LETTERS, type TransformNode } from "../runtime/plan.ts";
 import type { Sink } from "../runtime/sink.ts";
 import { broadcastOf } from "./broadcast.ts";
-import { checkCallback } from "./callbacks.ts";
+import { checkCallback } from "../runtime/callbacks.ts";
 import { keyedStreamOf } from "./keyed-stream.ts";
 import { addMapAsync } from "./map-async.ts";
 import type { Tap } from "./plan-builder.ts";
@@ -58,6 +58,8 @@ export function streamOf<T = never>(tap: Tap): Stream<T> {
           "Pass fileSink(folder), consoleSink() or your own.",
         );
       }
+      if (sink.commit && sink.committer)
+        throw badArgument(`The sink of ${named.step.label} has both commit and a committer.`, "Keep one of them.");
       builder.add({ kind: "sink", ...named, inputs, timed, sink: sink as Sink<unknown> });
     },
   };

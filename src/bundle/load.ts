@@ -4,7 +4,8 @@ import { runInThisContext } from "node:vm";
 import { graphOf } from "../api/graph.ts";
 import { isJobDefinition, type JobDefinition, planOf } from "../api/job.ts";
 import { fromErrorData, MillraceError } from "../base/errors.ts";
-import type { JobGraph } from "../protocol/job.ts";
+import type { JobGraph } from "../graph/job-graph.ts";
+import type { DeliverResult } from "../protocol/sql.ts";
 import type { Plan } from "../runtime/plan.ts";
 import { describeFailure } from "./describe-failure.ts";
 import { type BundleHost, HOST, splitBundle } from "./format.ts";
@@ -18,8 +19,8 @@ export interface BuiltJob {
 
 /** A job's code, ready to be built any number of times. */
 export interface JobCode {
-  /** Runs the job file from its first line, so that no two builds share its variables. */
-  build(args: Readonly<Record<string, string>>, directory: string): Promise<BuiltJob>;
+  /** Runs the job file from its first line, so that no two builds share its variables. `deliver` is for a query. */
+  build(args: Readonly<Record<string, string>>, directory: string, deliver?: DeliverResult): Promise<BuiltJob>;
   placesOf: PlaceFinder;
 }
 

@@ -2,7 +2,7 @@ import { csvField, spreadsheetText } from "../base/csv-field.ts";
 import { printable } from "../base/show.ts";
 import type { SqlPage } from "../client/sql-session.ts";
 import type { Column, LogicalType } from "../schema/types.ts";
-import { toText } from "../sql/values.ts";
+import { toText } from "../sql/results/values.ts";
 
 export const SQL_FORMATS = ["table", "json", "csv"] as const;
 export type SqlFormat = (typeof SQL_FORMATS)[number];

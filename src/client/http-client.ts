@@ -7,7 +7,7 @@ import type { ClusterStatus } from "../protocol/cluster.ts";
 import type { JobReply, SavepointRequest, SubmitRequest } from "../protocol/http.ts";
 import { hasEnded, JOB_ID, type JobStatus, jobLost } from "../protocol/job.ts";
 import type { JobLogs, LogLine } from "../protocol/monitoring.ts";
-import { toRow } from "../sql/values.ts";
+import { toRow } from "../sql/results/values.ts";
 import type { ClusterHttp } from "./http.ts";
 import { assertSubmittable, asTexts, JobBundle, locationOf } from "./job-bundle.ts";
 import { finishedOrThrow } from "./job-end.ts";

@@ -3,7 +3,8 @@ import { show } from "../base/show.ts";
 import { compileBundle, type JobCode } from "../bundle/load.ts";
 import type { Settings } from "../config/config.ts";
 import { hashOf } from "../ha/stores/blob-store.ts";
-import type { JobGraph, JobSpec } from "../protocol/job.ts";
+import type { JobGraph } from "../graph/job-graph.ts";
+import type { JobSpec } from "../protocol/job.ts";
 import { resolveLocation } from "../storage/storage.ts";
 
 /** A job file with all that it imports. */

@@ -47,12 +47,15 @@ test("-D splits at the first equals sign, and needs one", async () => {
 
 const NESTED = "rest:\n  port: 9000\nsupervisor.slots.ports:\n  - 1\n  - 2\nsecurity.token: 007é\n";
 
+test("a file that is not UTF-8 is refused by name", async () => {
+  await expect(load({ file: yaml(Buffer.from(NESTED, "latin1")) })).rejects.toThrow(/config\.yaml is not valid utf-8/);
+});
+
 test.each([
   ["nested keys", NESTED],
   ["flat keys", 'rest.port: "9000" # a comment\nsupervisor.slots.ports: [1, 2]\nsecurity.token: 007é'],
   ["a byte-order mark and CRLF", `\ufeff${NESTED.replaceAll("\n", "\r\n")}`],
   ["UTF-16", Buffer.from(`\ufeff${NESTED}`, "utf16le")],
-  ["Windows-1252", Buffer.from(NESTED, "latin1")],
   ["no-break spaces", NESTED.replaceAll(" ", "\u00a0").replace("rest:", "rest:\u00a0")],
 ])("a file with %s is read", async (_name, content) => {
   const config = await load({ file: yaml(content) });

@@ -1,7 +1,4 @@
-import { ownCopy } from "../api/callbacks.ts";
-import type { Source, Split } from "../api/connector.ts";
-import { badArgument } from "../base/errors.ts";
-import { show } from "../base/show.ts";
+import { badArgument, ownCopy, show, type Source, type Split } from "./kit/index.ts";
 
 /** One subtask reads the records, in order. */
 export function fromArray<T>(records: readonly T[]): Source<T> {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { ReadContext, SourceBatch, Split, SplitProgress } from "../api/connector.ts";
+import type { ReadContext, SourceBatch, Split, SplitProgress } from "./kit/contract.ts";
 import { generate } from "./generate.ts";
 
 test("each index is made once, through any changes of parallelism", async () => {

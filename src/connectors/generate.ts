@@ -1,8 +1,4 @@
-import { checkCallback, type NotAsync } from "../api/callbacks.ts";
-import type { ReadContext, Source, SourceBatch } from "../api/connector.ts";
-import { badArgument } from "../base/errors.ts";
-import { checkOptionNames } from "../base/known-options.ts";
-import { show } from "../base/show.ts";
+import { badArgument, checkCallback, checkOptionNames, show, type NotAsync, type ReadContext, type Source, type SourceBatch } from "./kit/index.ts";
 
 export interface GenerateOptions {
   /** Without it, the source never ends. */

@@ -3,7 +3,7 @@ import { deferred } from "../base/deferred.ts";
 import { Log } from "../base/log.ts";
 import { systemRandom } from "../base/random.ts";
 import { Scope } from "../base/scope.ts";
-import { ManualClock } from "../base/test-support.ts";
+import { ManualClock } from "../base/manual-clock.ts";
 import { Election } from "./election.ts";
 import type { Term } from "./leader-services.ts";
 
@@ -102,5 +102,5 @@ test("an unreachable backend costs one line however often it is tried, and withd
   expect(world.holder).not.toBe("");
   scope.close();
   await withdrawn;
-  expect([world.holder, clock.timers.size]).toEqual(["", 0]);
+  expect([world.holder, clock.timerCount]).toEqual(["", 0]);
 });

@@ -14,7 +14,7 @@ import { resolveLocation, type Storage } from "../storage/storage.ts";
 import { begunJobs, Dispatcher, type DispatcherEnvironment, readStores } from "./dispatcher/dispatcher.ts";
 import { SharedStorage } from "./job-master/shared-storage.ts";
 import { ResourceManager } from "./resource-manager/resource-manager.ts";
-import { SqlGateway } from "./sql-gateway/gateway.ts";
+import { SqlGateway } from "../sql/gateway/gateway.ts";
 import { announceAsStandby, trackStandbys } from "./standbys.ts";
 
 const KEPT_LEADER_CHANGES = 10;
@@ -164,8 +164,8 @@ export class JobManager {
       dispatcher,
       dispatchers,
       sql: () => {
-        gateway ??= this.#startGateway(environment, resourceManager);
-        dispatchers[1] = gateway.queries;
+        dispatchers[1] ??= queryDispatcher(environment);
+        gateway ??= this.#startGateway(environment, dispatchers[1], resourceManager);
         return gateway;
       },
       describe: () => ({
@@ -182,27 +182,32 @@ export class JobManager {
     this.changes.notify();
   }
 
-  /** A query cannot outlive its leader, so its job is never stored, even on a cluster that recovers others. */
-  #startGateway(environment: DispatcherEnvironment, resourceManager: ResourceManager): SqlGateway {
+  #startGateway(environment: DispatcherEnvironment, queries: Dispatcher, resourceManager: ResourceManager): SqlGateway {
     const { term, config, random, storage } = environment;
     const { directory } = this.#environment;
-    const volatile = {
-      ...environment,
-      config: config.with({
-        "jobstore.max-capacity": `${KEPT_QUERY_RESULTS}`,
-        // Set, so that a failed query is kept no longer than any other.
-        "jobstore.expiration-time": `${config.get("jobstore.expiration-time")}ms`,
-      }),
-      stores: volatileServices(silentLog).open(term),
-      recoversJobs: false,
-    };
     return new SqlGateway(term.scope, {
       config,
       random,
       directory,
-      queries: new Dispatcher(volatile, { results: [], graphs: new Map() }, ignore),
+      queries,
       slots: () => resourceManager.counts.slots,
       catalog: catalogStore(term, this.#environment, storage, directory),
     });
   }
+}
+
+/** A query cannot outlive its leader, so its job is never stored, even on a cluster that recovers others. */
+function queryDispatcher(environment: DispatcherEnvironment): Dispatcher {
+  const { term, config } = environment;
+  const volatile = {
+    ...environment,
+    config: config.with({
+      "jobstore.max-capacity": `${KEPT_QUERY_RESULTS}`,
+      // Set, so that a failed query is kept no longer than any other.
+      "jobstore.expiration-time": `${config.get("jobstore.expiration-time")}ms`,
+    }),
+    stores: volatileServices(silentLog).open(term),
+    recoversJobs: false,
+  };
+  return new Dispatcher(volatile, { results: [], graphs: new Map() }, ignore);
 }

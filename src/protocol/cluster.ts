@@ -1,6 +1,7 @@
 import type { LeaderSession } from "../rpc/envelope.ts";
 import type { Address } from "../rpc/transport.ts";
 import type { LogLine } from "./monitoring.ts";
+import type { ResultMessage } from "./sql.ts";
 import type { Deployment, SlotId, TaskCommand, TaskPhase, TaskReport, WorkerEndpoint } from "./task.ts";
 
 export const RESOURCE_MANAGER = "resource-manager";
@@ -85,6 +86,7 @@ export interface JobMasterApi {
   log(line: Omit<LogLine, "time">): void;
   fetchBundle(): Promise<string>;
   print(request: { text: string }): Promise<void>;
+  result(message: ResultMessage): Promise<void>;
 }
 
 export interface TaskId {

@@ -1,36 +1,7 @@
 import { type ErrorData, MillraceError } from "../base/errors.ts";
+import type { JobGraph } from "../graph/job-graph.ts";
 
 export const JOB_ID = /^[0-9a-f]{32}$/;
-export const JOB_GRAPH_VERSION = 1;
-
-export const NODE_KINDS = ["source", "transform", "stateful", "union", "exchange", "keyed", "sink", "side"] as const;
-
-export interface GraphNode {
-  kind: (typeof NODE_KINDS)[number];
-  /** The author's id, for sources, sinks and stateful steps. Otherwise a label such as `map#2`. */
-  name: string;
-  /** Indexes of earlier nodes. */
-  inputs: number[];
-  /** What kind of state it keeps. */
-  signature?: string;
-}
-
-/** A job as plain data. Its functions stay in the bundle, which each worker evaluates again. */
-export interface JobGraph {
-  version: typeof JOB_GRAPH_VERSION;
-  name: string;
-  nodes: GraphNode[];
-  /** Whether a sink has work that follows a stored checkpoint. */
-  commits: boolean;
-  readsStandardInput?: boolean;
-  /** A hash of the fields above, by which a worker sees that it built the same job. */
-  fingerprint: string;
-  /** Whether a source is told of completed checkpoints, so that the job must end with one. */
-  confirms?: boolean;
-  /** Whether a source has an enumerator, whose first findings should be stored soon. */
-  enumerates?: boolean;
-}
-
 /** All that a job is run from, besides its id. Two submissions of the same work are equal. */
 export interface JobSpec {
   graph: JobGraph;

@@ -1,6 +1,7 @@
 import type { ErrorData } from "../base/errors.ts";
 import type { LogLevel } from "../base/log.ts";
-import type { GraphNode, JobStatus } from "./job.ts";
+import type { GraphNode } from "../graph/job-graph.ts";
+import type { JobStatus } from "./job.ts";
 
 /** One subtask's totals since it started, for each node of the job's graph. */
 export interface NodeTotals {

@@ -1,4 +1,4 @@
-import { MillraceError } from "../base/errors.ts";
+import { type ErrorData, MillraceError } from "../base/errors.ts";
 
 import type { Column } from "../schema/types.ts";
 
@@ -43,12 +43,24 @@ export interface QueryRequest {
   privatePaths: string[];
 }
 
-/**
- * A query's job prints lines of `sequence kind payload`. Rows are final JSON text, which the JobManager passes on
- * unread. A result counts as whole only with its `end`. An INSERT prints `commit` before it shows its file, and the
- * print fails if the statement has been cancelled.
- */
-export type ResultLineKind = "commit" | "columns" | "rows" | "error" | "end";
+/** A result counts as whole only with its `end`. */
+export type ResultPart =
+  | { kind: "columns"; columns: Column[] }
+  /** The final JSON of some rows, joined by commas, which the JobManager passes on unread. */
+  | { kind: "rows"; json: string }
+  /** An INSERT is about to show its file. The delivery fails if the statement has been cancelled. */
+  | { kind: "commit" }
+  | { kind: "error"; error: ErrorData }
+  | { kind: "end" };
+
+/** What a query's job sends to its session. One whose answer is lost is sent again, under the same number. */
+export interface ResultMessage {
+  sequence: number;
+  parts: ResultPart[];
+}
+
+/** Resolves once the session has room for more. */
+export type DeliverResult = (message: ResultMessage) => Promise<void>;
 
 /** What a client must know of its session to tell what losing it would change. */
 export interface SessionState {

@@ -97,7 +97,7 @@ export interface TaskCommands {
   checkpoint(request: { id: number }): Promise<SubtaskSnapshot>;
   abortCheckpoint(request: { id: number }): void;
   /** Resolves once all output up to this stored checkpoint is committed. */
-  commit(request: { id: number }): Promise<void>;
+  commit(request: Pick<CheckpointPointer, "id" | "path">): Promise<void>;
   /** So that nothing is read beyond the checkpoint that a job stops or rescales at. */
   pauseSources(request: { paused: boolean }): void;
   /** Runs the sinks' last step. Sent to subtask 0, at the end of input or once the job has `stopped`. */

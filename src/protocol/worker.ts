@@ -2,6 +2,7 @@ import type { ErrorData } from "../base/errors.ts";
 import type { LogLevel } from "../base/log.ts";
 import type { JobMetrics, RecordCounts } from "./job.ts";
 import type { NodeTotals } from "./monitoring.ts";
+import type { ResultMessage } from "./sql.ts";
 import type { Deployment, Pulse, TaskCommand, TaskFailure } from "./task.ts";
 
 /** The first message that a worker gets. */
@@ -22,7 +23,7 @@ export type ToWorker =
   | { kind: "answer"; task: number; call: number; value?: string; error?: ErrorData }
   | { kind: "stop"; task: number };
 
-export type WorkerRequest = { name: "bundle" } | { name: "print"; text: string };
+export type WorkerRequest = { name: "bundle" } | { name: "print"; text: string } | { name: "result"; message: ResultMessage };
 
 export interface TaskFigures {
   records: RecordCounts;

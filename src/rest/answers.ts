@@ -2,7 +2,8 @@ import { z } from "zod";
 import { LOG_LEVELS } from "../base/log.ts";
 import type { ClusterStatus } from "../protocol/cluster.ts";
 import type { JobReply } from "../protocol/http.ts";
-import { type JobStatus, NODE_KINDS } from "../protocol/job.ts";
+import { NODE_KINDS } from "../graph/job-graph.ts";
+import { type JobStatus } from "../protocol/job.ts";
 import type { JobDetail, JobLogs } from "../protocol/monitoring.ts";
 import { JOB_STATES } from "./schemas.ts";
 

@@ -2,7 +2,8 @@ import { z } from "zod";
 import { MillraceError } from "../base/errors.ts";
 import { describeIssues } from "../base/standard-schema.ts";
 import { MAX_WAIT_MS, type SavepointRequest, type SubmitRequest } from "../protocol/http.ts";
-import { JOB_GRAPH_VERSION, JOB_ID, NODE_KINDS } from "../protocol/job.ts";
+import { JOB_GRAPH_VERSION, NODE_KINDS } from "../graph/job-graph.ts";
+import { JOB_ID } from "../protocol/job.ts";
 
 export const JOB_STATES = [
   "CREATED",
@@ -57,12 +58,15 @@ export const submitRequest: z.ZodType<SubmitRequest> = z.object({
             name: z.string().max(256),
             inputs: z.array(z.int().min(0)),
             signature: z.string().optional(),
+            step: z.int().min(0).optional(),
+            output: z.object({ timed: z.boolean() }).optional(),
           }),
         )
         .refine(
           (nodes) => nodes.every(({ inputs }, index) => inputs.every((input) => input < index)),
           "inputs must be earlier nodes",
-        ),
+        )
+        .refine((nodes) => nodes.every(({ step = 0 }) => step < nodes.length), "a step must be a node"),
     }),
   }),
 });

@@ -19,10 +19,15 @@ export const DEAD_LETTERS = "dead-letters";
 /** Those of a node's side outputs that the job reads. Their signals come from the node's main output. */
 export type Sides = ReadonlyMap<string, Operator>;
 
-interface Node {
+export interface Named {
   /** The id that state is filed under, or a label. */
   name: string;
   step: Step;
+  /** The author's step that added this node, unless the node stands for that step itself. */
+  partOf?: Step;
+}
+
+interface Node extends Named {
   inputs: number[];
   /** Whether its output has event time. */
   timed: boolean;

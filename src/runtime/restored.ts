@@ -6,9 +6,9 @@ import {
   type KeyedHandle,
   type StateHandle,
 } from "../protocol/checkpoint.ts";
-import type { GraphNode } from "../protocol/job.ts";
+import type { GraphNode } from "../graph/job-graph.ts";
 import { valueFromBase64 } from "./codec/general.ts";
-import { pendingOf } from "./operators/sink-operator.ts";
+import { pendingOf } from "./chain/sink-operator.ts";
 
 type Claimant = Pick<GraphNode, "kind" | "name" | "signature">;
 

@@ -57,7 +57,16 @@ export interface SinkWriter<T, Pending> {
   close?(): void | Promise<void>;
 }
 
-/** Where records go. With `commit`, output is exactly once; without it, at least once. */
+/** Commits for all subtasks at once, for a destination that must show a checkpoint's output in one step. */
+export interface Committer<Pending = unknown> {
+  /**
+   * Called on one subtask with all output that a stored checkpoint lists, by subtask and oldest first, unless there is
+   * none. As with a sink's own `commit`, it is called again after a failure, with the same list.
+   */
+  commit(pending: Pending[], context: SinkContext): void | Promise<void>;
+}
+
+/** Where records go. With `commit` or a `committer`, output is exactly once; without it, at least once. */
 export interface Sink<T, Pending = unknown> {
   open(context: SinkContext): SinkWriter<T, Pending> | Promise<SinkWriter<T, Pending>>;
   /** Called on one subtask before each attempt opens its writers. Throw to refuse the destination. */
@@ -67,6 +76,8 @@ export interface Sink<T, Pending = unknown> {
    * succeed on output that is already committed, and throw if the output is gone.
    */
   commit?(pending: Pending, context: SinkContext): void | Promise<void>;
+  /** Takes the place of `commit`. */
+  readonly committer?: Committer<Pending>;
   /** Discards this run's uncommitted output from attempts below `context.attempt`. All owed commits precede it. */
   sweep?(context: SinkContext): void | Promise<void>;
   /** Its `sweep` touches only what was written under `context.id`, so it need not wait for the commits of other sinks. */

@@ -1,6 +1,6 @@
 import { ignore } from "../base/deferred.ts";
 import type { Scope } from "../base/scope.ts";
-import type { SubtaskSnapshot } from "../protocol/checkpoint.ts";
+import type { CheckpointPointer, InlineHandle, SubtaskSnapshot } from "../protocol/checkpoint.ts";
 import { addCounts, type JobMetrics, type RecordCounts } from "../protocol/job.ts";
 import type { NodeCounts, NodeTotals } from "../protocol/monitoring.ts";
 import { type Deployment, sinkTimedOut, type TaskCommands } from "../protocol/task.ts";
@@ -10,7 +10,7 @@ import type { Storage } from "../storage/storage.ts";
 import { valueFromBase64 } from "./codec/general.ts";
 import { Mesh } from "./exchange/mesh.ts";
 import { Network } from "./exchange/network.ts";
-import { recoveryGroups, type SinkOperator } from "./operators/sink-operator.ts";
+import { recoveryGroups, type SinkOperator } from "./chain/sink-operator.ts";
 import type { Plan } from "./plan.ts";
 import { assertSameKeyGroups, RestoredState } from "./restored.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -135,9 +135,15 @@ export class Subtask implements TaskCommands {
     this.#scheduler.wake();
   }
 
-  async commit({ id }: { id: number }): Promise<void> {
-    const sinks = [...this.#wiring.sinks];
-    await this.#orFail(() => Promise.all(sinks.map(([name, sink]) => this.#inTime(name, "commit", sink.commit(id)))));
+  async commit({ id, path }: Pick<CheckpointPointer, "id" | "path">): Promise<void> {
+    let stored: Promise<RestoredState> | undefined;
+    const listed = async (name: string): Promise<InlineHandle[]> => {
+      stored ??= readMetadata(this.#host.storage, path).then((metadata) => new RestoredState(metadata));
+      return (await stored).inline(name, "sink");
+    };
+    const commitOf = ([name, sink]: [string, SinkOperator]): Promise<void> =>
+      this.#inTime(name, "commit", sink.commit(id, () => listed(name)));
+    await this.#orFail(() => Promise.all([...this.#wiring.sinks].map(commitOf)));
     await Promise.all([...this.#wiring.sources.values()].map((source) => source.checkpointed(id)));
   }
 

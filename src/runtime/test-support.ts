@@ -150,9 +150,10 @@ export class TestRun<T> {
       records: addCounts(snapshots.map(({ records }) => records)),
       subtasks: snapshots.map(({ operators }) => operators),
     };
-    this.#restore = await writeMetadata(this.storage, "job", metadata);
+    const pointer = await writeMetadata(this.storage, "job", metadata);
+    this.#restore = pointer;
     await removeObsoleteFiles(this.storage, "job", metadata);
-    if (commit) await Promise.all(this.#subtasks.map((subtask) => subtask.commit({ id })));
+    if (commit) await Promise.all(this.#subtasks.map((subtask) => subtask.commit(pointer)));
   }
 
   async finish(): Promise<T[]> {

@@ -209,7 +209,7 @@ export class Supervisor {
     return retry(task.scope, async () => {
       const jobMaster = this.#jobMasterOf(task);
       if (request.name === "bundle") return jobMaster.fetchBundle();
-      await jobMaster.print({ text: request.text });
+      await (request.name === "print" ? jobMaster.print({ text: request.text }) : jobMaster.result(request.message));
       return undefined;
     });
   }

@@ -103,7 +103,7 @@ export class Attempt {
       records: addCounts(snapshots.map(({ records }) => records)),
       subtasks: snapshots.map(({ operators }) => operators),
     });
-    await this.#onAll((subtask) => subtask.commit({ id }));
+    await this.#onAll((subtask) => subtask.commit(pointer));
     return pointer;
   }
 

@@ -56,7 +56,10 @@ class SinkCheck {
   #made = 0;
 
   constructor(sink: Sink<unknown>, options: CheckSinkOptions<unknown>) {
-    this.#sink = sink;
+    const { committer } = sink;
+    // A committer has the duties of `commit`, also for a list of one.
+    const commit = (pending: unknown, context: SinkContext): unknown => committer?.commit([pending], context);
+    this.#sink = committer ? new Proxy(sink, { get: (own, name) => (name === "commit" ? commit : boundTo(own, name)) }) : sink;
     this.#options = options;
   }
 
@@ -237,4 +240,10 @@ class SinkCheck {
 
 function broken(message: string, fix: string): MillraceError {
   return new MillraceError("BAD_SINK", { message, fix });
+}
+
+/** A sink may be of a class with private fields. */
+function boundTo(sink: object, name: string | symbol): unknown {
+  const member: unknown = Reflect.get(sink, name);
+  return typeof member === "function" ? member.bind(sink) : member;
 }

@@ -1,4 +1,4 @@
-import { positiveMs, wholeNumber } from "../api/callbacks.ts";
+import { positiveMs, wholeNumber } from "../runtime/callbacks.ts";
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";
 import type { Duration } from "../base/duration.ts";

@@ -1,4 +1,4 @@
-import { ownCopy } from "../api/callbacks.ts";
+import { ownCopy } from "../runtime/callbacks.ts";
 import { Changes } from "../base/changes.ts";
 import type { Scope } from "../base/scope.ts";
 import { Chained, type Operator, type Times } from "../runtime/operator.ts";

@@ -1,4 +1,4 @@
-import { wholeNumber } from "../api/callbacks.ts";
+import { wholeNumber } from "../runtime/callbacks.ts";
 import { type Duration, toMs } from "../base/duration.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { toEventTime } from "../runtime/event-time.ts";

@@ -1,4 +1,4 @@
-import { wholeNumber } from "../api/callbacks.ts";
+import { wholeNumber } from "../runtime/callbacks.ts";
 import { isJobDefinition, type JobDefinition, planOf } from "../api/job.ts";
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
@@ -11,7 +11,7 @@ import type { Plan } from "../runtime/plan.ts";
 import { StepFailure } from "../runtime/step.ts";
 import { MemoryStorage } from "../storage/memory.ts";
 import { Attempt, KEY_GROUPS, type Run } from "./attempt.ts";
-import { ManualClock } from "./manual-clock.ts";
+import { ManualClock } from "../base/manual-clock.ts";
 import { type Inputs, type Release, type Script, scriptOf } from "./script.ts";
 import { MemorySink } from "./stand-ins.ts";
 

@@ -4,9 +4,10 @@ import { ignore } from "../base/deferred.ts";
 import { Scope } from "../base/scope.ts";
 import { buildJob, compileBundle, type JobCode } from "../bundle/load.ts";
 import { Config } from "../config/config.ts";
+import type { DeliverResult } from "../protocol/sql.ts";
 import type { ToWorker, WorkerSetup } from "../protocol/worker.ts";
 import { TcpTransport } from "../rpc/tcp.ts";
-import { QUERY_BUNDLE, queryJob } from "../sql/query-job.ts";
+import { QUERY_BUNDLE, queryJob } from "../sql/batch/query-job.ts";
 import { openStorage } from "../storage/open.ts";
 import { Leftovers } from "./leftovers.ts";
 import { startWatchdog } from "./watchdog.ts";
@@ -42,6 +43,9 @@ process.once("message", (setup: WorkerSetup) => {
 });
 
 function queryCode({ settings }: WorkerSetup): JobCode {
-  const job = queryJob(Config.defaults.with(settings), watchdog.limitMemory);
-  return { build: async (args) => buildJob(job, args), placesOf: () => [] };
+  const config = Config.defaults.with(settings);
+  return {
+    build: async (args, _directory, deliver) => buildJob(queryJob(config, watchdog.limitMemory, deliver as DeliverResult), args),
+    placesOf: () => [],
+  };
 }

@@ -5,6 +5,7 @@ import { describeFailure } from "../bundle/describe-failure.ts";
 import type { JobCode } from "../bundle/load.ts";
 import { addCounts } from "../protocol/job.ts";
 import type { Assignment, Deployment, TaskCommand } from "../protocol/task.ts";
+import type { DeliverResult } from "../protocol/sql.ts";
 import type { FromWorker, TaskFigures, ToWorker, WorkerRequest, WorkerSetup } from "../protocol/worker.ts";
 import { bindFailure } from "../rpc/binding.ts";
 import type { Transport } from "../rpc/transport.ts";
@@ -107,7 +108,8 @@ export class Worker {
     this.#task = task;
     const start = async (): Promise<void> => {
       task.code = await this.#codeOf(task, deployment.bundle);
-      const { plan, graph } = await task.scope.guard(task.code.build(deployment.args, deployment.directory));
+      const deliver: DeliverResult = async (message) => void (await this.#ask(task, { name: "result", message }));
+      const { plan, graph } = await task.scope.guard(task.code.build(deployment.args, deployment.directory, deliver));
       if (graph.fingerprint !== deployment.fingerprint) throw graphMismatch();
       task.subtask = new Subtask(
         task.scope,

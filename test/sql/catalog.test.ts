@@ -80,18 +80,18 @@ test.each(["csv", "json", "parquet"])(
     expect(await rows("FROM t ORDER BY n")).toEqual(inserted);
 
     const failing = "INSERT INTO t (n) SELECT CASE WHEN range < 900000 THEN range END FROM range(1000000)";
-    await expect(rows(failing)).rejects.toThrow(/n is NOT NULL/);
+    await expect(rows(failing)).rejects.toThrow(/n, which is BIGINT NOT NULL/);
     expect(readdirSync(`${cwd}/out`)).toEqual([expect.stringMatching(/^part-/)]);
     expect(await rows("FROM t ORDER BY n")).toEqual(inserted);
   },
 );
 
-test("a folder's name as a table, and a column that its files lack, get a remedy", async () => {
+test("a folder is a table, and a column that its files lack is refused", async () => {
   const { rows } = await sqlCluster();
   await rows(`CREATE TABLE t (n INT) ${fileTable("out", "parquet")}`);
   await rows("INSERT INTO t VALUES (1)");
   await rows(`CREATE TABLE wider (n INT, country STRING) ${fileTable("out", "parquet")}`);
-  await expect(rows("FROM 'out'")).rejects.toMatchObject({ fix: expect.stringContaining("out/**/*") });
+  expect(await rows("FROM 'out'")).toEqual([{ n: 1 }]);
   await expect(rows("FROM wider")).rejects.toThrow(/"country", which none of its Parquet files has/);
   await expect(rows("SELECT file.nope FROM t file")).rejects.toMatchObject({ code: "SQL_UNKNOWN_NAME" });
 });
@@ -130,20 +130,17 @@ test("a CSV file as people save it is read rightly, or refused with the cause", 
   expect(await rows("FROM 'semicolons.csv'")).toEqual(clean);
   expect(await rows("FROM 'bom.csv'")).toEqual(clean);
   await expect(rows("FROM 'short.csv'")).rejects.toThrow(/short\.csv.*(fields|short row)/);
-  await expect(rows("FROM 'grouped.csv'")).rejects.toThrow(/thousands or decimals/);
-  await expect(rows("FROM 'utf16.csv'")).rejects.toThrow(/utf16\.csv.*not utf-8/s);
+  await expect(rows("FROM 'grouped.csv'")).rejects.toThrow(/decimal mark/);
+  expect(await rows("FROM 'utf16.csv'")).toEqual(clean);
 
   const header = ", 'csv.ignore-first-line' = 'true'";
   for (const name of ["semicolons", "bom", "short"])
     await rows(`CREATE TABLE ${name} (name STRING, n INT) ${fileTable(`${name}.csv`, "csv", header)}`);
   expect(await rows("FROM bom")).toEqual(clean);
-  await expect(rows("FROM semicolons")).rejects.toMatchObject({
-    code: "SQL_BAD_FILE",
-    fix: expect.stringContaining("csv.field-delimiter"),
-  });
+  expect(await rows("FROM semicolons")).toEqual(clean);
   await expect(rows("FROM short")).rejects.toMatchObject({
     code: "SQL_BAD_FILE",
-    message: expect.stringMatching(/short\.csv.*Line: 2/s),
+    message: expect.stringMatching(/short\.csv:3 has 2 fields/),
   });
 });
 

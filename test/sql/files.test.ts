@@ -25,7 +25,7 @@ test("a compressed file is read to its last byte, or refused by name", async () 
       "whole.csv.zst": Buffer.concat([skippable, zstd, skippable]),
       "cut/a.csv.zst": Buffer.concat([zstd, zstd.subarray(0, 5)]),
       "half.data": zstd.subarray(0, zstd.length >> 1),
-      "padded.csv.gz": Buffer.concat([gzip, Buffer.alloc(1), gzip]),
+      "padded.csv.gz": Buffer.concat([gzip, Buffer.alloc(1), gzipSync("2\n")]),
       "text.csv.gz": Buffer.concat([gzip, Buffer.from("2\n")]),
       "sum.csv.gz": gzip.map((byte, at) => (at === gzip.length - 6 ? byte ^ 1 : byte)),
       "joined.parquet": Buffer.concat([await parquet(1), await parquet(2)]),
@@ -33,7 +33,7 @@ test("a compressed file is read to its last byte, or refused by name", async () 
     ONE_SLOT,
   );
   const count = (from: string, params?) => rows(`SELECT count(*) n FROM ${from}`, params);
-  expect(await count("'two.csv.gz'")).toEqual([{ n: 2 }]);
+  for (const name of ["two", "padded"]) expect(await count(`'${name}.csv.gz'`)).toEqual([{ n: 2 }]);
   expect(await count("'whole.csv.zst' WHERE 'a' NOT IN ('b', 'sum.csv.gz')")).toEqual([{ n: 100_000 }]);
   await rows(`CREATE TABLE cut (n STRING) ${fileTable("cut", "csv")}`);
   await rows("CREATE VIEW seen AS FROM 'whole.csv.zst'");
@@ -46,7 +46,8 @@ test("a compressed file is read to its last byte, or refused by name", async () 
     ["read_csv(['two.csv.gz', 'cut/' || '*'])", "a.csv.zst"],
     ["read_csv(?)", "a.csv.zst", ["cut/a.csv.zst"]],
     ["read_csv('half.data', compression = 'zstd')", "half.data"],
-    ...["padded.csv.gz", "text.csv.gz", "sum.csv.gz", "joined.parquet"].map((name) => [`'${name}'`, name]),
+    ["read_csv('padded.csv.gz')", "padded.csv.gz"],
+    ...["text.csv.gz", "sum.csv.gz", "joined.parquet"].map((name) => [`'${name}'`, name]),
   ] as [string, string, unknown?][]) {
     const refusal = { code: "SQL_BAD_FILE", message: expect.stringContaining(file) };
     await expect(count(from, params), from).rejects.toMatchObject(refusal);

@@ -3,10 +3,10 @@ import { project } from "../support/files.ts";
 import { daemon, type Settings } from "../support/processes.ts";
 
 /** One process with two slots, in a folder that holds `files`. */
-export async function sqlCluster(files = {}, settings: Settings = {}) {
+export async function sqlCluster(files = {}, settings: Settings = {}, env = {}) {
   const cwd = project(files);
   const defaults = { "rest.port": 0, "jobmanager.rpc.port": 0, "taskmanager.numberOfTaskSlots": 2 };
-  const cluster = await daemon("cluster", { ...defaults, ...settings }, { cwd });
+  const cluster = await daemon("cluster", { ...defaults, ...settings }, { cwd, env });
   const client = await clientOf(cluster.url);
   return { cwd, cluster, client, url: cluster.url, rows: (text: string, params?) => rowsOf(client, text, params) };
 }

@@ -1,5 +1,5 @@
-import { oneOf } from "../callbacks.ts";
-import type { Named } from "../plan-builder.ts";
+import { oneOf } from "../../runtime/callbacks.ts";
+import type { Named } from "../../runtime/plan.ts";
 import type { JoinType } from "../types.ts";
 
 /** By side: whether a record without a match is emitted. */

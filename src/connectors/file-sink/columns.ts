@@ -1,6 +1,5 @@
-import { MillraceError } from "../../api/connector.ts";
-import { show } from "../../base/show.ts";
 import type { FileSinkOptions } from "./options.ts";
+import { MillraceError, show } from "../kit/index.ts";
 
 /** The columns of a table: as given, or those of the first record. Then no later field is left out in silence. */
 export class Columns {

@@ -1,8 +1,6 @@
 import { type FileHandle, lstat, open, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
-import { MillraceError } from "../../api/connector.ts";
-import { makeFolder, syncFolder } from "../../base/durable.ts";
-import { codeOf, messageOf } from "../../base/errors.ts";
+import { MillraceError, codeOf, makeFolder, messageOf, syncFolder } from "../kit/index.ts";
 
 /** How many files are written, renamed or removed at a time. One by one, each would wait for its own sync. */
 export const FILES_AT_ONCE = 16;

@@ -1,11 +1,9 @@
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
-import { MillraceError } from "../../api/connector.ts";
-import { csvField, spreadsheetText } from "../../base/csv-field.ts";
-import { show } from "../../base/show.ts";
-import { toJsonLines } from "../json-lines.ts";
+import { toJsonLines } from "../../formats/json/encode.ts";
 import { Columns } from "./columns.ts";
 import type { FileSinkOptions } from "./options.ts";
+import { MillraceError, csvField, show, spreadsheetText } from "../kit/index.ts";
 
 const BUFFER_CHARACTERS = 256 * 1024;
 /** What V8 spends on joining two strings without copying them, a few times over for each batch. */

@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import type { SinkContext } from "../../api/connector.ts";
+import type { SinkContext } from "../kit/contract.ts";
 import { type FileSinkOptions, fileSink } from "./index.ts";
 
 function outputFolder() {

@@ -1,7 +1,4 @@
 import { basename, resolve } from "node:path";
-import { MillraceError, type Sink, type SinkContext } from "../../api/connector.ts";
-import { inLanes } from "../../base/lanes.ts";
-import { formatS3Location, isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 import { type Disk, FILES_AT_ONCE, localDisk, usable } from "./disk.ts";
 import { encodingFor, extensionOf } from "./encoders.ts";
 import { checkArguments, type FileSinkOptions } from "./options.ts";
@@ -18,6 +15,7 @@ import {
 import { PartWriter, type PendingParts } from "./part-writer.ts";
 import { partitioner } from "./partitions.ts";
 import { s3Disk } from "./s3-disk.ts";
+import { MillraceError, formatS3Location, inLanes, isS3Location, parseS3Location, type Sink, type SinkContext } from "../kit/index.ts";
 
 export type { FileSinkOptions } from "./options.ts";
 

@@ -1,11 +1,4 @@
-import { checkCallback, oneOf, positiveMs } from "../../api/callbacks.ts";
-import type { Duration } from "../../api/connector.ts";
-import { badArgument } from "../../base/errors.ts";
-import { checkOptionNames } from "../../base/known-options.ts";
-import { show } from "../../base/show.ts";
-import { parseSize, SIZE_HINT } from "../../base/size.ts";
-import { isS3Location, parseS3Location } from "../../storage/s3-location.ts";
-import { isNameList } from "../option-rules.ts";
+import { SIZE_HINT, badArgument, checkCallback, checkOptionNames, isNameList, isS3Location, oneOf, parseS3Location, parseSize, positiveMs, show, type Duration } from "../kit/index.ts";
 
 const COLUMN_TYPES = ["boolean", "int32", "int64", "double", "string", "timestamp", "bytes", "json"] as const;
 export type ColumnType = (typeof COLUMN_TYPES)[number];

@@ -1,11 +1,9 @@
 // Keeps `ifExists: "overwrite"` from deleting what the same job reads.
 import { realpath, stat } from "node:fs/promises";
 import { basename, dirname, join, parse, resolve, sep } from "node:path";
-import { MillraceError, type SinkContext } from "../../api/connector.ts";
-import { isMillraceError } from "../../base/errors.ts";
-import { formatS3Location, isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 import { expandBraces, hasWildcard, keyMatches } from "../file-source/glob.ts";
 import { listFiles } from "../file-source/listing.ts";
+import { MillraceError, formatS3Location, isMillraceError, isS3Location, parseS3Location, type SinkContext } from "../kit/index.ts";
 
 /** A source's path, divided at its slashes: a start without links or wildcards, and the glob below that. */
 interface Pattern {

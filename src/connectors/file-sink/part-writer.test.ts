@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import type { SinkContext } from "../../api/connector.ts";
+import type { SinkContext } from "../kit/contract.ts";
 import { readFile } from "../file-source/test-support.ts";
 import type { Disk } from "./disk.ts";
 import { encodingFor } from "./encoders.ts";

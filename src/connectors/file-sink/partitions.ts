@@ -1,7 +1,5 @@
-import { plainResult, toEventTime } from "../../api/callbacks.ts";
-import { MillraceError } from "../../api/connector.ts";
-import { show } from "../../base/show.ts";
 import type { FileSinkOptions } from "./options.ts";
+import { MillraceError, plainResult, show, toEventTime } from "../kit/index.ts";
 
 /** What Hive, Spark and DuckDB read as null. */
 const NULL = "__HIVE_DEFAULT_PARTITION__";

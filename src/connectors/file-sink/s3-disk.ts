@@ -1,7 +1,5 @@
-import { S3Storage } from "../../storage/s3.ts";
-import { sharedS3Client } from "../../storage/s3-client.ts";
-import { s3Options } from "../../storage/s3-options.ts";
 import type { Disk } from "./disk.ts";
+import { S3Storage, s3Options, sharedS3Client } from "../kit/index.ts";
 
 /** S3 has no rename, but a copy appears whole, and making it twice changes nothing. */
 export function s3Disk(options: Readonly<Record<string, string>>): Disk {

@@ -1,8 +1,7 @@
 // Scratch space for the records of files that have no turn to be open yet.
 import { closeSync, mkdirSync, openSync, readSync, rmSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
-import { MillraceError } from "../../api/connector.ts";
-import { messageOf } from "../../base/errors.ts";
+import { MillraceError, messageOf } from "../kit/index.ts";
 
 /** Space that has been read back is won again once it is this much, and more than what is still needed. */
 const COMPACT_BYTES = 256 * 1024 * 1024;

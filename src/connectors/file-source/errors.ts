@@ -1,5 +1,4 @@
-import { MillraceError } from "../../api/connector.ts";
-import { codeOf, isMillraceError, messageOf } from "../../base/errors.ts";
+import { MillraceError, codeOf, isMillraceError, messageOf } from "../kit/index.ts";
 
 const TRANSIENT = new Set(["EIO", "EMFILE", "ENFILE", "EAGAIN", "EBUSY", "EINTR", "ENOMEM", "ESTALE", "ETIMEDOUT"]);
 

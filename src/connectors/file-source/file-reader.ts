@@ -1,6 +1,5 @@
 // Plans and reads one open file, in whichever format it has.
 import { basename, extname } from "node:path";
-import { MillraceError, type ReadContext, type SourceBatch, type Split } from "../../api/connector.ts";
 import { withoutCompressionSuffix } from "../../formats/compression.ts";
 import { ambiguous, type Problem } from "../../formats/errors.ts";
 import type { BinaryFormat, BinaryInput, BinaryReading, Limits, Planning, Range, TextFormat } from "../../formats/format.ts";
@@ -14,6 +13,7 @@ import { type FolderValues, schemaWithFolders, withFolderValues } from "./partit
 import { FilePlaces } from "./places.ts";
 import { checkedBatches, type Input, textInput } from "./records.ts";
 import type { Handle } from "./store.ts";
+import { MillraceError, type ReadContext, type SourceBatch, type Split } from "../kit/index.ts";
 
 export interface FileSplit extends Split, Range<unknown> {
   file: InputFile;

@@ -1,6 +1,6 @@
 // Globs. Libraries match a name with a regular expression that takes minutes for `*a*a*a*a*a*a*a*a*a*a*b`.
 import { expand } from "brace-expansion";
-import { badArgument } from "../../base/errors.ts";
+import { badArgument } from "../kit/index.ts";
 
 const MOST_CHOICES = 1024;
 

@@ -1,6 +1,6 @@
 import { expect, expectTypeOf, test } from "vitest";
 import { z } from "zod";
-import type { Source } from "../../api/connector.ts";
+import type { Source } from "../kit/contract.ts";
 import { fileSource } from "./index.ts";
 import { failure } from "./test-support.ts";
 

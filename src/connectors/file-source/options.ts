@@ -1,12 +1,7 @@
-import { type Duration, MillraceError, type StandardSchema } from "../../api/connector.ts";
-import { isEncoding } from "../../base/decode.ts";
-import { badArgument } from "../../base/errors.ts";
-import { show } from "../../base/show.ts";
-import { isS3Location, parseS3Location } from "../../storage/s3-location.ts";
-import { checkRules, choice, isNameList, type Rule, SCHEMA } from "../option-rules.ts";
 import type { FormatOptions } from "../../formats/format.ts";
 import { FORMAT_NAMES, type FormatName } from "../../formats/registry.ts";
 import { notSupported } from "../../formats/errors.ts";
+import { MillraceError, SCHEMA, badArgument, checkRules, choice, isEncoding, isNameList, isS3Location, parseS3Location, show, type Duration, type Rule, type StandardSchema } from "../kit/index.ts";
 
 export interface FileSourceOptions<T = unknown> extends FormatOptions {
   /** By default, each file's extension decides. */

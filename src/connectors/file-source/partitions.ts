@@ -1,15 +1,12 @@
 // Folders named `name=value` are columns of the files below them. They never replace a record's own field.
 import { isAbsolute, relative } from "node:path";
-import type { StandardSchema } from "../../api/connector.ts";
-import { setField } from "../../base/set-field.ts";
-import type { SchemaResult } from "../../base/standard-schema.ts";
 import { looksLikeCode, toBoolean } from "../../formats/csv/values.ts";
 import type { FolderKind } from "../../formats/format.ts";
 import { isObject } from "../../schema/convert.ts";
 import { addNumber, addText, type Evidence, Kind, merged, NO_VALUE, noEvidence, Trait } from "../../schema/evidence.ts";
 import { inferType } from "../../schema/infer.ts";
-import { isS3Location } from "../../storage/s3-location.ts";
 import type { Input } from "./records.ts";
+import { isS3Location, setField, type SchemaResult, type StandardSchema } from "../kit/index.ts";
 
 /** What Hive, Spark and DuckDB call the folder of null. */
 export const NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__";

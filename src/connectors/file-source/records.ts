@@ -1,5 +1,4 @@
 // Takes a format's records through the schema, and deals with the bad ones as `onBadRecord` says.
-import type { ReadContext, SourceBatch, StandardSchema } from "../../api/connector.ts";
 import { badRecord, describeProblem, type Problem } from "../../formats/errors.ts";
 import type { Range, RawBatch, TextFormat } from "../../formats/format.ts";
 import type { TextWindow } from "../../formats/text-window.ts";
@@ -7,6 +6,7 @@ import type { FileSourceOptions } from "./options.ts";
 import type { FilePlaces } from "./places.ts";
 import type { Handle } from "./store.ts";
 import { validateBatch } from "./validate.ts";
+import { type ReadContext, type SourceBatch, type StandardSchema } from "../kit/index.ts";
 
 type Bad = (offset: number, problem: Problem) => void;
 

@@ -1,12 +1,7 @@
-import { MillraceError, type SourceContext } from "../../api/connector.ts";
-import { type ListedObject, type S3Client, sharedS3Client } from "../../storage/s3-client.ts";
-import { type Sending, withDeadline } from "../../storage/s3-deadline.ts";
-import { s3Failure, statusOf } from "../../storage/s3-errors.ts";
-import { formatS3Location, parseS3Location, type S3Location } from "../../storage/s3-location.ts";
-import { S3_LIMITS, s3Options } from "../../storage/s3-options.ts";
 import { fileChanged } from "./errors.ts";
 import { expandBraces, isGlob, keyMatches } from "./glob.ts";
 import type { Handle, Listed, PickBeside, Scan, Seen, Store } from "./store.ts";
+import { MillraceError, S3_LIMITS, formatS3Location, parseS3Location, s3Failure, s3Options, sharedS3Client, statusOf, type ListedObject, type S3Client, type S3Location, type Sending, type SourceContext, withDeadline } from "../kit/index.ts";
 
 const FIRST_BLOCK_BYTES = 2 ** 17;
 

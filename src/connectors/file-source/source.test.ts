@@ -161,7 +161,8 @@ test.each([
 ])("%s is read in other encodings, or asks which one it is in", async (name, text) => {
   const expected = [{ a: "é€" }];
   const windows = Buffer.from(text.replace("€", "\x80"), "latin1");
-  expect(await readFile(name, Buffer.from(text, "utf16le"))).toEqual(expected);
+  expect(await readFile(name, Buffer.from(text, "utf16le"), { encoding: "utf-16le" })).toEqual(expected);
+  expect(await failure(readFile(name, Buffer.from(text, "utf16le")))).toMatch(/^BAD_ENCODING.*encoding: "utf-16le"/);
   expect(await readFile(name, Buffer.from(`\ufeff${text}`, "utf16le").swap16())).toEqual(expected);
   expect(await readFile(name, windows, { encoding: "windows-1252" })).toEqual(expected);
   expect(await failure(readFile(name, windows))).toMatch(/^BAD_RECORD.*not UTF-8.*encoding: "windows-1252"/);

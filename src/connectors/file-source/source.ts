@@ -1,6 +1,4 @@
 // The file source: it cuts the files that exist into splits, or leaves a watched path to its enumerator.
-import type { ReadContext, Source, SourceBatch, SourceContext } from "../../api/connector.ts";
-import { isS3Location } from "../../storage/s3-location.ts";
 import { diskStore } from "./disk-store.ts";
 import { FileReader, type FileSplit } from "./file-reader.ts";
 import { LIMITS, type Limits } from "../../formats/format.ts";
@@ -13,6 +11,7 @@ import type { Store } from "./store.ts";
 import { readPart } from "./watch/read-part.ts";
 import { asPart } from "./watch/state.ts";
 import { checkWatchedPath, watcher } from "./watch/watcher.ts";
+import { isS3Location, type ReadContext, type Source, type SourceBatch, type SourceContext } from "../kit/index.ts";
 
 const MOST_NOTES = 3;
 

@@ -1,5 +1,4 @@
 import { addAbortSignal } from "node:stream";
-import { MillraceError, type ReadContext, type Source, type SourceBatch, type Split } from "../../api/connector.ts";
 import { LF } from "../../formats/bytes.ts";
 import { unreadable } from "./errors.ts";
 import { toUtf8 } from "./feed.ts";
@@ -11,6 +10,7 @@ import { type FileSourceOptions, STANDARD_INPUT } from "./options.ts";
 import { FilePlaces } from "./places.ts";
 import { checkedBatches, textInput } from "./records.ts";
 import { TextWindow } from "../../formats/text-window.ts";
+import { MillraceError, type ReadContext, type Source, type SourceBatch, type Split } from "../kit/index.ts";
 
 type Chunks = AsyncIterableIterator<Buffer>;
 

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
-import type { ReadContext, Source, Split } from "../../api/connector.ts";
+import type { ReadContext, Source, Split } from "../kit/contract.ts";
 import { type FileSourceOptions, fileSource } from "./index.ts";
 
 export type TestContext = ReadContext & { batchSize: number; reasons: string[] };

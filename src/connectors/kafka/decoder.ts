@@ -1,6 +1,3 @@
-import { MillraceError, type ReadContext, type SourceBatch } from "../../api/connector.ts";
-import { isMillraceError, messageOf } from "../../base/errors.ts";
-import { describeIssues, type SchemaResult } from "../../base/standard-schema.ts";
 import type { Partition } from "./cluster.ts";
 import { isNetworkFailure } from "./errors.ts";
 import type { UnpackedBatch } from "./fetcher.ts";
@@ -8,6 +5,7 @@ import { type Decode, decoderOf, textOrBytes } from "./formats.ts";
 import type { Position } from "./position.ts";
 import type { RawRecord } from "./record-batch.ts";
 import type { Headers, KafkaRecord, KafkaSourceOptions } from "./types.ts";
+import { MillraceError, describeIssues, isMillraceError, messageOf, type ReadContext, type SchemaResult, type SourceBatch } from "../kit/index.ts";
 
 type Decoded = KafkaRecord<unknown, unknown>;
 

@@ -1,11 +1,9 @@
 // Turns a job's records into Kafka's messages.
-import { MillraceError } from "../../api/connector.ts";
-import { isMillraceError, messageOf } from "../../base/errors.ts";
-import { show } from "../../base/show.ts";
 import { isNetworkFailure } from "./errors.ts";
 import { encoderOf } from "./formats.ts";
 import type { Message } from "./record-batch.ts";
 import type { KafkaSinkOptions } from "./types.ts";
+import { MillraceError, isMillraceError, messageOf, show } from "../kit/index.ts";
 
 export type SinkOptions = KafkaSinkOptions<unknown, unknown, unknown>;
 

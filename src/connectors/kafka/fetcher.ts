@@ -1,6 +1,5 @@
 // Fetches batches from partitions, and checks that they continue what was read before.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { MillraceError } from "../../api/connector.ts";
 import { type Cluster, type Partition, protocolError } from "./cluster.ts";
 import { answerOf } from "./errors.ts";
 import { type Library, loadLibrary } from "./library.ts";
@@ -9,6 +8,7 @@ import type { Address } from "./options.ts";
 import { NO_EPOCH, type Position } from "./position.ts";
 import type { FetchedPartition } from "./raw-requests.ts";
 import { type Batch, markerOf, type RawRecord, recordsOf, splitBatches } from "./record-batch.ts";
+import { MillraceError } from "../kit/index.ts";
 
 export interface Fetched<B> {
   kind: "batches";

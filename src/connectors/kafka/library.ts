@@ -1,8 +1,7 @@
 // Loads the Kafka client, which users install themselves, and types what we use of it.
 import { hostname } from "node:os";
-import { MillraceError } from "../../api/connector.ts";
-import { codeOf } from "../../base/errors.ts";
 import { rawFetch, rawProduce } from "./raw-requests.ts";
+import { MillraceError, codeOf } from "../kit/index.ts";
 
 const PACKAGE = "@platformatic/kafka";
 

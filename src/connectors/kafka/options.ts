@@ -1,9 +1,7 @@
 import zlib from "node:zlib";
-import { MillraceError } from "../../api/connector.ts";
-import { DURATION_HINT, parseDuration } from "../../base/duration.ts";
-import { checkRules, choice, isText, type Rule, SCHEMA } from "../option-rules.ts";
 import { NO_ZSTD } from "./errors.ts";
 import type { KafkaConnection, KafkaSinkOptions, KafkaSourceOptions } from "./types.ts";
+import { DURATION_HINT, MillraceError, SCHEMA, checkRules, choice, isText, parseDuration, type Rule } from "../kit/index.ts";
 
 export interface Address {
   host: string;

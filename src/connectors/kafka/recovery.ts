@@ -1,7 +1,4 @@
 // Makes the commits that a restored checkpoint lists, and writes again what Kafka has aborted meanwhile.
-import { MillraceError, type SinkContext } from "../../api/connector.ts";
-import { formatDuration } from "../../base/duration.ts";
-import { messageOf } from "../../base/errors.ts";
 import type { Cluster } from "./cluster.ts";
 import type { SinkOptions } from "./encoder.ts";
 import { writerOf } from "./id-pool.ts";
@@ -11,6 +8,7 @@ import { Producer, SEND_BYTES } from "./producer.ts";
 import { readBack } from "./read-back.ts";
 import { boundOf, type Message, recordsOf, splitBatches } from "./record-batch.ts";
 import { abort, begin, commit, type Fate, fateByEpoch, isOpenOrAborted, type Transaction } from "./transactions.ts";
+import { MillraceError, formatDuration, messageOf, type SinkContext } from "../kit/index.ts";
 
 /** What is added to a checkpoint about one of its transactions. */
 type Amendment = { kind: "committed" } | { kind: "copied"; copy: KeptTransaction };

@@ -1,7 +1,5 @@
 // The Kafka sink: the names of its transactions, and who commits and aborts them.
 import { createHash } from "node:crypto";
-import type { Sink, SinkContext } from "../../api/connector.ts";
-import { toMs } from "../../base/duration.ts";
 import { Cluster } from "./cluster.ts";
 import type { SinkOptions } from "./encoder.ts";
 import { IdPool } from "./id-pool.ts";
@@ -12,6 +10,7 @@ import { abortedBeforeCommit, Recovery } from "./recovery.ts";
 import { abort, commit, openIds } from "./transactions.ts";
 import type { KafkaSinkOptions } from "./types.ts";
 import { KafkaWriter } from "./writer.ts";
+import { toMs, type Sink, type SinkContext } from "../kit/index.ts";
 
 /** Writes to a Kafka topic: by default exactly once, in transactions that are committed with the checkpoints. */
 export function kafkaSink<T, Value = T, Key = string>(given: KafkaSinkOptions<T, Value, Key>): Sink<T> {

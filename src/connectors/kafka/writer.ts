@@ -1,6 +1,4 @@
 // One subtask's writer of a Kafka sink.
-import { MillraceError, type SinkContext, type SinkStore, type SinkWriter } from "../../api/connector.ts";
-import { ignore } from "../../base/deferred.ts";
 import { Cluster } from "./cluster.ts";
 import { messageEncoder, type SinkOptions } from "./encoder.ts";
 import type { IdPool } from "./id-pool.ts";
@@ -8,6 +6,7 @@ import { type KeptTransaction, PENDING_FORMAT } from "./pending.ts";
 import { Producer, SEND_BYTES } from "./producer.ts";
 import { boundOf, type Message } from "./record-batch.ts";
 import { abort, isOpen, type Transaction } from "./transactions.ts";
+import { MillraceError, ignore, type SinkContext, type SinkStore, type SinkWriter } from "../kit/index.ts";
 
 const KEEP_BYTES = 8 * 2 ** 20;
 const ABORT_TIMEOUT_MS = 2_000;

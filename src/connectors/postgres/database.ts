@@ -1,9 +1,8 @@
 // Runs transactions on one database, under settings that do not depend on the server's.
-import { ignore } from "../../base/deferred.ts";
-import { codeOf } from "../../base/errors.ts";
 import { type Connection, Connections, type TextRow } from "./connections.ts";
 import { explain } from "./errors.ts";
 import { type Server, serverOf } from "./url.ts";
+import { codeOf, ignore } from "../kit/index.ts";
 
 export type { TextRow };
 export type Query = (sql: string, values?: unknown[]) => Promise<TextRow[]>;

@@ -1,7 +1,5 @@
 // Turns the errors of the client, the server and poolers into ours, and decides which ones a job waits out.
-import { MillraceError } from "../../api/connector.ts";
-import { codeOf, isMillraceError, messageOf } from "../../base/errors.ts";
-import { printable, show } from "../../base/show.ts";
+import { MillraceError, codeOf, isMillraceError, messageOf, printable, show } from "../kit/index.ts";
 
 const MAX_REASON_LENGTH = 500;
 

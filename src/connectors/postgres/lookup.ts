@@ -1,11 +1,5 @@
 // Finds rows by key, through a cache.
 import { setMaxListeners } from "node:events";
-import { wholeNumber } from "../../api/callbacks.ts";
-import { MillraceError } from "../../api/connector.ts";
-import { systemClock } from "../../base/clock.ts";
-import { toMs } from "../../base/duration.ts";
-import { badArgument } from "../../base/errors.ts";
-import { show } from "../../base/show.ts";
 import { Database, type TextRow } from "./database.ts";
 import { decodeRow } from "./decode.ts";
 import { encode, Unfit } from "./encode.ts";
@@ -20,6 +14,7 @@ import {
 import { selectOf } from "./select.ts";
 import { type Column, columnsOf, describeTable, keyOf, quote } from "./table.ts";
 import { zonedTypeOf } from "./times.ts";
+import { MillraceError, badArgument, show, systemClock, toMs, wholeNumber } from "../kit/index.ts";
 
 const OWNER = "postgresLookup()";
 

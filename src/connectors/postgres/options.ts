@@ -1,7 +1,4 @@
-import type { Duration, StandardSchema } from "../../api/connector.ts";
-import { badArgument } from "../../base/errors.ts";
-import { checkOptionNames } from "../../base/known-options.ts";
-import { show } from "../../base/show.ts";
+import { badArgument, checkOptionNames, show, type Duration, type StandardSchema } from "../kit/index.ts";
 
 export interface PostgresOptions {
   /** `postgres://user:password@host:5432/database`. Only workers need it, so it may be undefined elsewhere. */

@@ -1,8 +1,5 @@
 // The exactly-once sink.
 import { randomUUID } from "node:crypto";
-import { MillraceError, type Sink, type SinkContext, type SinkWriter } from "../../api/connector.ts";
-import { ignore } from "../../base/deferred.ts";
-import { isMillraceError } from "../../base/errors.ts";
 import { Database, type Query } from "./database.ts";
 import { checkOptions, type PostgresOptions, tableNameOf } from "./options.ts";
 import { type Ending, endRun, resumeRun } from "./receipts.ts";
@@ -18,6 +15,7 @@ import {
   stage,
 } from "./staging.ts";
 import { type Column, describeTable, quote, type Table } from "./table.ts";
+import { MillraceError, ignore, isMillraceError, type Sink, type SinkContext, type SinkWriter } from "../kit/index.ts";
 
 const OWNER = "postgresSink()";
 

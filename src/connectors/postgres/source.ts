@@ -1,10 +1,4 @@
 // Reads a table once, by ranges of its primary key.
-import { oneOf, wholeNumber } from "../../api/callbacks.ts";
-import { MillraceError, type Source, type Split } from "../../api/connector.ts";
-import { badArgument } from "../../base/errors.ts";
-import { show } from "../../base/show.ts";
-import { describeIssues } from "../../base/standard-schema.ts";
-import { SCHEMA } from "../option-rules.ts";
 import { Database, type Query, type TextRow } from "./database.ts";
 import { decodeRow } from "./decode.ts";
 import {
@@ -17,6 +11,7 @@ import {
 } from "./options.ts";
 import { selectOf } from "./select.ts";
 import { type Column, columnsOf, describeTable, keyOf, listOf, quote, type Table } from "./table.ts";
+import { MillraceError, SCHEMA, badArgument, describeIssues, oneOf, show, type Source, type Split, wholeNumber } from "../kit/index.ts";
 
 const OWNER = "postgresSource()";
 const NO_KEY = "Add one. The source divides the table by it, and resumes by it.";

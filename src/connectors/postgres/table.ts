@@ -1,7 +1,6 @@
 // Describes a table from the server's catalog.
-import { MillraceError } from "../../api/connector.ts";
-import { nearest } from "../../base/nearest.ts";
 import type { Query } from "./database.ts";
+import { MillraceError, nearest } from "../kit/index.ts";
 
 export interface Column {
   name: string;

@@ -1,12 +1,11 @@
 // The at-least-once sink, which keeps one row for each key.
-import { MillraceError, type Sink } from "../../api/connector.ts";
-import { isMillraceError } from "../../base/errors.ts";
 import { Database, type Query } from "./database.ts";
 import { badRecord, explain } from "./errors.ts";
 import { openFence } from "./fence.ts";
 import { checkOptions, namesOf, type PostgresUpsertOptions, tableNameOf } from "./options.ts";
 import { chunksOf, fieldsOf, jsonOf, type Row, toRow, typedRows } from "./rows.ts";
 import { type Column, describeTable, keyOf, listOf, quote, type Table } from "./table.ts";
+import { MillraceError, isMillraceError, type Sink } from "../kit/index.ts";
 
 const OWNER = "postgresUpsertSink()";
 

@@ -1,6 +1,5 @@
 // Reads a connection URL: which server it names, and with which encryption to try it.
-import { badArgument } from "../../base/errors.ts";
-import { show } from "../../base/show.ts";
+import { badArgument, show } from "../kit/index.ts";
 
 const [PLAIN, UNVERIFIED, VERIFIED] = ["disable", "no-verify", "verify-full"];
 

@@ -6,6 +6,7 @@ import type { Config } from "../../config/config.ts";
 import type { StoredJob } from "../../ha/stores/job-graph-store.ts";
 import { failedResult, type JobResult } from "../../ha/stores/job-result-store.ts";
 import { addCounts, type JobSpec, type JobStatus } from "../../protocol/job.ts";
+import type { DeliverResult } from "../../protocol/sql.ts";
 import { JobMaster, type JobMasterEnvironment } from "../job-master/job-master.ts";
 import { JobMonitor } from "../job-master/job-monitor.ts";
 import { OutputBuffer } from "../job-master/output-buffer.ts";
@@ -19,7 +20,8 @@ export class ActiveJob {
   readonly changes = new Changes();
   readonly output: OutputBuffer;
   readonly monitor: JobMonitor;
-  print = (text: string): Promise<void> => this.output.write(text);
+  /** Set for a query. */
+  deliver: DeliverResult | undefined;
   /** Resolves once the job is stored. */
   readonly accepted = deferred();
   /** If set, a cancellation ends the job as FAILED, with this error. */
@@ -83,7 +85,8 @@ export class ActiveJob {
         spec,
         stored: this.#cancelled ? { ...stored, cancelled: true } : stored,
         config: config.with(spec.settings),
-        print: this.print,
+        print: (text) => this.output.write(text),
+        deliver: this.deliver,
         monitor: this.monitor,
       };
       this.#master = new JobMaster(this.#scope, job, this.#environment);

@@ -7,6 +7,7 @@ import type { StoredJob } from "../../ha/stores/job-graph-store.ts";
 import { failedResult, type JobResult } from "../../ha/stores/job-result-store.ts";
 import type { SavepointRequest, SubmitRequest } from "../../protocol/http.ts";
 import { hasEnded, type JobOutput, type JobSpec, type JobStatus, jobEnded, jobLost } from "../../protocol/job.ts";
+import type { DeliverResult } from "../../protocol/sql.ts";
 import { resolveLocation } from "../../storage/storage.ts";
 import type { JobMasterEnvironment } from "../job-master/job-master.ts";
 import { JobMonitor } from "../job-master/job-monitor.ts";
@@ -34,8 +35,8 @@ export interface Recovered {
 }
 
 export interface SubmitOptions extends Pick<SubmitRequest, "attach" | "unansweredIn"> {
-  /** Takes what the job prints, which nobody else can then read. */
-  print?(text: string): Promise<void>;
+  /** Takes a query's result, which nobody else can read. */
+  deliver?: DeliverResult;
 }
 
 export interface JobView {
@@ -106,7 +107,7 @@ export class Dispatcher {
   }
 
   /** Resolves once the job is stored. False if that id was submitted before, and nothing has changed. */
-  async submit(jobId: string, given: JobSpec, { attach, unansweredIn, print }: SubmitOptions = {}): Promise<boolean> {
+  async submit(jobId: string, given: JobSpec, { attach, unansweredIn, deliver }: SubmitOptions = {}): Promise<boolean> {
     const { term, config, stores, random, checkpointRoot, onlyJob = jobId } = this.#environment;
     if (jobId !== onlyJob) throw applicationMode();
     if (this.has(jobId)) {
@@ -119,7 +120,7 @@ export class Dispatcher {
     if (this.#active.size >= config.get("jobmanager.max-jobs")) throw tooManyJobs(this.#active.size);
     const job = this.#activate(jobId);
     if (attach) job.output.expectReader();
-    if (print) job.print = print;
+    job.deliver = deliver;
     try {
       // The run id is not the job id, which a user may give again once the cluster has forgotten it.
       const preparing = prepareJob(random.id(), given, {

@@ -93,7 +93,7 @@ export class CheckpointCoordinator {
     this.#lastId = lastId;
     await execution.command("abortCheckpoint", { id: lastId });
     await execution.command("pauseSources", { paused: false });
-    if (this.latest?.attempt === execution.attempt) await this.#commit(execution, this.latest.id);
+    if (this.latest?.attempt === execution.attempt) await this.#commit(execution, this.latest);
   }
 
   /** Resolves to true when all input has ended and all output is committed, and to false after a demand that `isLast`. */
@@ -203,7 +203,7 @@ export class CheckpointCoordinator {
     this.waitingFor = undefined;
     this.#outage.ended();
     this.#sweep(metadata);
-    await this.#commit(execution, id);
+    await this.#commit(execution, pointer);
     this.#committed = pointer;
     if (metadata.records.read > this.#recordsRead && !redoing) {
       this.#environment.progressed();
@@ -213,7 +213,7 @@ export class CheckpointCoordinator {
   }
 
   /** A task times its sinks out, and names the one that hangs. The limit here is for a worker that cannot even do that. */
-  async #commit(execution: Execution, id: number): Promise<void> {
+  async #commit(execution: Execution, { id, path }: CheckpointPointer): Promise<void> {
     const { config } = this.#environment;
     const timeoutMs = config.get("execution.checkpointing.timeout");
     const slowMs = Math.min(SLOW_COMMIT_MS, timeoutMs / 2);
@@ -226,7 +226,7 @@ export class CheckpointCoordinator {
     wait.after(timeoutMs + config.get("heartbeat.timeout"), () =>
       wait.close(sinkTimedOut(`The commit of checkpoint ${id}`, timeoutMs)),
     );
-    await wait.guard(execution.command("commit", { id })).finally(() => wait.close());
+    await wait.guard(execution.command("commit", { id, path })).finally(() => wait.close());
   }
 
   /** Gives a scope for the wait, which the caller closes at its end. */

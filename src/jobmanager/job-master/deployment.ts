@@ -2,6 +2,7 @@ import type { Config } from "../../config/config.ts";
 import type { StoredJob } from "../../ha/stores/job-graph-store.ts";
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import type { JobSpec } from "../../protocol/job.ts";
+import type { DeliverResult } from "../../protocol/sql.ts";
 import type { Deployment } from "../../protocol/task.ts";
 import type { JobMonitor } from "./job-monitor.ts";
 
@@ -16,6 +17,8 @@ export interface JobToRun {
   config: Config;
   monitor: JobMonitor;
   print(text: string): Promise<void>;
+  /** Set for a query. */
+  deliver?: DeliverResult;
 }
 
 /** What all of an attempt's tasks are told alike. */

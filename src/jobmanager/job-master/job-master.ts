@@ -118,6 +118,7 @@ export class JobMaster {
       log: (line) => monitor.log(line),
       fetchBundle: async () => stores.blobs.textOf(stored.bundle),
       print: ({ text }) => run.print(text),
+      result: async (message) => run.deliver?.(message),
     });
     const first = start(stored, this.#rules);
     this.#job = first[0];

@@ -2,7 +2,8 @@
 import type { Clock } from "../../base/clock.ts";
 import type { ErrorData } from "../../base/errors.ts";
 import type { CheckpointMetadata } from "../../protocol/checkpoint.ts";
-import { type GraphNode, hasEnded, type JobStatus, type SavepointTaken } from "../../protocol/job.ts";
+import { type GraphNode } from "../../graph/job-graph.ts";
+import { hasEnded, type JobStatus, type SavepointTaken } from "../../protocol/job.ts";
 import type { CheckpointDetail, JobDetail, JobLogs, LogLine, NodeTotals } from "../../protocol/monitoring.ts";
 import { bottleneckOf, describeSteps, paceOf } from "./steps.ts";
 import { SubtaskReports } from "./subtask-reports.ts";

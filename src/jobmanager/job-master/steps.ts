@@ -1,10 +1,8 @@
 // Turns the totals of a graph's nodes into the figures of the steps that the job's author wrote.
-import type { GraphNode } from "../../protocol/job.ts";
+import type { GraphNode } from "../../graph/job-graph.ts";
+import { stepsOf } from "../../graph/steps.ts";
 import type { NodeCounts, NodeTotals, StepDetail } from "../../protocol/monitoring.ts";
 
-/** Nodes that a step adds ahead of itself, and behind itself. */
-const AHEAD = /^(combine|tag|watermarks|keyBy)#\d+$|\/(clock|broadcast)$/;
-const BEHIND = /^(side|pairs)#\d+$/;
 const LEAST_BOTTLENECK_SHARE = 0.2;
 const SATURATED = 0.8;
 
@@ -12,22 +10,6 @@ const SATURATED = 0.8;
 export interface Interval {
   before: NodeTotals | undefined;
   now: NodeTotals;
-}
-
-/** For each node, the one that stands for its step. */
-function ownersOf(nodes: readonly GraphNode[]): number[] {
-  const owners = nodes.map((_, index) => index);
-  const isPart = ({ kind, name, inputs }: GraphNode): boolean =>
-    kind === "transform" || kind === "exchange" || kind === "stateful"
-      ? AHEAD.test(name)
-      : kind === "union" && inputs.every((input) => isPart(nodes[input]));
-  for (let index = nodes.length - 1; index >= 0; index--) {
-    for (const input of nodes[index].inputs) if (isPart(nodes[input])) owners[input] = owners[index];
-  }
-  for (const [index, { kind, name, inputs }] of nodes.entries()) {
-    if ((kind === "side" || kind === "transform") && BEHIND.test(name)) owners[index] = owners[inputs[0]];
-  }
-  return owners;
 }
 
 /** `counts` takes the place of the records that the subtasks have reported. */
@@ -41,7 +23,7 @@ export function describeSteps(
     given
       ? (given.get(nodes[index].name) ?? 0)
       : sum(subtasks.map(({ now }) => now.nodes[index][0] + (now.restored?.[index] ?? 0)));
-  const owners = ownersOf(nodes);
+  const owners = stepsOf(nodes);
   const members = new Map<number, number[]>();
   for (const [index, owner] of owners.entries()) members.set(owner, [...(members.get(owner) ?? []), index]);
   const share = (of: (subtask: Interval) => number): number =>

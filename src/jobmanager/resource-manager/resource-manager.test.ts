@@ -3,7 +3,7 @@ import { deferred } from "../../base/deferred.ts";
 import { silentLog } from "../../base/log.ts";
 import { systemRandom } from "../../base/random.ts";
 import { Scope } from "../../base/scope.ts";
-import { ManualClock } from "../../base/test-support.ts";
+import { ManualClock } from "../../base/manual-clock.ts";
 import { Config } from "../../config/config.ts";
 import { jobMasterEndpoint, RESOURCE_MANAGER, type ResourceManagerApi, SUPERVISOR } from "../../protocol/cluster.ts";
 import { RpcNode } from "../../rpc/node.ts";
@@ -190,13 +190,13 @@ describe.each(["another process", "the same process"])("a JobMaster in %s", (whe
     const { free } = await supervisor(1);
     const master = await registered();
     await master.request(1);
-    const timers = clock.timers.size;
+    const timers = clock.timerCount;
 
     expect(await Promise.all([master.register(), master.register()])).toEqual([
       { kind: "registered" },
       { kind: "registered" },
     ]);
-    expect([manager.counts, listeners.size, clock.timers.size]).toEqual([
+    expect([manager.counts, listeners.size, clock.timerCount]).toEqual([
       { jobs: 1, slots: 1, freeSlots: 0 },
       1,
       timers,
@@ -216,12 +216,12 @@ describe.each(["another process", "the same process"])("a JobMaster in %s", (whe
   test("leaves no slot, listener or timer behind when its job ends", async () => {
     const { clock, manager, listeners, registered, supervisor } = await setUp(where);
     const { free } = await supervisor(2);
-    const timers = clock.timers.size;
+    const timers = clock.timerCount;
     const master = await registered();
     const slots = await master.request(2);
     await master.release();
     await eventually(() => expect(free.mock.calls.flat()).toEqual(slots.map(({ allocationId }) => ({ allocationId }))));
-    expect([manager.counts, listeners.size, clock.timers.size]).toEqual([
+    expect([manager.counts, listeners.size, clock.timerCount]).toEqual([
       { jobs: 0, slots: 2, freeSlots: 2 },
       0,
       timers,

@@ -1,7 +1,7 @@
-import type { Page } from "../../jobmanager/sql-gateway/operation.ts";
+import type { Page } from "../../sql/gateway/operation.ts";
 import { STRING_TYPE } from "../../schema/types.ts";
 import { parseJson } from "../../formats/json/parse.ts";
-import { rowJson, toText } from "../../sql/values.ts";
+import { rowJson, toText } from "../../sql/results/values.ts";
 
 export type RowFormat = "JSON" | "PLAIN_TEXT";
 

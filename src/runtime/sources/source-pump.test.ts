@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Feed, sorted } from "../../api/test-support.ts";
-import { ManualClock } from "../../base/test-support.ts";
+import { ManualClock } from "../../base/manual-clock.ts";
 import { count, tumbling } from "../../index.ts";
 import { outputOf, range, TestRun } from "../test-support.ts";
 

@@ -1,7 +1,7 @@
 // Casts in SQL that never change a value. DuckDB's own would round a number, cut a time short or drop a field.
 import { type DuckDBType, DuckDBTypeId as Id } from "@duckdb/node-api";
 import { INSTANT, INTEGER_BITS, type LogicalType, MAX_LENGTH, TIME, TIMESTAMP, typeText } from "../../schema/types.ts";
-import { sameText } from "../catalog.ts";
+import { sameText } from "../catalog/catalog.ts";
 import { duckTypeText } from "../syntax/data-types.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 

@@ -5,12 +5,14 @@ import { type DuckDBType, SQLNULL } from "@duckdb/node-api";
 import { makeFolder, syncFolder } from "../../base/durable.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
 import type { Column, LogicalType } from "../../schema/types.ts";
-import { sameText } from "../catalog.ts";
+import { sameText } from "../catalog/catalog.ts";
 import { type Edit, edited } from "../syntax/edits.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { isSymbol, isWord, tokenize } from "../syntax/tokens.ts";
 import { exactCast } from "./exact-cast.ts";
-import { characterOf, hasHeader, isOn, localPath, type Table } from "./files/reading.ts";
+import { characterOf, hasHeader, withoutFileScheme } from "../../connectors/file-source/table.ts";
+import { isOn } from "../../connectors/kit/index.ts";
+import type { Table } from "./files/reading.ts";
 import { isPattern, type Sandbox } from "./sandbox.ts";
 
 export const INSERTED_ROW = "A row to insert";
@@ -27,7 +29,7 @@ const UNWRITABLE: [key: string, value: RegExp][] = [
 const STRING_OR_NON_FINITE = String.raw`("(?:[^"\\]|\\.)*")|(-?Infinity|NaN)`;
 
 export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<string> {
-  const folder = sandbox.check(localPath(table.options.path));
+  const folder = sandbox.check(withoutFileScheme(table.options.path));
   try {
     if (isPattern(table.options.path)) throw new Error("it is a pattern");
     await makeFolder(folder);

@@ -1,11 +1,11 @@
 // A watched file's bytes, unpacked if it is compressed, and the fingerprints by which they are known under another name.
 import { crc32 } from "node:zlib";
-import { isS3Location } from "../../../storage/s3-location.ts";
 import { fileChanged } from "../errors.ts";
 import { type Compression, compressionOf, unpack } from "../../../formats/compression.ts";
 import { hashOf, hashTail, TAIL_BYTES } from "../input-file.ts";
 import { type Handle, type Seen, type Store } from "../store.ts";
 import { chunksOf, readAt } from "../../../formats/bytes.ts";
+import { isS3Location } from "../../kit/index.ts";
 
 /** Stands for the first `bytes` of some content. */
 export interface Print {

@@ -1,14 +1,13 @@
 // Finds out which of the files that a round sees are the ones that it follows, wherever they are now.
 import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
-import { codeOf } from "../../../base/errors.ts";
-import { isS3Location } from "../../../storage/s3-location.ts";
 import { withoutCompressionSuffix } from "../../../formats/compression.ts";
 import type { Seen, Store } from "../store.ts";
 import { ALL, Content, HEAD_BYTES, type Print } from "./content.ts";
 import { isGeneration, isRotation } from "./names.ts";
 import type { Followed, Progress } from "./state.ts";
 import { identityOf, type Survey } from "./survey.ts";
+import { codeOf, isS3Location } from "../../kit/index.ts";
 
 type Begun = Followed & { read: Progress };
 

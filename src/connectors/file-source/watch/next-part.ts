@@ -1,5 +1,4 @@
 // Plans the part of a followed file that has not been handed out yet.
-import { isS3Location } from "../../../storage/s3-location.ts";
 import { CR, LF } from "../../../formats/bytes.ts";
 import { type CsvLayout, planAppendedRows } from "../../../formats/csv/csv.ts";
 import { readHeader } from "../../../formats/csv/header.ts";
@@ -13,6 +12,7 @@ import type { FormatName } from "../../../formats/registry.ts";
 import { ALL, type Content, type Print } from "./content.ts";
 import { lineEnds, type RecordEnds, rowEnds, valueEnds } from "./record-ends.ts";
 import type { Followed, Progress } from "./state.ts";
+import { isS3Location } from "../../kit/index.ts";
 
 export interface Next {
   part?: Omit<FileSplit, "id">;

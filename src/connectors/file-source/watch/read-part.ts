@@ -1,7 +1,5 @@
 // Reads a part of a watched file, from wherever its bytes are by now.
 import { dirname } from "node:path";
-import { MillraceError, type ReadContext, type SourceBatch } from "../../../api/connector.ts";
-import { codeOf } from "../../../base/errors.ts";
 import { fileChanged, isFileChanged } from "../errors.ts";
 import type { FileReader } from "../file-reader.ts";
 import { asListed, type Seen, type Store } from "../store.ts";
@@ -10,6 +8,7 @@ import { isAway } from "./matching.ts";
 import { isGeneration, isRotation } from "./names.ts";
 import type { Part } from "./state.ts";
 import { identityOf } from "./survey.ts";
+import { MillraceError, codeOf, type ReadContext, type SourceBatch } from "../../kit/index.ts";
 
 export interface PartReading<T> {
   input: string;

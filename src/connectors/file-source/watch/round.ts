@@ -1,8 +1,5 @@
 // One round of a watcher: it brings the followed files up to date, and hands out what is new in them.
 import { dirname } from "node:path";
-import type { Enumerated, MillraceError, SourceContext } from "../../../api/connector.ts";
-import { codeOf, isMillraceError } from "../../../base/errors.ts";
-import { isS3Location } from "../../../storage/s3-location.ts";
 import { isFileChanged } from "../errors.ts";
 import { withoutCompressionSuffix } from "../../../formats/compression.ts";
 import { foldersOf, typeFolders } from "../partitions.ts";
@@ -15,6 +12,7 @@ import { nextPart } from "./next-part.ts";
 import { isForgotten, isOverdue, QUIET_MS, stopsAtBlock } from "./patience.ts";
 import type { Followed, Part, WatchState } from "./state.ts";
 import type { Survey } from "./survey.ts";
+import { codeOf, isMillraceError, isS3Location, type Enumerated, type MillraceError, type SourceContext } from "../../kit/index.ts";
 
 export interface RoundSetting {
   input: string;

@@ -1,9 +1,8 @@
 // What checkpoints keep of a watched path: the files that it follows, and the parts of them that it has handed out.
-import { type EnumeratorRound, MillraceError } from "../../../api/connector.ts";
-import { isS3Location } from "../../../storage/s3-location.ts";
 import type { FileSplit } from "../file-reader.ts";
 import type { FormatName } from "../../../formats/registry.ts";
 import type { Print } from "./content.ts";
+import { MillraceError, isS3Location, type EnumeratorRound } from "../../kit/index.ts";
 
 export const WATCH_FORMAT = 1;
 

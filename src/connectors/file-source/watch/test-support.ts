@@ -1,6 +1,6 @@
 // Plays the runtime's part for a watched source, one step at a time and on a clock that the test moves.
 import { onTestFinished, vi } from "vitest";
-import type { ReadContext, Source, Split } from "../../../api/connector.ts";
+import type { ReadContext, Source, Split } from "../../kit/contract.ts";
 
 interface Progress {
   state: unknown;

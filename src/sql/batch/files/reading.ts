@@ -1,7 +1,7 @@
 // What a query asks of a set of files, in the terms of the one reader, and that reader's advice in the query's terms.
-import { fileURLToPath } from "node:url";
 import { isMillraceError, MillraceError } from "../../../base/errors.ts";
 import { checkArguments, type FileSourceOptions } from "../../../connectors/file-source/options.ts";
+import { sourceOptionsOf, withoutFileScheme } from "../../../connectors/file-source/table.ts";
 import type { Relation, TableDefinition } from "../../../protocol/sql.ts";
 import { foldName } from "../../../schema/names.ts";
 import type { Column } from "../../../schema/types.ts";
@@ -39,10 +39,6 @@ type OptionName = keyof typeof TABLE_KEYS;
 const OPTION_NAMES = Object.keys(TABLE_KEYS) as OptionName[];
 const ADVISED_OPTION = new RegExp(String.raw`\b(${OPTION_NAMES.join("|")}): ("(?:[^"\\]|\\.)*"|\d+|\[[^\]]*\])`, "g");
 
-export function localPath(path: string): string {
-  return /^file:/i.test(path) ? fileURLToPath(path) : path;
-}
-
 export function readingOfPath(path: string, given: Record<string, unknown>): FileReading {
   const options: FileSourceOptions = Object.fromEntries(
     Object.entries(given).map(([key, value]) => {
@@ -54,7 +50,7 @@ export function readingOfPath(path: string, given: Record<string, unknown>): Fil
       });
     }),
   );
-  const reading = { path: path === "-" ? "./-" : localPath(path), options };
+  const reading = { path: path === "-" ? "./-" : withoutFileScheme(path), options };
   try {
     checkArguments(reading.path, options);
   } catch (error) {
@@ -64,40 +60,9 @@ export function readingOfPath(path: string, given: Record<string, unknown>): Fil
 }
 
 export function readingOfTable(table: TableDefinition): FileReading {
-  const { options: given, columns } = table;
-  const format = given.format as "csv" | "json" | "parquet";
-  const skips = isOn(table, `${format}.ignore-parse-errors`);
-  const options: FileSourceOptions = { format, encoding: given.encoding, onBadRecord: skips ? "skip" : "fail" };
-  if (format === "csv") {
-    const headerLine = Number(given["csv.header-line"]) || undefined;
-    Object.assign(options, {
-      delimiter: characterOf(table, "csv.field-delimiter"),
-      quote: isOn(table, "csv.disable-quote-character") ? "" : characterOf(table, "csv.quote-character"),
-      escape: characterOf(table, "csv.escape-character"),
-      nullLiteral: given["csv.null-literal"],
-      decimal: given["csv.decimal"],
-      dateOrder: given["csv.date-order"],
-      summaryRows: given["csv.summary-rows"],
-      headerLine,
-      // Flink's CSV has no header.
-      columns: hasHeader(table) ? undefined : columns.map(({ name }) => name),
-    });
-  }
-  return { path: localPath(given.path), options, declared: columns, nullsMisfits: skips && format === "json" };
-}
-
-export function hasHeader(table: TableDefinition): boolean {
-  return isOn(table, "csv.ignore-first-line") || "csv.header-line" in table.options;
-}
-
-export function characterOf({ options }: TableDefinition, key: string): string | undefined {
-  return options[key]
-    ?.replace(/^\\t$/, "\t")
-    .replace(/^\\u(\w{4})$/i, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
-}
-
-export function isOn({ options }: TableDefinition, key: string): boolean {
-  return options[key]?.toLowerCase() === "true";
+  const options = sourceOptionsOf(table);
+  const nullsMisfits = options.onBadRecord === "skip" && options.format === "json";
+  return { path: withoutFileScheme(table.options.path), options, declared: table.columns, nullsMisfits };
 }
 
 /** The reader's error, with advice that this query or table can follow. */

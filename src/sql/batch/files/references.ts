@@ -4,7 +4,7 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import { MillraceError } from "../../../base/errors.ts";
 import { formatNamedBy } from "../../../connectors/file-source/file-reader.ts";
 import type { Relation } from "../../../protocol/sql.ts";
-import { sameText } from "../../catalog.ts";
+import { sameText } from "../../catalog/catalog.ts";
 import type { Edit } from "../../syntax/edits.ts";
 import { isSymbol, isWord, type Token, tokenize } from "../../syntax/tokens.ts";
 

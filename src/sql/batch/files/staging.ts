@@ -49,13 +49,18 @@ export async function stagedScan(files: PlacedFile[], staging: Staging): Promise
   } finally {
     await output.close();
   }
-  const types = table.columns.map(({ type }, at) => `c${at}: ${quoteText(type ? duckTypeText(type) : "VARCHAR")}`);
+  const types = table.columns.map(({ type }, at) => `c${at}: ${quoteText(type ? duckTypeText(withBytesAsText(type)) : "VARCHAR")}`);
   const settings = `auto_detect = false, hive_partitioning = false, compression = 'none', format = 'newline_delimited', records = true`;
   return {
     from: `read_json(${quoteText(path)}, ${settings}, maximum_object_size = ${Math.max(longest * UTF8_BYTES, OBJECT_BYTES)}, columns = {${types}, f: 'VARCHAR'})`,
-    values: table.columns.map(({ type }, at) => type && `c${at}`),
+    values: table.columns.map(({ type }, at) => type && `CAST(c${at} AS ${duckTypeText(type)})`),
     filename: "f",
   };
+}
+
+/** DuckDB takes the bytes of a JSON string for a BLOB, where a cast reads its escapes. */
+function withBytesAsText(type: LogicalType): LogicalType {
+  return JSON.parse(JSON.stringify(type), (key, value) => (key === "type" && value === "VARBINARY" ? "VARCHAR" : value));
 }
 
 async function* linesOf(placed: PlacedFile, staging: Staging): AsyncGenerator<string[]> {

@@ -1,0 +1,40 @@
+// A job as plain data: what a client submits, a store keeps and the JobManager schedules.
+export const JOB_GRAPH_VERSION = 1;
+
+export const NODE_KINDS = ["source", "transform", "stateful", "union", "exchange", "keyed", "sink", "side"] as const;
+
+export interface EdgeType {
+  /** Whether its records have event time. */
+  timed: boolean;
+}
+
+export interface GraphNode {
+  kind: (typeof NODE_KINDS)[number];
+  /** The author's id, for sources, sinks and stateful steps. Otherwise a label such as `map#2`. */
+  name: string;
+  /** Indexes of earlier nodes. */
+  inputs: number[];
+  /** What kind of state it keeps. */
+  signature?: string;
+  /** The index of the node that stands for its step, which may be its own. A graph of 0.1.0 has none. */
+  step?: number;
+  /** What the edges from it carry. */
+  output?: EdgeType;
+}
+
+/** A job as plain data. Its functions stay in the bundle, which each worker evaluates again. */
+export interface JobGraph {
+  version: typeof JOB_GRAPH_VERSION;
+  name: string;
+  nodes: GraphNode[];
+  /** Whether a sink has work that follows a stored checkpoint. */
+  commits: boolean;
+  readsStandardInput?: boolean;
+  /** A hash of the fields above, by which a worker sees that it built the same job. */
+  fingerprint: string;
+  /** Whether a source is told of completed checkpoints, so that the job must end with one. */
+  confirms?: boolean;
+  /** Whether a source has an enumerator, whose first findings should be stored soon. */
+  enumerates?: boolean;
+}
+

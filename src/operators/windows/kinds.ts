@@ -1,0 +1,48 @@
+import type { Duration } from "../../base/duration.ts";
+import { badArgument } from "../../base/errors.ts";
+import { show } from "../../base/show.ts";
+import { positiveMs, wholeNumber } from "../../runtime/callbacks.ts";
+
+/** A record's time is in all of them, so each costs it a share of the work. */
+const MAX_OVERLAP = 100_000;
+
+export type TimeWindow =
+  | { readonly kind: "tumbling"; readonly sizeMs: number }
+  | { readonly kind: "sliding"; readonly sizeMs: number; readonly stepMs: number }
+  | { readonly kind: "session"; readonly gapMs: number }
+  | { readonly kind: "calendarDays"; readonly timeZone: string };
+
+/** How a key's records are cut into windows. */
+export type Window = TimeWindow | { readonly kind: "count"; readonly records: number };
+
+/** Windows of one size that follow each other, counted from the epoch: `"1d"` runs from midnight UTC. */
+export function tumbling(size: Duration): TimeWindow {
+  return { kind: "tumbling", sizeMs: positiveMs(size, "The size of tumbling()") };
+}
+
+/** Windows of one size, one of which starts at every multiple of `step` since the epoch. */
+export function sliding(size: Duration, step: Duration): TimeWindow {
+  const [sizeMs, stepMs] = [positiveMs(size, "The size of sliding()"), positiveMs(step, "The step of sliding()")];
+  if (sizeMs / stepMs <= MAX_OVERLAP) return { kind: "sliding", sizeMs, stepMs };
+  throw badArgument(`sliding() would put each record in over ${MAX_OVERLAP} windows.`, "Make the step longer.");
+}
+
+/** A key's records that are at most `gap` apart. A session ends `gap` after its last record. */
+export function session(gap: Duration): TimeWindow {
+  return { kind: "session", gapMs: positiveMs(gap, "The gap of session()") };
+}
+
+/** From midnight to midnight in a zone such as `"Europe/Berlin"`, however long that is. */
+export function calendarDays(timeZone: string): TimeWindow {
+  try {
+    new Intl.DateTimeFormat("en", { timeZone: timeZone ?? "" });
+    return { kind: "calendarDays", timeZone };
+  } catch {
+    throw badArgument(`${show(timeZone)} is not a time zone.`, 'Give calendarDays() a name such as "Europe/Berlin".');
+  }
+}
+
+/** Every so many records of a key, as they arrive. What is left is emitted when all input has ended. */
+export function countWindow(records: number): Window {
+  return { kind: "count", records: wholeNumber(records, 1, "The size of countWindow()") };
+}

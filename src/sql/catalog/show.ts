@@ -1,0 +1,59 @@
+import { DEFAULT_CATALOG, type Relation } from "../../protocol/sql.ts";
+import { type Catalog, requireDatabase } from "./catalog.ts";
+import { type ReadyResult, textResult } from "../results/ready-result.ts";
+import { typeText } from "../../schema/types.ts";
+import { backquote, quoteText } from "../syntax/quoting.ts";
+import type { Statement } from "../syntax/statement.ts";
+
+/** In the layout of Flink's SHOW. `catalog` includes the session's temporary relations. */
+export function show(
+  { what, database, like }: Extract<Statement, { kind: "show" }>,
+  catalog: Catalog,
+  current: string,
+): ReadyResult {
+  const within = (): Relation[] => {
+    const name = requireDatabase(catalog, database ?? current);
+    return catalog.relations.filter((relation) => relation.database === name);
+  };
+  const listings: Record<typeof what, () => [string, string[]]> = {
+    "CURRENT CATALOG": () => ["current catalog name", [DEFAULT_CATALOG]],
+    "CURRENT DATABASE": () => ["current database name", [current]],
+    CATALOGS: () => ["catalog name", [DEFAULT_CATALOG]],
+    DATABASES: () => ["database name", catalog.databases],
+    TABLES: () => ["table name", within().map(({ name }) => name)],
+    VIEWS: () => ["view name", within().flatMap(({ kind, name }) => (kind === "view" ? name : []))],
+  };
+  const [title, names] = listings[what]();
+  const shown = names.filter((name) => !like || isLike(name, like.pattern) !== like.negated);
+  return textResult(
+    [title],
+    shown.sort().map((name) => [name]),
+  );
+}
+
+export function showCreate(relation: Relation, temporary: boolean): ReadyResult {
+  const name = [DEFAULT_CATALOG, relation.database, relation.name].map(backquote).join(".");
+  const head = `CREATE ${temporary ? "TEMPORARY " : ""}${relation.kind.toUpperCase()} ${name}`;
+  if (relation.kind === "view") {
+    const columns = relation.columnNames ? ` (${relation.columnNames.map(backquote).join(", ")})` : "";
+    return textResult(["result"], [[`${head}${columns} AS\n${relation.query.trim()}`]]);
+  }
+  const columns = relation.columns.map(
+    ({ name, logicalType, comment }) =>
+      `  ${backquote(name)} ${typeText(logicalType)}${logicalType.nullable ? "" : " NOT NULL"}${comment === null ? "" : ` COMMENT ${quoteText(comment)}`}`,
+  );
+  const options = Object.entries(relation.options).map(([key, value]) => `  ${quoteText(key)} = ${quoteText(value)}`);
+  return textResult(["result"], [[`${head} (\n${columns.join(",\n")}\n) WITH (\n${options.join(",\n")}\n)`]]);
+}
+
+/** Without a regular expression, which a pattern of many % would keep busy for hours. */
+function isLike(text: string, pattern: string): boolean {
+  let [at, next, retryAt, retryNext] = [0, 0, 0, -1];
+  while (at < text.length) {
+    if (pattern[next] === "%") [retryAt, retryNext] = [at, ++next];
+    else if (pattern[next] === "_" || pattern[next] === text[at]) [at, next] = [at + 1, next + 1];
+    else if (retryNext < 0) return false;
+    else [at, next] = [++retryAt, retryNext];
+  }
+  return /^%*$/.test(pattern.slice(next));
+}

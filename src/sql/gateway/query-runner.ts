@@ -1,0 +1,164 @@
+import { ignore } from "../../base/deferred.ts";
+import { type ErrorData, fromErrorData, isMillraceError, MillraceError } from "../../base/errors.ts";
+import type { Random } from "../../base/random.ts";
+import type { Scope } from "../../base/scope.ts";
+import type { Config } from "../../config/config.ts";
+import { privatePaths } from "../../config/private-paths.ts";
+import { hashOf } from "../../ha/stores/blob-store.ts";
+import { hasEnded, type JobSpec, type JobStatus } from "../../protocol/job.ts";
+import { type DeliverResult, outcomeUnknown, type QueryRequest } from "../../protocol/sql.ts";
+import { type Column } from "../../schema/types.ts";
+import { QUERY_BUNDLE, queryGraph } from "../batch/query-job.ts";
+import { FairQueue } from "./fair-queue.ts";
+
+const WAIT_MS = 60_000;
+/** The reasons for a query's early end that are no failure of it. */
+const UNWANTED = ["SQL_CANCELED", "SQL_SESSION_NOT_FOUND", "CLOSED"];
+
+/** A query's rows have left for its client, so it can be neither restarted nor restored. */
+const SETTINGS = {
+  "parallelism.default": "1",
+  "restart-strategy.type": "none",
+  "execution.checkpointing.interval": "36500d",
+};
+
+/** As much of a Dispatcher as queries need. */
+export interface QueryJobs {
+  readonly termId: string;
+  upload(bundle: string): Promise<unknown>;
+  submit(jobId: string, spec: JobSpec, options: { deliver: DeliverResult }): Promise<unknown>;
+  view(jobId: string, options: { waitMs: number }): Promise<{ status: JobStatus }>;
+  cancel(jobId: string): Promise<void>;
+  fail(jobId: string, error: ErrorData): Promise<void>;
+}
+
+export interface RunnerEnvironment {
+  config: Config;
+  random: Random;
+  directory: string;
+  /** Keeps its jobs in memory, whatever the cluster does with others. */
+  queries: QueryJobs;
+  slots(): number;
+}
+
+export interface ResultReceiver {
+  /** Set once an INSERT has been allowed to show its file. */
+  takesEffect?: boolean;
+  started(jobId: string): void;
+  columns(columns: Column[]): void;
+  /** The JSON of some rows, joined by commas. */
+  rows(json: string): void;
+  /** The query waits for this before it sends more. */
+  hasRoom(): Promise<unknown>;
+}
+
+/** Runs each query as a job. */
+export class QueryRunner {
+  readonly #scope: Scope;
+  readonly #environment: RunnerEnvironment;
+  readonly #queue: FairQueue;
+  readonly #spec: Omit<JobSpec, "args">;
+  readonly #privatePaths: string[];
+
+  constructor(scope: Scope, environment: RunnerEnvironment) {
+    const { config, directory, slots } = environment;
+    this.#scope = scope;
+    this.#environment = environment;
+    // One more than there are slots, so that a slot that falls free finds a request waiting.
+    this.#queue = new FairQueue(() => slots() + 1);
+    this.#spec = { graph: queryGraph(), bundle: hashOf(QUERY_BUNDLE), directory, settings: SETTINGS };
+    this.#privatePaths = privatePaths(config, directory);
+    scope.every(config.get("heartbeat.interval"), () => this.#queue.admit());
+  }
+
+  /** Resolves once the whole result has been received. Closing `parent` cancels the job. */
+  async run(
+    parent: Scope,
+    owner: unknown,
+    request: Omit<QueryRequest, "privatePaths">,
+    receiver: ResultReceiver,
+  ): Promise<void> {
+    const { queries, random } = this.#environment;
+    const scope = parent.child();
+    const jobId = random.id();
+    let whole = false;
+    try {
+      await this.#queue.enter(scope, owner);
+      const ended = new Promise<void>((resolve, reject) => {
+        const deliver = deliveryTo(receiver, scope, resolve);
+        const spec = {
+          ...this.#spec,
+          args: { request: JSON.stringify({ ...request, privatePaths: this.#privatePaths }) },
+        };
+        const follow = async (): Promise<void> => {
+          await queries.upload(QUERY_BUNDLE);
+          await queries.submit(jobId, spec, { deliver });
+          receiver.started(jobId);
+          scope.onClose(() => whole || this.#stop(jobId, scope.reason).catch(ignore));
+          const status = await this.#untilEnded(jobId);
+          throw receiver.takesEffect
+            ? outcomeUnknown(`The job ended as ${status.state} while it added its file.`)
+            : cutShort(status);
+        };
+        follow().catch(reject);
+      });
+      await scope.guard(ended);
+      whole = true;
+    } finally {
+      scope.close();
+    }
+  }
+
+  #stop(jobId: string, reason: unknown): Promise<void> {
+    const { queries } = this.#environment;
+    const code = isMillraceError(reason) ? reason.code : "SQL_FAILED";
+    if (UNWANTED.includes(code)) return queries.cancel(jobId);
+    // Anyone may see a job's status, and the cause may quote the statement or its data.
+    return queries.fail(jobId, { code, message: "The statement failed. Its own session was told why." });
+  }
+
+  async #untilEnded(jobId: string): Promise<JobStatus> {
+    for (;;) {
+      this.#scope.throwIfClosed();
+      const { status } = await this.#environment.queries.view(jobId, { waitMs: WAIT_MS });
+      if (hasEnded(status.state)) return status;
+    }
+  }
+}
+
+/** A supervisor repeats a call whose answer it has missed, so a message may come twice. An error closes `scope`. */
+function deliveryTo(receiver: ResultReceiver, scope: Scope, ended: () => void): DeliverResult {
+  let expected = 0;
+  return async ({ sequence, parts }) => {
+    if (scope.closed && parts.some(({ kind }) => kind === "commit")) throw cancelled();
+    if (sequence === expected) {
+      expected++;
+      for (const part of parts) {
+        if (scope.closed) return;
+        if (part.kind === "end") return ended();
+        if (part.kind === "commit") receiver.takesEffect = true;
+        else if (part.kind === "columns") receiver.columns(part.columns);
+        else if (part.kind === "rows") receiver.rows(part.json);
+        else scope.close(fromErrorData(part.error));
+      }
+    }
+    await scope.guard(receiver.hasRoom()).catch(ignore);
+  };
+}
+
+/** For a job that has ended before its result did. */
+function cutShort({ state, error }: JobStatus): MillraceError {
+  if (state === "CANCELED") return cancelled();
+  if (error?.code === "SQL_OUT_OF_MEMORY") return fromErrorData(error);
+  return new MillraceError(error?.code === "NO_SLOTS" ? error.code : "SQL_QUERY_LOST", {
+    message: `The query did not run to its end. ${error?.message ?? "A part of its result was lost."}`,
+    fix:
+      error?.code === "NO_SLOTS"
+        ? error.fix
+        : "Submit it again. If it was an INSERT, check first whether its file is there.",
+  });
+}
+
+export function cancelled(): MillraceError {
+  return new MillraceError("SQL_CANCELED", { message: "The statement was cancelled." });
+}

@@ -1,0 +1,179 @@
+import { ignore } from "../../base/deferred.ts";
+import { formatDuration } from "../../base/duration.ts";
+import { MillraceError } from "../../base/errors.ts";
+import type { Scope } from "../../base/scope.ts";
+import type { Config } from "../../config/config.ts";
+import { outcomeUnknown, type Parameter, type SessionState, sessionLost } from "../../protocol/sql.ts";
+import { type Remainder, SessionCatalog, type Work } from "../catalog/session-catalog.ts";
+import { textResult } from "../results/ready-result.ts";
+import { type SqlSettings, timeoutOf, timeZoneOf, withSettings } from "../catalog/settings.ts";
+import type { StoredCatalog } from "../catalog/stored-catalog.ts";
+import { parseStatement } from "../syntax/statement.ts";
+import { Operation, type OperationLimits } from "./operation.ts";
+import type { QueryRunner, ResultReceiver } from "./query-runner.ts";
+
+/** Operations that were read to their end are kept for a repeated request. Beyond this many, the oldest go. */
+const KEPT_SERVED = 64;
+const MAX_OPERATIONS = 10_000;
+const CHANGES = /^(set|reset|use|create|drop)/;
+const OK = textResult(["result"], [["OK"]]);
+const DISCARD: ResultReceiver = { started: ignore, columns: ignore, rows: ignore, hasRoom: async () => {} };
+
+export interface SessionEnvironment {
+  config: Config;
+  catalog: StoredCatalog;
+  runner: QueryRunner;
+  limits: OperationLimits;
+}
+
+export interface StatementRequest {
+  statement: string;
+  params?: Parameter[];
+  /** 0 leaves it to the session. */
+  executionTimeout?: number;
+  executionConfig?: Record<string, string>;
+}
+
+/** One client's settings, temporary tables and operations. */
+export class Session {
+  readonly scope: Scope;
+  lastUsedMs = 0;
+  /** It continues a session of an earlier leader, and its client has not been told yet. */
+  #bereft: boolean;
+  readonly #revived: boolean;
+  readonly #environment: SessionEnvironment;
+  readonly #catalog: SessionCatalog;
+  readonly #operations = new Map<string, Operation>();
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    scope: Scope,
+    environment: SessionEnvironment,
+    settings: SqlSettings,
+    revived: boolean,
+    database?: string,
+  ) {
+    this.scope = scope;
+    this.#environment = environment;
+    this.#catalog = new SessionCatalog(environment.catalog, database);
+    this.#catalog.settings = settings;
+    this.#revived = revived;
+    this.#bereft = revived;
+  }
+
+  get settings(): SqlSettings {
+    return this.#catalog.settings;
+  }
+
+  get state(): SessionState {
+    return this.#catalog.state;
+  }
+
+  has(handle: string): boolean {
+    return this.#operations.has(handle);
+  }
+
+  operation(handle: string): Operation {
+    const operation = this.#operations.get(handle);
+    if (operation) return operation;
+    if (!this.#revived) {
+      throw new MillraceError("SQL_OPERATION_NOT_FOUND", {
+        message: `The session has no operation ${handle}. It may have been closed.`,
+      });
+    }
+    this.#bereft = false;
+    throw new MillraceError("SQL_QUERY_LOST", {
+      message: "The leader changed while the statement ran. The session's temporary tables and settings are gone too.",
+      fix: "Submit it again. If it was an INSERT, check first whether its file is there.",
+    });
+  }
+
+  closeOperation(handle: string): void {
+    // After a change of leader there is nothing left to close.
+    if (this.#revived && !this.has(handle)) return;
+    this.operation(handle).close();
+    this.#operations.delete(handle);
+  }
+
+  /** Settles when the statement has run. Its errors go to the operation. */
+  async execute(handle: string, request: StatementRequest): Promise<void> {
+    const operation = this.#open(handle);
+    try {
+      await this.#run(operation, request);
+    } catch (error) {
+      operation.scope.close(error);
+    }
+  }
+
+  /** Throws if there is no room for another operation. */
+  makeRoom(): void {
+    if (this.#operations.size > 2 * KEPT_SERVED) {
+      const served = [...this.#operations].filter(([, operation]) => operation.served);
+      for (const [handle] of served.slice(0, -KEPT_SERVED)) this.closeOperation(handle);
+    }
+    if (this.#operations.size < MAX_OPERATIONS) return;
+    throw new MillraceError("SQL_BUSY", {
+      message: `The session has ${MAX_OPERATIONS} results that nobody has fetched.`,
+      fix: "Fetch or close them.",
+    });
+  }
+
+  #open(handle: string): Operation {
+    const operation = new Operation(this.scope, this.#environment.limits);
+    this.#operations.set(handle, operation);
+    return operation;
+  }
+
+  async #run(
+    operation: Operation,
+    { statement: text, params = [], executionTimeout, executionConfig = {} }: StatementRequest,
+  ): Promise<void> {
+    const { config, runner } = this.#environment;
+    const { scope } = operation;
+    if (this.#bereft) {
+      this.#bereft = false;
+      throw sessionLost();
+    }
+    const statement = parseStatement(text);
+    if (params.length > 0 && !("query" in statement)) {
+      throw new MillraceError("SQL_BAD_PARAMETERS", { message: "Only a query or an INSERT takes parameters." });
+    }
+    const settings = (): SqlSettings => withSettings(this.settings, executionConfig);
+    const timeoutMs = Math.min(
+      config.get("sql.query-timeout"),
+      timeoutOf(settings()),
+      executionTimeout || Number.POSITIVE_INFINITY,
+    );
+    const stopTimer = scope.after(timeoutMs, () => scope.close(timedOut(timeoutMs, operation.takesEffect)));
+    const runJob = (work: Work, receiver: ResultReceiver): Promise<void> =>
+      runner.run(scope, this, { ...work, params, timeZone: timeZoneOf(settings()) }, receiver);
+
+    // In turn, so that a statement sees what the ones before it have declared. Their queries then run side by side.
+    const planned = this.#turn.then((): Promise<Remainder> => {
+      scope.throwIfClosed();
+      operation.takesEffect = CHANGES.test(statement.kind);
+      return this.#catalog.plan(statement, async (work) => {
+        // Nothing has changed while a view's query waits for its check, so that wait can be cancelled.
+        operation.takesEffect = false;
+        await runJob(work, DISCARD);
+        scope.throwIfClosed();
+        operation.takesEffect = true;
+      });
+    });
+    this.#turn = planned.catch(ignore);
+    const plan = await scope.guard(planned);
+    operation.kind = statement.kind === "select" ? "query" : plan.kind === "done" ? "none" : "content";
+    if (plan.kind === "job") await runJob(plan.work, operation);
+    stopTimer();
+    operation.complete(plan.kind === "job" ? undefined : plan.kind === "ready" ? plan.result : OK);
+  }
+}
+
+function timedOut(timeoutMs: number, takesEffect: boolean): MillraceError {
+  if (takesEffect)
+    return outcomeUnknown(`The change was not confirmed within ${formatDuration(timeoutMs)}.`, "SQL_TIMEOUT");
+  return new MillraceError("SQL_TIMEOUT", {
+    message: `The statement did not end within ${formatDuration(timeoutMs)}, waiting for a slot included.`,
+    fix: "Make it cheaper, or raise its timeout. The cluster's sql.query-timeout is the most.",
+  });
+}
