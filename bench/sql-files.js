@@ -48,7 +48,11 @@ export function sqlFiles() {
           times[kind].push(performance.now() - startMs);
         }
       }
-      const ratio = (own) => spread(own.map((ms, round) => ms / times.alone[round]), 2);
+      const ratio = (own) =>
+        spread(
+          own.map((ms, round) => ms / times.alone[round]),
+          2,
+        );
       const megabytes = Math.round(statSync(path).size / 1e6);
       table.push([name, megabytes, Math.round(median(times.alone)), ratio(times.first), ratio(times.repeat)]);
     }

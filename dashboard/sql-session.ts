@@ -1,7 +1,15 @@
 // Runs the console's statements, so that each runs once, in the database shown, and is reported as it really ended.
 import { TERM_HEADER } from "../src/protocol/http.ts";
-import { DEFAULT_DATABASE, decodeSessionState, LAST_PAGE_HEADER, outcomeUnknown, SESSION_STATE_HEADER, type SessionState, sessionStateLost } from "../src/protocol/sql.ts";
-import { type Column } from "../src/schema/types.ts";
+import {
+  DEFAULT_DATABASE,
+  decodeSessionState,
+  LAST_PAGE_HEADER,
+  outcomeUnknown,
+  SESSION_STATE_HEADER,
+  type SessionState,
+  sessionStateLost,
+} from "../src/protocol/sql.ts";
+import type { Column } from "../src/schema/types.ts";
 import { ApiError, randomId, request, toApiError } from "./api.ts";
 
 export const MAX_ROWS = 1_000;

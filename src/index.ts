@@ -1,3 +1,25 @@
+export { defineJob, type Job, type JobDefinition } from "./api/job.ts";
+export { sideOutput } from "./api/keyed-stream.ts";
+export type { ReadOptions } from "./api/read.ts";
+export type { Counter, Gauge, Logger, Resource } from "./api/services.ts";
+export type {
+  Broadcast,
+  Joined,
+  JoinType,
+  KeyedStream,
+  MapAsyncOptions,
+  Ordering,
+  ProcessHandlers,
+  Stream,
+  WindowedStream,
+  WindowOptions,
+  WindowResult,
+} from "./api/types.ts";
+export { consoleSink } from "./connectors/console-sink.ts";
+export { type FileSinkOptions, fileSink } from "./connectors/file-sink/index.ts";
+export { type FileSourceOptions, fileSource } from "./connectors/file-source/index.ts";
+export { fromArray } from "./connectors/from-array.ts";
+export { type GenerateOptions, generate } from "./connectors/generate.ts";
 export type {
   BadRecord,
   Committer,
@@ -19,23 +41,6 @@ export type {
   StandardSchema,
 } from "./connectors/kit/contract.ts";
 export { MillraceError } from "./connectors/kit/contract.ts";
-export { defineJob, type Job, type JobDefinition } from "./api/job.ts";
-export { sideOutput } from "./api/keyed-stream.ts";
-export type { ReadOptions } from "./api/read.ts";
-export type { Counter, Gauge, Logger, Resource } from "./api/services.ts";
-export type {
-  Broadcast,
-  Joined,
-  JoinType,
-  KeyedStream,
-  MapAsyncOptions,
-  Ordering,
-  ProcessHandlers,
-  Stream,
-  WindowedStream,
-  WindowOptions,
-  WindowResult,
-} from "./api/types.ts";
 export { type Aggregate, count, max, mean, min, sum } from "./operators/windows/aggregates.ts";
 export {
   calendarDays,
@@ -47,14 +52,9 @@ export {
   type Window,
 } from "./operators/windows/kinds.ts";
 export { countDistinct, top } from "./operators/windows/selecting.ts";
-export { consoleSink } from "./connectors/console-sink.ts";
-export { type FileSinkOptions, fileSink } from "./connectors/file-sink/index.ts";
-export { type FileSourceOptions, fileSource } from "./connectors/file-source/index.ts";
-export { fromArray } from "./connectors/from-array.ts";
-export { type GenerateOptions, generate } from "./connectors/generate.ts";
+export type { DeadLetter } from "./runtime/chain/map-async.ts";
 export type { TimeUnit } from "./runtime/event-time.ts";
 export type { KeyedContext, SideOutput } from "./runtime/keyed-logic.ts";
-export type { DeadLetter } from "./runtime/chain/map-async.ts";
 export type { Key } from "./runtime/state/keys.ts";
 export type { StateList } from "./runtime/state/state-list.ts";
 export type { StateMap } from "./runtime/state/state-map.ts";

@@ -1,5 +1,11 @@
 import { badArgument } from "../base/errors.ts";
-import { BROADCAST_SIGNATURE, BroadcastHolder, type BroadcastValue, isChange, withBroadcast } from "../operators/broadcast.ts";
+import {
+  BROADCAST_SIGNATURE,
+  BroadcastHolder,
+  type BroadcastValue,
+  isChange,
+  withBroadcast,
+} from "../operators/broadcast.ts";
 import { keyOfTagged, LEFT, RIGHT } from "../operators/two-inputs.ts";
 import { checkCallback } from "../runtime/callbacks.ts";
 import type { KeyedLogic } from "../runtime/keyed-logic.ts";
@@ -59,4 +65,3 @@ export function addWithBroadcast(
   });
   return builder.keyed(records, keyOfTagged, named, signature, withBroadcast(logic, shared, definition.tap.bounded));
 }
-

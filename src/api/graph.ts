@@ -17,7 +17,9 @@ export function graphOf(name: string, { nodes }: Plan): JobGraph {
       step: (node.partOf && indexOfStep.get(node.partOf)) ?? index,
       output: { timed: node.timed },
     })),
-    commits: nodes.some((node) => node.kind === "sink" && Boolean(node.sink.commit ?? node.sink.committer ?? node.sink.finish)),
+    commits: nodes.some(
+      (node) => node.kind === "sink" && Boolean(node.sink.commit ?? node.sink.committer ?? node.sink.finish),
+    ),
     readsStandardInput: sources.some((source) => source.readsStandardInput) || undefined,
     confirms: sources.some((source) => source.checkpointed) || undefined,
     enumerates: sources.some((source) => source.enumerator) || undefined,

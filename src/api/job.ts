@@ -1,11 +1,11 @@
 import { isMillraceError, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import type { StandardSchema } from "../base/standard-schema.ts";
+import { checkCallback, type NotAsync } from "../runtime/callbacks.ts";
 import type { Plan } from "../runtime/plan.ts";
 import type { Source } from "../runtime/source.ts";
 import { asyncCallback, isThenable } from "../runtime/step.ts";
 import { Arguments } from "./arguments.ts";
-import { checkCallback, type NotAsync } from "../runtime/callbacks.ts";
 import { checkName, PlanBuilder } from "./plan-builder.ts";
 import { assertDeadLettersRead, type ReadOptions, read } from "./read.ts";
 import { type JobServices, servicesOf } from "./services.ts";

@@ -1,16 +1,16 @@
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
+import { reducing } from "../operators/windows/selecting.ts";
+import { checkCallback, plainResult } from "../runtime/callbacks.ts";
 import { portOf, type SideOutput } from "../runtime/keyed-logic.ts";
 import { LATE } from "../runtime/plan.ts";
-import { checkCallback, plainResult } from "../runtime/callbacks.ts";
 import { addIntervalJoin } from "./joins/interval.ts";
 import { addTableJoin } from "./joins/table.ts";
 import { addWindowJoin } from "./joins/window.ts";
 import type { Keyed, Tap } from "./plan-builder.ts";
 import { addProcess, addProcessWith } from "./process.ts";
 import type { KeyedStream, ProcessedStream, Stream, StreamWithLate } from "./types.ts";
-import { reducing } from "../operators/windows/selecting.ts";
 import { checkWindow } from "./window.ts";
 
 const keyedTaps = new WeakMap<object, Keyed>();

@@ -2,9 +2,9 @@ import { toMs } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
+import { oneOf, positiveMs, wholeNumber } from "../runtime/callbacks.ts";
 import { type AsyncMapping, MAP_ASYNC_SIGNATURE, MapAsyncOperator } from "../runtime/chain/map-async.ts";
 import { DEAD_LETTERS } from "../runtime/plan.ts";
-import { oneOf, positiveMs, wholeNumber } from "../runtime/callbacks.ts";
 import type { Tap } from "./plan-builder.ts";
 import type { MapAsyncOptions } from "./types.ts";
 

@@ -87,7 +87,10 @@ export class PlanBuilder {
     const key = `${of.node} ${port}`;
     const { step, partOf = step } = this.plan.nodes[of.node];
     if (!this.#sides.has(key))
-      this.#sides.set(key, this.add({ kind: "side", ...this.anonymous("side"), partOf, inputs: [of.node], timed, port }));
+      this.#sides.set(
+        key,
+        this.add({ kind: "side", ...this.anonymous("side"), partOf, inputs: [of.node], timed, port }),
+      );
     return this.#sides.get(key) as Tap;
   }
 

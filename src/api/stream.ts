@@ -1,11 +1,11 @@
 import { badArgument } from "../base/errors.ts";
 import { show } from "../base/show.ts";
+import { checkCallback } from "../runtime/callbacks.ts";
 import { FlatMapOperator } from "../runtime/chain/flat-map.ts";
 import { FilterOperator, MapOperator } from "../runtime/chain/stateless.ts";
 import { DEAD_LETTERS, type TransformNode } from "../runtime/plan.ts";
 import type { Sink } from "../runtime/sink.ts";
 import { broadcastOf } from "./broadcast.ts";
-import { checkCallback } from "../runtime/callbacks.ts";
 import { keyedStreamOf } from "./keyed-stream.ts";
 import { addMapAsync } from "./map-async.ts";
 import type { Tap } from "./plan-builder.ts";

@@ -1,7 +1,7 @@
 // Adds the nodes that bring two streams to one keyed step.
 import { keyOfTagged, LEFT, Rewatermark, RIGHT } from "../operators/two-inputs.ts";
-import { LOADED } from "../runtime/keyed-logic.ts";
 import { MapOperator } from "../runtime/chain/stateless.ts";
+import { LOADED } from "../runtime/keyed-logic.ts";
 import type { Step } from "../runtime/step.ts";
 import type { Keyed, Tap } from "./plan-builder.ts";
 import { waitFor } from "./source-waits.ts";
@@ -17,7 +17,11 @@ export function tag({ tap, keyOf, keyBy }: Keyed, side: number, partOf: Step): T
 
 /** One keyed stream of `Tagged` records. */
 export function both(left: Keyed, right: Keyed, step: Step): Keyed {
-  return { tap: left.tap.builder.union([tag(left, LEFT, step), tag(right, RIGHT, step)], step), keyOf: keyOfTagged, keyBy: left.keyBy };
+  return {
+    tap: left.tap.builder.union([tag(left, LEFT, step), tag(right, RIGHT, step)], step),
+    keyOf: keyOfTagged,
+    keyBy: left.keyBy,
+  };
 }
 
 /**
@@ -39,4 +43,3 @@ export function withReference(main: Tap, reference: Tap, step: Step): Tap {
     main.timed,
   );
 }
-

@@ -1,12 +1,12 @@
 import type { Duration } from "../base/duration.ts";
-import type { KeyedContext, SideOutput } from "../runtime/keyed-logic.ts";
+import type { Aggregate } from "../operators/windows/aggregates.ts";
+import type { TimeWindow, Window } from "../operators/windows/kinds.ts";
+import type { NotAsync } from "../runtime/callbacks.ts";
 import type { CallContext, DeadLetter } from "../runtime/chain/map-async.ts";
+import type { KeyedContext, SideOutput } from "../runtime/keyed-logic.ts";
 import type { Sink } from "../runtime/sink.ts";
 import type { BadRecord } from "../runtime/source.ts";
 import type { Key } from "../runtime/state/keys.ts";
-import type { NotAsync } from "../runtime/callbacks.ts";
-import type { Aggregate } from "../operators/windows/aggregates.ts";
-import type { TimeWindow, Window } from "../operators/windows/kinds.ts";
 
 declare const VALUE: unique symbol;
 

@@ -2,24 +2,23 @@ import { toMs } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
-import type { KeyedLogic } from "../runtime/keyed-logic.ts";
-import { MapOperator } from "../runtime/chain/stateless.ts";
-import { LATE } from "../runtime/plan.ts";
-import type { TaskContext } from "../runtime/task-context.ts";
-import { oneOf } from "../runtime/callbacks.ts";
-import { type Named } from "../runtime/plan.ts";
-import { type Keyed, requireEventTime, type Tap } from "./plan-builder.ts";
-import type { WindowOptions } from "./types.ts";
 import { CLOCK_SIGNATURE, ClockTime } from "../operators/windows/clock-time.ts";
 import { Combiner } from "../operators/windows/combiner.ts";
 import { countLogic } from "../operators/windows/count.ts";
 import { fixedLogic } from "../operators/windows/fixed.ts";
 import { type Contribution, Folding } from "../operators/windows/folding.ts";
-import { ReceivingCombiner } from "../operators/windows/receiving-combiner.ts";
 import { dayGrid, evenGrid, type Grid } from "../operators/windows/grid.ts";
 import type { Window } from "../operators/windows/kinds.ts";
+import { ReceivingCombiner } from "../operators/windows/receiving-combiner.ts";
 import { sessionLogic } from "../operators/windows/session.ts";
 import { sliceMs, slidingLogic, slidingWindowsOf } from "../operators/windows/sliding.ts";
+import { oneOf } from "../runtime/callbacks.ts";
+import { MapOperator } from "../runtime/chain/stateless.ts";
+import type { KeyedLogic } from "../runtime/keyed-logic.ts";
+import { LATE, type Named } from "../runtime/plan.ts";
+import type { TaskContext } from "../runtime/task-context.ts";
+import { type Keyed, requireEventTime, type Tap } from "./plan-builder.ts";
+import type { WindowOptions } from "./types.ts";
 
 const KINDS = ["tumbling", "sliding", "session", "calendarDays", "count"];
 /** Version 1 had no timelines, and only numbers as the accumulators of sum, mean, min and max. Those are still valid. */
@@ -72,7 +71,8 @@ export function checkWindow(
       named,
       signature,
       { version: STATE_VERSION, migrate: (state) => state, ...logic, rearms: true },
-      (keyed, task) => (spans && !atSender(task) ? new ReceivingCombiner(keyed, step, spans, folding.aggregates) : keyed),
+      (keyed, task) =>
+        spans && !atSender(task) ? new ReceivingCombiner(keyed, step, spans, folding.aggregates) : keyed,
     );
     return output;
   };

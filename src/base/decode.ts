@@ -33,7 +33,12 @@ export function decoder(encoding: string, name: string, fix: string): (chunk: Ui
 }
 
 /** For a small file that people write, such as a script. */
-export function decodeText(bytes: Buffer, name: string, named?: string, fix = "Save it with the encoding UTF-8."): string {
+export function decodeText(
+  bytes: Buffer,
+  name: string,
+  named?: string,
+  fix = "Save it with the encoding UTF-8.",
+): string {
   const { encoding, markBytes } = encodingOf(bytes, named);
   return decoder(encoding, name, fix)(bytes.subarray(markBytes), true);
 }

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";
+import { decodeText } from "../base/decode.ts";
 import { ignore } from "../base/deferred.ts";
 import { formatDuration } from "../base/duration.ts";
 import { badOption, codeOf, isMillraceError, MillraceError, messageOf } from "../base/errors.ts";
 import { stderrLog } from "../base/log.ts";
 import { plural } from "../base/show.ts";
-import { decodeText } from "../base/decode.ts";
 import { SqlSession } from "../client/sql-session.ts";
 import type { Config } from "../config/config.ts";
 import { lineAndColumn, splitStatements } from "../sql/syntax/tokens.ts";

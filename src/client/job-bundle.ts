@@ -2,8 +2,8 @@ import { badArgument, MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import { compileBundle, type JobCode } from "../bundle/load.ts";
 import type { Settings } from "../config/config.ts";
-import { hashOf } from "../ha/stores/blob-store.ts";
 import type { JobGraph } from "../graph/job-graph.ts";
+import { hashOf } from "../ha/stores/blob-store.ts";
 import type { JobSpec } from "../protocol/job.ts";
 import { resolveLocation } from "../storage/storage.ts";
 

@@ -3,9 +3,19 @@ import { randomUUID } from "node:crypto";
 import { ignore } from "../base/deferred.ts";
 import { badArgument, isMillraceError, MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";
-import { DEFAULT_DATABASE, decodeSessionState, FETCH_WAIT_MS, LAST_PAGE_HEADER, outcomeUnknown, type Parameter, SESSION_STATE_HEADER, type SessionState, sessionStateLost } from "../protocol/sql.ts";
-import { type Column } from "../schema/types.ts";
 import { parseJson } from "../formats/json/parse.ts";
+import {
+  DEFAULT_DATABASE,
+  decodeSessionState,
+  FETCH_WAIT_MS,
+  LAST_PAGE_HEADER,
+  outcomeUnknown,
+  type Parameter,
+  SESSION_STATE_HEADER,
+  type SessionState,
+  sessionStateLost,
+} from "../protocol/sql.ts";
+import type { Column } from "../schema/types.ts";
 import type { ClusterHttp } from "./http.ts";
 import { attach } from "./sql-attachment.ts";
 

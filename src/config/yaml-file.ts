@@ -1,7 +1,7 @@
 import { readFile, stat } from "node:fs/promises";
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseAllDocuments } from "yaml";
-import { codeOf, MillraceError, messageOf } from "../base/errors.ts";
 import { decodeText } from "../base/decode.ts";
+import { codeOf, MillraceError, messageOf } from "../base/errors.ts";
 import type { Setting } from "./config.ts";
 
 const MAX_BYTES = 1024 * 1024;

@@ -1,5 +1,5 @@
 import { toJsonLines } from "../formats/json/encode.ts";
-import { type Sink } from "./kit/index.ts";
+import type { Sink } from "./kit/index.ts";
 
 /** Prints JSON Lines on the standard output of `run` or of an attached `submit`. A restart may repeat lines. */
 export function consoleSink(): Sink<unknown> {

@@ -1,4 +1,4 @@
-import { badArgument, ownCopy, show, type Source, type Split } from "./kit/index.ts";
+import { badArgument, ownCopy, type Source, type Split, show } from "./kit/index.ts";
 
 /** One subtask reads the records, in order. */
 export function fromArray<T>(records: readonly T[]): Source<T> {

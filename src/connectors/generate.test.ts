@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { ReadContext, SourceBatch, Split, SplitProgress } from "./kit/contract.ts";
 import { generate } from "./generate.ts";
+import type { ReadContext, SourceBatch, Split, SplitProgress } from "./kit/contract.ts";
 
 test("each index is made once, through any changes of parallelism", async () => {
   const round = fc.tuple(

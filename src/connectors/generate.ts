@@ -1,4 +1,13 @@
-import { badArgument, checkCallback, checkOptionNames, show, type NotAsync, type ReadContext, type Source, type SourceBatch } from "./kit/index.ts";
+import {
+  badArgument,
+  checkCallback,
+  checkOptionNames,
+  type NotAsync,
+  type ReadContext,
+  type Source,
+  type SourceBatch,
+  show,
+} from "./kit/index.ts";
 
 export interface GenerateOptions {
   /** Without it, the source never ends. */

@@ -17,11 +17,15 @@ export function checkTable(table: DeclaredTable): void {
   const { connector: name, ...given } = table.options;
   for (const [key, value] of Object.entries(given)) {
     if (!Object.hasOwn(connector.options, key))
-      throw badTable(`A table has no option '${key}'.`, `Did you mean '${nearest(key, Object.keys(connector.options))}'?`);
+      throw badTable(
+        `A table has no option '${key}'.`,
+        `Did you mean '${nearest(key, Object.keys(connector.options))}'?`,
+      );
     const [values, expected] = connector.options[key];
     if (!values.test(value)) throw badTable(`The option '${key}' cannot be '${value}'.`, `Give ${expected}.`);
   }
   const missing = connector.required.find((key) => !Object.hasOwn(given, key));
-  if (missing) throw badTable(`The table has no '${missing}'.`, `Write WITH ('connector' = '${name}', ${connector.example}).`);
+  if (missing)
+    throw badTable(`The table has no '${missing}'.`, `Write WITH ('connector' = '${name}', ${connector.example}).`);
   connector.check?.(table);
 }

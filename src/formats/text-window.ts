@@ -4,8 +4,8 @@ import { brokenFile } from "./errors.ts";
 
 /** Where a window gets its text: from any offset of UTF-8 bytes, or else in order from the start. */
 export type Feed =
-  | { handle: Readable; /** The position of the text's first byte. */ from: number; length: number }
-  | { text: AsyncIterator<Buffer>; /** Whether the next chunk may be long in coming. */ live: boolean };
+  | { handle: Readable /** The position of the text's first byte. */; from: number; length: number }
+  | { text: AsyncIterator<Buffer> /** Whether the next chunk may be long in coming. */; live: boolean };
 
 /** Turns offsets in a text into places for messages, such as `orders.csv:12`. */
 export interface Places {
@@ -108,12 +108,7 @@ export class TextWindow {
       const offset = this.base + this.length;
       const length = Math.min(wanted, this.#feed.length - offset);
       this.#reserve(length);
-      this.length += await this.#feed.handle.read(
-        this.bytes,
-        this.length,
-        length,
-        this.#feed.from + offset,
-      );
+      this.length += await this.#feed.handle.read(this.bytes, this.length, length, this.#feed.from + offset);
       this.ended = this.base + this.length >= this.#feed.length;
       return;
     }

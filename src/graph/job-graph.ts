@@ -37,4 +37,3 @@ export interface JobGraph {
   /** Whether a source has an enumerator, whose first findings should be stored soon. */
   enumerates?: boolean;
 }
-

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deferred } from "../base/deferred.ts";
 import { Log } from "../base/log.ts";
+import { ManualClock } from "../base/manual-clock.ts";
 import { systemRandom } from "../base/random.ts";
 import { Scope } from "../base/scope.ts";
-import { ManualClock } from "../base/manual-clock.ts";
 import { Election } from "./election.ts";
 import type { Term } from "./leader-services.ts";
 

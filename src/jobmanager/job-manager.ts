@@ -10,11 +10,11 @@ import type { ClusterStatus, Leader, LeaderAddress } from "../protocol/cluster.t
 import { advertisedHost, assertSafeBinding, bindFailure } from "../rpc/binding.ts";
 import { RpcNode } from "../rpc/node.ts";
 import type { Transport } from "../rpc/transport.ts";
+import { SqlGateway } from "../sql/gateway/gateway.ts";
 import { resolveLocation, type Storage } from "../storage/storage.ts";
 import { begunJobs, Dispatcher, type DispatcherEnvironment, readStores } from "./dispatcher/dispatcher.ts";
 import { SharedStorage } from "./job-master/shared-storage.ts";
 import { ResourceManager } from "./resource-manager/resource-manager.ts";
-import { SqlGateway } from "../sql/gateway/gateway.ts";
 import { announceAsStandby, trackStandbys } from "./standbys.ts";
 
 const KEPT_LEADER_CHANGES = 10;

@@ -23,7 +23,8 @@ export type ToWorker =
   | { kind: "answer"; task: number; call: number; value?: string; error?: ErrorData }
   | { kind: "stop"; task: number };
 
-export type WorkerRequest = { name: "bundle" } | { name: "print"; text: string } | { name: "result"; message: ResultMessage };
+export type WorkerRequest =
+  { name: "bundle" } | { name: "print"; text: string } | { name: "result"; message: ResultMessage };
 
 export interface TaskFigures {
   records: RecordCounts;

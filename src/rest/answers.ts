@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { LOG_LEVELS } from "../base/log.ts";
+import { NODE_KINDS } from "../graph/job-graph.ts";
 import type { ClusterStatus } from "../protocol/cluster.ts";
 import type { JobReply } from "../protocol/http.ts";
-import { NODE_KINDS } from "../graph/job-graph.ts";
-import { type JobStatus } from "../protocol/job.ts";
+import type { JobStatus } from "../protocol/job.ts";
 import type { JobDetail, JobLogs } from "../protocol/monitoring.ts";
 import { JOB_STATES } from "./schemas.ts";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { MillraceError } from "../base/errors.ts";
 import { describeIssues } from "../base/standard-schema.ts";
-import { MAX_WAIT_MS, type SavepointRequest, type SubmitRequest } from "../protocol/http.ts";
 import { JOB_GRAPH_VERSION, NODE_KINDS } from "../graph/job-graph.ts";
+import { MAX_WAIT_MS, type SavepointRequest, type SubmitRequest } from "../protocol/http.ts";
 import { JOB_ID } from "../protocol/job.ts";
 
 export const JOB_STATES = [

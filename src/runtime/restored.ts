@@ -1,4 +1,5 @@
 import { MillraceError } from "../base/errors.ts";
+import type { GraphNode } from "../graph/job-graph.ts";
 import {
   type CheckpointMetadata,
   filesOf,
@@ -6,9 +7,8 @@ import {
   type KeyedHandle,
   type StateHandle,
 } from "../protocol/checkpoint.ts";
-import type { GraphNode } from "../graph/job-graph.ts";
-import { valueFromBase64 } from "./codec/general.ts";
 import { pendingOf } from "./chain/sink-operator.ts";
+import { valueFromBase64 } from "./codec/general.ts";
 
 type Claimant = Pick<GraphNode, "kind" | "name" | "signature">;
 

@@ -7,10 +7,10 @@ import { type Deployment, sinkTimedOut, type TaskCommands } from "../protocol/ta
 import type { Transport } from "../rpc/transport.ts";
 import { folderOf, readMetadata } from "../storage/checkpoint-files.ts";
 import type { Storage } from "../storage/storage.ts";
+import { recoveryGroups, type SinkOperator } from "./chain/sink-operator.ts";
 import { valueFromBase64 } from "./codec/general.ts";
 import { Mesh } from "./exchange/mesh.ts";
 import { Network } from "./exchange/network.ts";
-import { recoveryGroups, type SinkOperator } from "./chain/sink-operator.ts";
 import type { Plan } from "./plan.ts";
 import { assertSameKeyGroups, RestoredState } from "./restored.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -142,7 +142,11 @@ export class Subtask implements TaskCommands {
       return (await stored).inline(name, "sink");
     };
     const commitOf = ([name, sink]: [string, SinkOperator]): Promise<void> =>
-      this.#inTime(name, "commit", sink.commit(id, () => listed(name)));
+      this.#inTime(
+        name,
+        "commit",
+        sink.commit(id, () => listed(name)),
+      );
     await this.#orFail(() => Promise.all([...this.#wiring.sinks].map(commitOf)));
     await Promise.all([...this.#wiring.sources.values()].map((source) => source.checkpointed(id)));
   }

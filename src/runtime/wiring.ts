@@ -1,12 +1,12 @@
+import { FanOut } from "./chain/fan-out.ts";
+import { KeyedOperator } from "./chain/keyed.ts";
+import { SinkOperator } from "./chain/sink-operator.ts";
+import { WithSides } from "./chain/with-sides.ts";
 import { Gate } from "./exchange/gate.ts";
 import type { Network } from "./exchange/network.ts";
 import { byKey, ExchangeWriter, evenly, toAllOr } from "./exchange/writer.ts";
 import { Meter } from "./meter.ts";
 import type { Barrier, Operator, Pump } from "./operator.ts";
-import { FanOut } from "./chain/fan-out.ts";
-import { KeyedOperator } from "./chain/keyed.ts";
-import { SinkOperator } from "./chain/sink-operator.ts";
-import { WithSides } from "./chain/with-sides.ts";
 import { LATE, type PlanNode, type Sides, type StatefulOperator } from "./plan.ts";
 import { enumeratorOf } from "./sources/enumerator.ts";
 import { SourcePump } from "./sources/source-pump.ts";

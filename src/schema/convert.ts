@@ -127,10 +127,14 @@ function scalar(logical: LogicalType, { evidence, plainNumber }: Reading): Scala
   const { type, length = MAX_LENGTH } = logical;
   switch (type) {
     case "VARCHAR":
-      return (text) => (!LONE_SURROGATE.test(text) && (text.length <= length || [...text].length <= length) ? text : undefined);
+      return (text) =>
+        !LONE_SURROGATE.test(text) && (text.length <= length || [...text].length <= length) ? text : undefined;
     case "VARBINARY":
       return (text, isString) =>
-        isString && /^[A-Za-z\d+/]*={0,2}$/.test(text) && text.length % 4 === 0 && Buffer.byteLength(text, "base64") <= length
+        isString &&
+        /^[A-Za-z\d+/]*={0,2}$/.test(text) &&
+        text.length % 4 === 0 &&
+        Buffer.byteLength(text, "base64") <= length
           ? Buffer.from(text, "base64").toString("hex").replace(/../g, "\\x$&")
           : undefined;
     case "BOOLEAN":
@@ -156,7 +160,8 @@ function numberIn({ type, precision = 0, scale = 0 }: LogicalType, plain: string
   if (type === "FLOAT") return fitsFloat(plain) ? plain : undefined;
   const exact = digitsOf(plain);
   const bits = INTEGER_BITS[type];
-  if (-exact.exponent > scale || exact.digits.length + exact.exponent > (bits ? 19 : precision - scale)) return undefined;
+  if (-exact.exponent > scale || exact.digits.length + exact.exponent > (bits ? 19 : precision - scale))
+    return undefined;
   const text = positional(exact);
   return !bits || BigInt.asIntN(bits, BigInt(text)) === BigInt(text) ? text : undefined;
 }
@@ -175,7 +180,8 @@ function hintFor({ type, precision = 0 }: LogicalType, text: string): string | u
   if (!/^(DATE|TIME)/.test(type)) return undefined;
   const time = parseTime(text);
   if (time?.offset && type !== INSTANT) return "Declare the column TIMESTAMP_LTZ, which keeps the offset's meaning.";
-  if (time && time.fraction.length > precision) return `Declare the column with a precision of ${time.fraction.length}.`;
+  if (time && time.fraction.length > precision)
+    return `Declare the column with a precision of ${time.fraction.length}.`;
   if (/^\d\d?[-/.]\d\d?[-/.]\d{4}/.test(text)) return 'Pass dateOrder: "day-first" or dateOrder: "month-first".';
   return undefined;
 }

@@ -53,7 +53,8 @@ export function addScanned(evidence: Evidence, bytes: Buffer, start: number, end
 /** Whether the long number that was scanned last can add no trait. */
 function isNoNews({ traits }: Evidence): boolean {
   const { size, wholeDigits, scale } = scanned;
-  if (scale > AMOUNT_SCALE) return size * POWERS_OF_TEN[scale] < POWERS_OF_TEN[PRINTED_DIGITS] && wholeDigits <= EXACT_DIGITS;
+  if (scale > AMOUNT_SCALE)
+    return size * POWERS_OF_TEN[scale] < POWERS_OF_TEN[PRINTED_DIGITS] && wholeDigits <= EXACT_DIGITS;
   if (scale > 0) return false;
   const known = Trait.BEYOND_DOUBLE | Trait.UNSAFE_INTEGER;
   return size < Number.MAX_SAFE_INTEGER || (size < SURELY_INT64 && (traits & known) === known);

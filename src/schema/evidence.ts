@@ -93,7 +93,8 @@ export function addNumber(evidence: Evidence, plain: string, asKind?: number): v
   if (!(evidence.traits & Trait.BEYOND_DOUBLE) && !fitsDouble(plain)) evidence.traits |= Trait.BEYOND_DOUBLE;
   if (size <= Number.MAX_SAFE_INTEGER || !/^-?\d+(\.0+)?$/.test(plain)) return;
   evidence.traits |= Trait.UNSAFE_INTEGER;
-  if (!integer || size > 1e19 || BigInt(plain) >= INT64 || BigInt(plain) < -INT64) evidence.traits |= Trait.BEYOND_INT64;
+  if (!integer || size > 1e19 || BigInt(plain) >= INT64 || BigInt(plain) < -INT64)
+    evidence.traits |= Trait.BEYOND_INT64;
 }
 
 /** For text that is not written as a number or a boolean. */
@@ -128,7 +129,11 @@ function addYearLast(evidence: Evidence, text: string): boolean {
 /** The order that all dates with their year last have, if the dates themselves leave only one. */
 export function dateOrderOf({ traits }: Evidence): DateOrder | undefined {
   const excluded = traits & (Trait.NOT_DAY_FIRST | Trait.NOT_MONTH_FIRST);
-  return excluded === Trait.NOT_DAY_FIRST ? "month-first" : excluded === Trait.NOT_MONTH_FIRST ? "day-first" : undefined;
+  return excluded === Trait.NOT_DAY_FIRST
+    ? "month-first"
+    : excluded === Trait.NOT_MONTH_FIRST
+      ? "day-first"
+      : undefined;
 }
 
 /** Changes neither of the two. */
@@ -143,7 +148,8 @@ export function merged(first: Evidence, second: Evidence): Evidence {
     secondDigits: Math.max(first.secondDigits, second.secondDigits),
     longest: Math.max(first.longest, second.longest),
     stray: first.stray ?? second.stray,
-    element: first.element && second.element ? merged(first.element, second.element) : (first.element ?? second.element),
+    element:
+      first.element && second.element ? merged(first.element, second.element) : (first.element ?? second.element),
     fields: fields ?? first.fields ?? second.fields,
   };
 }

@@ -59,7 +59,9 @@ class SinkCheck {
     const { committer } = sink;
     // A committer has the duties of `commit`, also for a list of one.
     const commit = (pending: unknown, context: SinkContext): unknown => committer?.commit([pending], context);
-    this.#sink = committer ? new Proxy(sink, { get: (own, name) => (name === "commit" ? commit : boundTo(own, name)) }) : sink;
+    this.#sink = committer
+      ? new Proxy(sink, { get: (own, name) => (name === "commit" ? commit : boundTo(own, name)) })
+      : sink;
     this.#options = options;
   }
 

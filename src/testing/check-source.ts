@@ -1,4 +1,3 @@
-import { positiveMs, wholeNumber } from "../runtime/callbacks.ts";
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";
 import type { Duration } from "../base/duration.ts";
@@ -6,6 +5,7 @@ import { badArgument, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { Scope } from "../base/scope.ts";
 import { show } from "../base/show.ts";
+import { positiveMs, wholeNumber } from "../runtime/callbacks.ts";
 import { copyValue } from "../runtime/codec/copy.ts";
 import type { Source, SourceBatch, SourceContext, Split, SplitProgress } from "../runtime/source.ts";
 import { ROUND_EVERY_MS } from "../runtime/sources/enumerator.ts";

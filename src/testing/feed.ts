@@ -1,6 +1,6 @@
-import { ownCopy } from "../runtime/callbacks.ts";
 import { Changes } from "../base/changes.ts";
 import type { Scope } from "../base/scope.ts";
+import { ownCopy } from "../runtime/callbacks.ts";
 import { Chained, type Operator, type Times } from "../runtime/operator.ts";
 import type { Source, Split } from "../runtime/source.ts";
 import type { TaskContext } from "../runtime/task-context.ts";

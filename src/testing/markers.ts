@@ -1,6 +1,6 @@
-import { wholeNumber } from "../runtime/callbacks.ts";
 import { type Duration, toMs } from "../base/duration.ts";
 import { checkOptionNames } from "../base/known-options.ts";
+import { wholeNumber } from "../runtime/callbacks.ts";
 import { toEventTime } from "../runtime/event-time.ts";
 
 const ACTION: unique symbol = Symbol.for("millrace.marker");

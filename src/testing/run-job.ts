@@ -1,17 +1,17 @@
-import { wholeNumber } from "../runtime/callbacks.ts";
 import { isJobDefinition, type JobDefinition, planOf } from "../api/job.ts";
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
+import { ManualClock } from "../base/manual-clock.ts";
 import { show } from "../base/show.ts";
 import { describeFailure } from "../bundle/describe-failure.ts";
 import type { CheckpointPointer } from "../protocol/checkpoint.ts";
 import type { JobMetrics, RecordCounts } from "../protocol/job.ts";
+import { wholeNumber } from "../runtime/callbacks.ts";
 import { toEventTime } from "../runtime/event-time.ts";
 import type { Plan } from "../runtime/plan.ts";
 import { StepFailure } from "../runtime/step.ts";
 import { MemoryStorage } from "../storage/memory.ts";
 import { Attempt, KEY_GROUPS, type Run } from "./attempt.ts";
-import { ManualClock } from "../base/manual-clock.ts";
 import { type Inputs, type Release, type Script, scriptOf } from "./script.ts";
 import { MemorySink } from "./stand-ins.ts";
 

@@ -1,11 +1,11 @@
 import { systemClock } from "../base/clock.ts";
+import type { ManualClock } from "../base/manual-clock.ts";
 import { Scope } from "../base/scope.ts";
 import { MAP_ASYNC_SIGNATURE } from "../runtime/chain/map-async.ts";
 import type { Plan, PlanNode } from "../runtime/plan.ts";
 import type { Sink } from "../runtime/sink.ts";
 import type { ReadContext, Source } from "../runtime/source.ts";
 import { type Feed, MarkedWatermarks } from "./feed.ts";
-import type { ManualClock } from "../base/manual-clock.ts";
 
 /** What a job meets in a test, in place of the outside world. */
 export interface World {

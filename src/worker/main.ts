@@ -45,7 +45,8 @@ process.once("message", (setup: WorkerSetup) => {
 function queryCode({ settings }: WorkerSetup): JobCode {
   const config = Config.defaults.with(settings);
   return {
-    build: async (args, _directory, deliver) => buildJob(queryJob(config, watchdog.limitMemory, deliver as DeliverResult), args),
+    build: async (args, _directory, deliver) =>
+      buildJob(queryJob(config, watchdog.limitMemory, deliver as DeliverResult), args),
     placesOf: () => [],
   };
 }

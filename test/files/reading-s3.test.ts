@@ -1,11 +1,11 @@
 import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { LIMITS } from "../../src/formats/format.ts";
 import { fileSource } from "../../src/connectors/file-source/index.ts";
 import { createFileSource } from "../../src/connectors/file-source/source.ts";
 import { failure, folderWith, readAll, readSplit } from "../../src/connectors/file-source/test-support.ts";
 import { WatchedJob } from "../../src/connectors/file-source/watch/test-support.ts";
+import { LIMITS } from "../../src/formats/format.ts";
 import { openS3Client, type S3Client } from "../../src/storage/s3-client.ts";
 import { S3_LIMITS, s3Options } from "../../src/storage/s3-options.ts";
 import { checkSource } from "../../src/testing/check-source.ts";

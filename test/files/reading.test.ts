@@ -5,10 +5,10 @@ import { DuckDBInstance } from "@duckdb/node-api";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { LIMITS } from "../../src/formats/format.ts";
 import { fileSource } from "../../src/connectors/file-source/index.ts";
 import { createFileSource } from "../../src/connectors/file-source/source.ts";
 import { failure, folderWith, readAll, readFile } from "../../src/connectors/file-source/test-support.ts";
+import { LIMITS } from "../../src/formats/format.ts";
 import { checkSource } from "../../src/testing/check-source.ts";
 import { project } from "../support/files.ts";
 

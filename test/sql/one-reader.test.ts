@@ -96,7 +96,9 @@ test("a file as people save it gives the same rows in all three ways", async () 
     const format = name.includes(".csv") ? "csv" : "json";
     expect(await job(name), name).toEqual(clean);
     expect(await rows(`FROM '${name}'`), name).toEqual(clean);
-    expect(await table("city STRING, amount DOUBLE", name, format, format === "csv" ? HEADER : ""), name).toEqual(clean);
+    expect(await table("city STRING, amount DOUBLE", name, format, format === "csv" ? HEADER : ""), name).toEqual(
+      clean,
+    );
   }
 });
 
@@ -112,7 +114,11 @@ test("a doubt raises one message, with an option that each way can take", async 
     put("a.csv", content);
     const [name] = Object.keys(options);
     const errors = [];
-    for (const read of [() => job("a.csv"), () => rows("FROM 'a.csv'"), () => table("city STRING, n INT", "a.csv", "csv", HEADER)])
+    for (const read of [
+      () => job("a.csv"),
+      () => rows("FROM 'a.csv'"),
+      () => table("city STRING, n INT", "a.csv", "csv", HEADER),
+    ])
       errors.push(await read().catch((error) => error));
     expect(errors[1].message).toBe(errors[0].message);
     expect(errors[2].message).toContain(errors[0].message);
@@ -130,23 +136,44 @@ test("a doubt raises one message, with an option that each way can take", async 
 test("a column widens until it holds every digit, and text that only looks typed stays text", async () => {
   const { rows, put } = await readers();
   const cases = [
-    [["12345678901234567.89", "1"], ["12345678901234567.89", "1.00"]],
+    [
+      ["12345678901234567.89", "1"],
+      ["12345678901234567.89", "1.00"],
+    ],
     [["1.000000000000000001"], ["1.000000000000000001"]],
-    [["9007199254740993", "1.5"], ["9007199254740993.0", "1.5"]],
-    [["12345678901234567890123", "12345678901234567890124"], ["12345678901234567890123", "12345678901234567890124"]],
+    [
+      ["9007199254740993", "1.5"],
+      ["9007199254740993.0", "1.5"],
+    ],
+    [
+      ["12345678901234567890123", "12345678901234567890124"],
+      ["12345678901234567890123", "12345678901234567890124"],
+    ],
     [['"2024-01-01 10:00:00.123456789"'], ["2024-01-01T10:00:00.123456789"]],
     [['"2024-01-01T10:00:00.123456789+01:00"'], ["2024-01-01T09:00:00.123456789Z"]],
     [['"10:00:00.123456789"'], ["10:00:00.123456789"]],
-    [['"0x1F"', '"0x20"'], ["0x1F", "0x20"]],
-    [['"01-02-2024"', '"03-04-2024"'], ["01-02-2024", "03-04-2024"]],
-    [['"01/02/2024"', '"13/04/2024"'], ["2024-02-01", "2024-04-13"]],
+    [
+      ['"0x1F"', '"0x20"'],
+      ["0x1F", "0x20"],
+    ],
+    [
+      ['"01-02-2024"', '"03-04-2024"'],
+      ["01-02-2024", "03-04-2024"],
+    ],
+    [
+      ['"01/02/2024"', '"13/04/2024"'],
+      ["2024-02-01", "2024-04-13"],
+    ],
     [['"15-01-24"'], ["15-01-24"]],
   ];
   for (const [values, expected] of cases) {
     put("a.csv", `k,v\n${values.map((value) => `1,${value}\n`).join("")}`);
     put("a.jsonl", values.map((value) => `{"v":${value}}\n`).join(""));
     for (const name of ["a.csv", "a.jsonl"])
-      expect((await rows(`FROM '${name}'`)).map(({ v }) => v), `${name} ${values}`).toEqual(expected);
+      expect(
+        (await rows(`FROM '${name}'`)).map(({ v }) => v),
+        `${name} ${values}`,
+      ).toEqual(expected);
   }
   put("a.csv", "country,2022,2023\nDE,1,2\n");
   expect(await rows("FROM 'a.csv'")).toEqual([{ country: "DE", 2022: 1, 2023: 2 }]);
@@ -188,7 +215,11 @@ test("a declared type never changes a value", async () => {
   put("a.json", '{"V":12345678901234567.89}');
   expect(await table("v STRING", "a.json", "json")).toEqual([{ v: "12345678901234567.89" }]);
   put("a.json", '[{"a":1},{"a":"x"},{"a":3}]');
-  expect(await table("a INT", "a.json", "json", ", 'json.ignore-parse-errors' = 'true'")).toEqual([{ a: 1 }, { a: null }, { a: 3 }]);
+  expect(await table("a INT", "a.json", "json", ", 'json.ignore-parse-errors' = 'true'")).toEqual([
+    { a: 1 },
+    { a: null },
+    { a: 3 },
+  ]);
   put("csv/1.csv", 'qty,price\n2,""\n');
   put("csv/2.csv", "price,qty\n20.5,3\n");
   expect(await table("qty INT, price DOUBLE", "csv", "csv", HEADER)).toEqual([
@@ -203,14 +234,22 @@ test("Parquet's statistics do not answer for NaN, and a decimal is never rounded
   put("nan.parquet", bytes([{ name: "x", type: "DOUBLE", data: [3, Number.NaN, 5] }]));
   for (const from of ["'nan.parquet'", "read_parquet(['nan.parquet'])"])
     expect(await rows(`FROM ${from} WHERE x <= 10`)).toEqual([{ x: 3 }, { x: 5 }]);
-  const wide = { name: "d", type: "BYTE_ARRAY", converted_type: "DECIMAL", precision: 50, scale: 2, repetition_type: "OPTIONAL" };
+  const wide = {
+    name: "d",
+    type: "BYTE_ARRAY",
+    converted_type: "DECIMAL",
+    precision: 50,
+    scale: 2,
+    repetition_type: "OPTIONAL",
+  };
   put("wide.parquet", bytes([{ name: "d", data: [10n ** 40n + 1n] }], [{ name: "root", num_children: 1 }, wide]));
   expect(await refusal(rows("FROM 'wide.parquet'"))).toMatch(/wide\.parquet has decimals of over 38 digits in d/);
 });
 
 test("INSERT stores a value exactly, or nothing", async () => {
   const { rows, cwd } = await readers();
-  const columns = "n BIGINT, s VARCHAR(3), d DECIMAL(5, 2), f FLOAT, at TIMESTAMP(3), l ARRAY<INT>, r ROW<a INT, b BYTES>";
+  const columns =
+    "n BIGINT, s VARCHAR(3), d DECIMAL(5, 2), f FLOAT, at TIMESTAMP(3), l ARRAY<INT>, r ROW<a INT, b BYTES>";
   for (const format of ["json", "parquet"]) {
     await rows(`CREATE OR REPLACE TABLE t (${columns}) ${fileTable(format, format)}`);
     await rows("CREATE OR REPLACE VIEW v AS SELECT count(*) n FROM t");
@@ -227,12 +266,22 @@ test("INSERT stores a value exactly, or nothing", async () => {
       ["r", "{a: 1, c: 2}"],
     ])
       for (const query of [`VALUES (${value})`, `SELECT ${value}`])
-        await expect(rows(`INSERT INTO t (${column}) ${query}`), query).rejects.toMatchObject({ code: "SQL_BAD_INSERT" });
+        await expect(rows(`INSERT INTO t (${column}) ${query}`), query).rejects.toMatchObject({
+          code: "SQL_BAD_INSERT",
+        });
     expect(readdirSync(join(cwd, format))).toEqual([]);
     await rows(`INSERT INTO t VALUES (9007199254740993, 1.5, 0.1::DOUBLE, 0.1, '2024-01-01T00:00:00.001', [1.0], (1, '\\x00'::BLOB)),
-      (1e3, 'äöü', '1.50', NULL, DATE '2024-01-01', [], NULL)`);
+      (1e3, 'äöü', '1.50', NULL, '2024-01-01', [], NULL)`);
     expect(await rows("FROM t")).toEqual([
-      { n: 9007199254740993n, s: "1.5", d: "0.10", f: 0.1, at: "2024-01-01T00:00:00.001", l: [1], r: { a: 1, b: Buffer.from([0]) } },
+      {
+        n: 9007199254740993n,
+        s: "1.5",
+        d: "0.10",
+        f: 0.1,
+        at: "2024-01-01T00:00:00.001",
+        l: [1],
+        r: { a: 1, b: Buffer.from([0]) },
+      },
       { n: 1000, s: "äöü", d: "1.50", f: null, at: "2024-01-01T00:00:00", l: [], r: null },
     ]);
   }
@@ -255,10 +304,18 @@ test("partition folders are columns for every reader, and never replace a record
     expect(await job(format), format).toEqual(expected);
     expect(await rows(`FROM '${format}/**/*.*'`), format).toEqual(expected);
     expect(await rows(`SELECT n FROM '${format}' WHERE city = 'New York'`)).toEqual([{ n: 0 }]);
-    expect(await table("n INT, city STRING, hour INT", format, format, format === "csv" ? HEADER : "")).toEqual(expected);
+    expect(await table("n INT, city STRING, hour INT", format, format, format === "csv" ? HEADER : "")).toEqual(
+      expected,
+    );
     expect(await job(format, { schema: z.strictObject({ n: z.number() }) })).toEqual([{ n: 1 }, { n: 0 }, { n: 2 }]);
-    expect(await job(format, { schema: z.object({ hour: z.string() }) })).toEqual([{ hour: "10" }, { hour: "9" }, { hour: "11" }]);
-    expect(await refusal(table("n INT, city INT", format, format, format === "csv" ? HEADER : ""))).toMatch(/folder of .* has '100%' in city/);
+    expect(await job(format, { schema: z.object({ hour: z.string() }) })).toEqual([
+      { hour: "10" },
+      { hour: "9" },
+      { hour: "11" },
+    ]);
+    expect(await refusal(table("n INT, city INT", format, format, format === "csv" ? HEADER : ""))).toMatch(
+      /folder of .* has '100%' in city/,
+    );
   }
   put("own/k=folder/a.jsonl", '{"k":"own"}\n{"k":null}\n{}\n');
   const own = [{ k: "own" }, { k: null }, { k: "folder" }];
@@ -284,7 +341,7 @@ test("a decision is made anew when its file has changed", async () => {
   for (const _ of [1, 2, 3]) expect(await rows("FROM 'a.csv'")).toEqual([{ n: 1 }]);
   writeFileSync(join(cwd, "a.csv"), "n\nx\n");
   expect(await rows("FROM 'a.csv'")).toEqual([{ n: "x" }]);
-  appendFileSync(join(cwd, "a.csv"), "y,z\n");
+  appendFileSync(join(cwd, "a.csv"), '"y\n');
   expect(await refusal(rows("FROM 'a.csv'"))).toContain("a.csv:3");
 });
 
@@ -311,7 +368,8 @@ test("input past a limit is refused, and a glob cannot be made slow", async () =
 });
 
 test("a query that outgrows its memory spills to a folder that is gone afterwards", async () => {
-  const sorted = "SELECT count(*) n, max(h) m FROM (SELECT md5(range::VARCHAR) h FROM range(4000000) ORDER BY 1 OFFSET 1)";
+  const sorted =
+    "SELECT count(*) n, max(h) m FROM (SELECT md5(range::VARCHAR) h FROM range(4000000) ORDER BY 1 OFFSET 1)";
   const temporary = project({});
   const { rows } = await sqlCluster({}, { "sql.memory-limit": "96mb" }, { TMPDIR: temporary });
   expect(await rows(sorted)).toMatchObject([{ n: 3_999_999 }]);

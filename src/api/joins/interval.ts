@@ -1,11 +1,11 @@
 import { type Duration, toMs } from "../../base/duration.ts";
 import { badArgument } from "../../base/errors.ts";
 import { checkOptionNames } from "../../base/known-options.ts";
-import { type Named } from "../../runtime/plan.ts";
+import { intervalLogic } from "../../operators/joins/interval.ts";
+import type { Named } from "../../runtime/plan.ts";
 import { type Keyed, requireEventTime, type Tap } from "../plan-builder.ts";
 import { both } from "../two-inputs.ts";
 import type { JoinType } from "../types.ts";
-import { intervalLogic } from "../../operators/joins/interval.ts";
 import { outerSides } from "./options.ts";
 
 export function addIntervalJoin(
@@ -33,4 +33,3 @@ export function addIntervalJoin(
     logic,
   );
 }
-

@@ -1,14 +1,14 @@
 import { badArgument } from "../../base/errors.ts";
 import { checkOptionNames } from "../../base/known-options.ts";
+import { collecting, pairsOf } from "../../operators/joins/window.ts";
+import type { Tagged } from "../../operators/two-inputs.ts";
+import type { Window } from "../../operators/windows/kinds.ts";
 import { FlatMapOperator } from "../../runtime/chain/flat-map.ts";
 import type { Named } from "../../runtime/plan.ts";
 import type { Keyed, Tap } from "../plan-builder.ts";
-import { type Tagged } from "../../operators/two-inputs.ts";
 import { both } from "../two-inputs.ts";
 import type { JoinType } from "../types.ts";
-import type { Window } from "../../operators/windows/kinds.ts";
 import { checkWindow } from "../window.ts";
-import { collecting, pairsOf } from "../../operators/joins/window.ts";
 import { outerSides } from "./options.ts";
 
 export function addWindowJoin(

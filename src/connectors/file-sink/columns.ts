@@ -1,5 +1,5 @@
-import type { FileSinkOptions } from "./options.ts";
 import { MillraceError, show } from "../kit/index.ts";
+import type { FileSinkOptions } from "./options.ts";
 
 /** The columns of a table: as given, or those of the first record. Then no later field is left out in silence. */
 export class Columns {

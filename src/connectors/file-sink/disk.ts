@@ -1,6 +1,6 @@
 import { type FileHandle, lstat, open, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
-import { MillraceError, codeOf, makeFolder, messageOf, syncFolder } from "../kit/index.ts";
+import { codeOf, MillraceError, makeFolder, messageOf, syncFolder } from "../kit/index.ts";
 
 /** How many files are written, renamed or removed at a time. One by one, each would wait for its own sync. */
 export const FILES_AT_ONCE = 16;

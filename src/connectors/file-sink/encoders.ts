@@ -1,9 +1,9 @@
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { toJsonLines } from "../../formats/json/encode.ts";
+import { csvField, MillraceError, show, spreadsheetText } from "../kit/index.ts";
 import { Columns } from "./columns.ts";
 import type { FileSinkOptions } from "./options.ts";
-import { MillraceError, csvField, show, spreadsheetText } from "../kit/index.ts";
 
 const BUFFER_CHARACTERS = 256 * 1024;
 /** What V8 spends on joining two strings without copying them, a few times over for each batch. */

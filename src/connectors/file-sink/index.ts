@@ -1,4 +1,13 @@
 import { basename, resolve } from "node:path";
+import {
+  formatS3Location,
+  inLanes,
+  isS3Location,
+  MillraceError,
+  parseS3Location,
+  type Sink,
+  type SinkContext,
+} from "../kit/index.ts";
 import { type Disk, FILES_AT_ONCE, localDisk, usable } from "./disk.ts";
 import { encodingFor, extensionOf } from "./encoders.ts";
 import { checkArguments, type FileSinkOptions } from "./options.ts";
@@ -15,7 +24,6 @@ import {
 import { PartWriter, type PendingParts } from "./part-writer.ts";
 import { partitioner } from "./partitions.ts";
 import { s3Disk } from "./s3-disk.ts";
-import { MillraceError, formatS3Location, inLanes, isS3Location, parseS3Location, type Sink, type SinkContext } from "../kit/index.ts";
 
 export type { FileSinkOptions } from "./options.ts";
 

@@ -1,4 +1,17 @@
-import { SIZE_HINT, badArgument, checkCallback, checkOptionNames, isNameList, isS3Location, oneOf, parseS3Location, parseSize, positiveMs, show, type Duration } from "../kit/index.ts";
+import {
+  badArgument,
+  checkCallback,
+  checkOptionNames,
+  type Duration,
+  isNameList,
+  isS3Location,
+  oneOf,
+  parseS3Location,
+  parseSize,
+  positiveMs,
+  SIZE_HINT,
+  show,
+} from "../kit/index.ts";
 
 const COLUMN_TYPES = ["boolean", "int32", "int64", "double", "string", "timestamp", "bytes", "json"] as const;
 export type ColumnType = (typeof COLUMN_TYPES)[number];

@@ -3,7 +3,14 @@ import { realpath, stat } from "node:fs/promises";
 import { basename, dirname, join, parse, resolve, sep } from "node:path";
 import { expandBraces, hasWildcard, keyMatches } from "../file-source/glob.ts";
 import { listFiles } from "../file-source/listing.ts";
-import { MillraceError, formatS3Location, isMillraceError, isS3Location, parseS3Location, type SinkContext } from "../kit/index.ts";
+import {
+  formatS3Location,
+  isMillraceError,
+  isS3Location,
+  MillraceError,
+  parseS3Location,
+  type SinkContext,
+} from "../kit/index.ts";
 
 /** A source's path, divided at its slashes: a start without links or wildcards, and the glob below that. */
 interface Pattern {

@@ -3,10 +3,10 @@ import { deserialize, serialize } from "node:v8";
 import { gzipSync } from "node:zlib";
 import { type BasicType, ByteWriter, ParquetWriter, schemaFromColumnData } from "hyparquet-writer";
 import { toJsonLines } from "../../formats/json/encode.ts";
+import { MillraceError, show } from "../kit/index.ts";
 import { Columns } from "./columns.ts";
 import type { Encoder, Encoding } from "./encoders.ts";
 import type { ColumnType, FileSinkOptions } from "./options.ts";
-import { MillraceError, show } from "../kit/index.ts";
 
 const ROW_GROUP_BYTES = 4 * 1024 * 1024;
 /** What V8 spends on an array, and on a value in it, beyond their content. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { basename } from "node:path";
-import { type SinkContext } from "../kit/index.ts";
+import type { SinkContext } from "../kit/index.ts";
 
 // A part is `part-RUN-SINK-ATTEMPT-SUBTASK-SEQUENCE.EXTENSION`, so no two writers ever choose the same name. Until it is
 // committed, the name has a dot before it and `.pending` after it, and it is in no subfolder.

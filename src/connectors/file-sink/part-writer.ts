@@ -2,12 +2,12 @@
 // and in a spool when that is full, until their file is closed and written in one go.
 import { randomUUID } from "node:crypto";
 import { tmpdir } from "node:os";
+import { inLanes, isS3Location, type SinkContext, type SinkWriter } from "../kit/index.ts";
 import { type Disk, FILES_AT_ONCE, type OpenFile, usable } from "./disk.ts";
 import type { Encoder, Encoding } from "./encoders.ts";
 import type { Rolling } from "./options.ts";
 import { partName, pendingName } from "./part-names.ts";
 import { Spool } from "./spool.ts";
-import { inLanes, isS3Location, type SinkContext, type SinkWriter } from "../kit/index.ts";
 
 /** Each costs about a kilobyte while it waits. With more, the oldest is closed early. */
 const MAX_UNFINISHED_FILES = 50_000;

@@ -1,5 +1,5 @@
-import type { FileSinkOptions } from "./options.ts";
 import { MillraceError, plainResult, show, toEventTime } from "../kit/index.ts";
+import type { FileSinkOptions } from "./options.ts";
 
 /** What Hive, Spark and DuckDB read as null. */
 const NULL = "__HIVE_DEFAULT_PARTITION__";

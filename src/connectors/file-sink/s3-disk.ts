@@ -1,5 +1,5 @@
-import type { Disk } from "./disk.ts";
 import { S3Storage, s3Options, sharedS3Client } from "../kit/index.ts";
+import type { Disk } from "./disk.ts";
 
 /** S3 has no rename, but a copy appears whole, and making it twice changes nothing. */
 export function s3Disk(options: Readonly<Record<string, string>>): Disk {

@@ -2,10 +2,10 @@
 import type { Stats } from "node:fs";
 import { open, readdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { codeOf } from "../kit/index.ts";
 import { fileChanged, isAbsent, unreadable } from "./errors.ts";
 import { listFiles, shortName } from "./listing.ts";
 import type { Handle, Listed, PickBeside, Scan, Seen, Store } from "./store.ts";
-import { codeOf } from "../kit/index.ts";
 
 const LOOKS_AT_ONCE = 64;
 

@@ -1,4 +1,4 @@
-import { MillraceError, codeOf, isMillraceError, messageOf } from "../kit/index.ts";
+import { codeOf, isMillraceError, MillraceError, messageOf } from "../kit/index.ts";
 
 const TRANSIENT = new Set(["EIO", "EMFILE", "ENFILE", "EAGAIN", "EBUSY", "EINTR", "ENOMEM", "ESTALE", "ETIMEDOUT"]);
 
@@ -29,4 +29,3 @@ export function fileChanged(name: string, how: string): MillraceError {
 export function isFileChanged(error: unknown): boolean {
   return codeOf(error) === "FILE_CHANGED";
 }
-

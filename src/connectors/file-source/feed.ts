@@ -3,9 +3,9 @@ import { chunksOf } from "../../formats/bytes.ts";
 import { unpack } from "../../formats/compression.ts";
 import { NAME_THE_ENCODING } from "../../formats/errors.ts";
 import type { Feed } from "../../formats/text-window.ts";
+import { decoder } from "../kit/index.ts";
 import { type InputFile, isSeekable } from "./input-file.ts";
 import type { Handle } from "./store.ts";
-import { decoder } from "../kit/index.ts";
 
 export function feedOf(file: InputFile, handle: Handle, readBytes: number, onPadding?: () => void): Feed {
   const { size, markBytes, textEnd, packing, name } = file;

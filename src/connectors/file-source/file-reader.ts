@@ -2,10 +2,19 @@
 import { basename, extname } from "node:path";
 import { withoutCompressionSuffix } from "../../formats/compression.ts";
 import { ambiguous, type Problem } from "../../formats/errors.ts";
-import type { BinaryFormat, BinaryInput, BinaryReading, Limits, Planning, Range, TextFormat } from "../../formats/format.ts";
+import type {
+  BinaryFormat,
+  BinaryInput,
+  BinaryReading,
+  Limits,
+  Planning,
+  Range,
+  TextFormat,
+} from "../../formats/format.ts";
 import { holdsJsonLines } from "../../formats/json/json.ts";
 import { createFormat, FORMAT_NAMES, FORMATS, type FormatName, isTextFormat } from "../../formats/registry.ts";
 import { TextWindow } from "../../formats/text-window.ts";
+import { MillraceError, type ReadContext, type SourceBatch, type Split } from "../kit/index.ts";
 import { feedOf } from "./feed.ts";
 import type { InputFile } from "./input-file.ts";
 import type { FileSourceOptions } from "./options.ts";
@@ -13,7 +22,6 @@ import { type FolderValues, schemaWithFolders, withFolderValues } from "./partit
 import { FilePlaces } from "./places.ts";
 import { checkedBatches, type Input, textInput } from "./records.ts";
 import type { Handle } from "./store.ts";
-import { MillraceError, type ReadContext, type SourceBatch, type Split } from "../kit/index.ts";
 
 export interface FileSplit extends Split, Range<unknown> {
   file: InputFile;
@@ -89,7 +97,10 @@ export class FileReader<T = unknown> {
   }
 
   /** Lends an unread window on the file's text. */
-  async withText<R>({ file, handle, signal, onPadding }: OpenFile, use: (planning: Planning) => Promise<R>): Promise<R> {
+  async withText<R>(
+    { file, handle, signal, onPadding }: OpenFile,
+    use: (planning: Planning) => Promise<R>,
+  ): Promise<R> {
     const { options, limits } = this;
     const places = new FilePlaces(file);
     const window = new TextWindow(feedOf(file, handle, limits.readBytes, onPadding), places, limits, signal);
@@ -126,12 +137,14 @@ export class FileReader<T = unknown> {
     exact = false,
   ): Promise<{ input: Input; close(): Promise<void> }> {
     const { file, start, end, folders } = split;
-    const schema = this.options.schema && folders ? schemaWithFolders(this.options.schema, folders) : this.options.schema;
+    const schema =
+      this.options.schema && folders ? schemaWithFolders(this.options.schema, folders) : this.options.schema;
     const format = this.format(split.format);
     if (!isTextFormat(format)) {
       const input: Input = {
         schema,
-        batches: () => format.read(binaryInput({ file, handle }), position ?? start, end ?? Number.POSITIVE_INFINITY, context),
+        batches: () =>
+          format.read(binaryInput({ file, handle }), position ?? start, end ?? Number.POSITIVE_INFINITY, context),
         placeOf: (row) => `${file.name}, row ${row + 1}`,
         textOf: (_row, record) => record,
       };

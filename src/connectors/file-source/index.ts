@@ -1,7 +1,7 @@
+import type { Source } from "../kit/index.ts";
 import { checkArguments, type FileSourceOptions, STANDARD_INPUT } from "./options.ts";
 import { createFileSource } from "./source.ts";
 import { standardInputSource } from "./standard-input.ts";
-import { type Source } from "../kit/index.ts";
 
 export type { FileSourceOptions } from "./options.ts";
 

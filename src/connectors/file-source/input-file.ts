@@ -1,11 +1,11 @@
 // What is known of a file before its format is: its compression and encoding, and whether it has changed since.
 import { createHash } from "node:crypto";
-import { fileChanged } from "./errors.ts";
-import { notSupported } from "../../formats/errors.ts";
-import { type Compression, compressionOf, unpack } from "../../formats/compression.ts";
-import { asListed, type Handle, type Listed, type Store } from "./store.ts";
 import { chunksOf, readAt } from "../../formats/bytes.ts";
-import { MillraceError, encodingOf, isS3Location } from "../kit/index.ts";
+import { type Compression, compressionOf, unpack } from "../../formats/compression.ts";
+import { notSupported } from "../../formats/errors.ts";
+import { encodingOf, isS3Location, MillraceError } from "../kit/index.ts";
+import { fileChanged } from "./errors.ts";
+import { asListed, type Handle, type Listed, type Store } from "./store.ts";
 
 /** What a file's first bytes tell. */
 export interface Content {

@@ -1,10 +1,10 @@
 import type { Dirent, Stats } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
 import { isAbsolute, join, parse, relative, resolve, sep } from "node:path";
-import { isAbsent, unreadable } from "./errors.ts";
 import { notSupported } from "../../formats/errors.ts";
-import { expandBraces, hasWildcard, isGlob, isHidden, nameMatcher } from "./glob.ts";
 import { MillraceError, nearest } from "../kit/index.ts";
+import { isAbsent, unreadable } from "./errors.ts";
+import { expandBraces, hasWildcard, isGlob, isHidden, nameMatcher } from "./glob.ts";
 
 /** The absolute paths of the files that `input` stands for, sorted. A watcher may find none, and see some vanish. */
 export async function listFiles(input: string, directory: string, watching = false): Promise<string[]> {

@@ -1,7 +1,21 @@
+import { notSupported } from "../../formats/errors.ts";
 import type { FormatOptions } from "../../formats/format.ts";
 import { FORMAT_NAMES, type FormatName } from "../../formats/registry.ts";
-import { notSupported } from "../../formats/errors.ts";
-import { MillraceError, SCHEMA, badArgument, checkRules, choice, isEncoding, isNameList, isS3Location, parseS3Location, show, type Duration, type Rule, type StandardSchema } from "../kit/index.ts";
+import {
+  badArgument,
+  checkRules,
+  choice,
+  type Duration,
+  isEncoding,
+  isNameList,
+  isS3Location,
+  MillraceError,
+  parseS3Location,
+  type Rule,
+  SCHEMA,
+  type StandardSchema,
+  show,
+} from "../kit/index.ts";
 
 export interface FileSourceOptions<T = unknown> extends FormatOptions {
   /** By default, each file's extension decides. */
@@ -66,4 +80,3 @@ function checkStandardInput({ format, watch }: FileSourceOptions): void {
 function isMark(value: unknown): boolean {
   return typeof value === "string" && /^[^\r\n\P{ASCII}]?$/u.test(value);
 }
-

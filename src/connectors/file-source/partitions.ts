@@ -5,8 +5,8 @@ import type { FolderKind } from "../../formats/format.ts";
 import { isObject } from "../../schema/convert.ts";
 import { addNumber, addText, type Evidence, Kind, merged, NO_VALUE, noEvidence, Trait } from "../../schema/evidence.ts";
 import { inferType } from "../../schema/infer.ts";
+import { isS3Location, type SchemaResult, type StandardSchema, setField } from "../kit/index.ts";
 import type { Input } from "./records.ts";
-import { isS3Location, setField, type SchemaResult, type StandardSchema } from "../kit/index.ts";
 
 /** What Hive, Spark and DuckDB call the folder of null. */
 export const NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__";
@@ -55,7 +55,8 @@ export function evidenceOf({ text }: Folder, kind?: FolderKind): Evidence {
   if (text === null) evidence.kinds = Kind.NULL;
   else if (kind === "text") Object.assign(evidence, { kinds: Kind.TEXT, longest: text.length });
   else if (text === "") evidence.kinds = Kind.EMPTY_TEXT;
-  else if (NUMBER.test(text) && !looksLikeCode(text)) addNumber(evidence, text, kind === "number" ? Kind.FRACTION : undefined);
+  else if (NUMBER.test(text) && !looksLikeCode(text))
+    addNumber(evidence, text, kind === "number" ? Kind.FRACTION : undefined);
   else if (toBoolean(text) !== undefined) evidence.kinds = Kind.BOOLEAN;
   else addText(evidence, text);
   if (kind === "number" && evidence.kinds & Kind.NOT_FINITE) evidence.kinds |= Kind.FRACTION;
@@ -69,7 +70,11 @@ export function typeFolders(files: { folders: Folder[]; said?: Record<string, Fo
     all.set(folder.name, merged(all.get(folder.name) ?? noEvidence(), evidenceOf(folder)));
   const kinds = new Map([...all].map(([name, evidence]) => [name, kindOf(evidence)]));
   return files.map(({ folders, said = {} }) =>
-    folders.map(({ name, text }) => ({ name, text, kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind) })),
+    folders.map(({ name, text }) => ({
+      name,
+      text,
+      kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind),
+    })),
   );
 }
 
@@ -79,7 +84,7 @@ function kindOf(evidence: Evidence): FolderKind {
   return (type === "BIGINT" || type === "DOUBLE") && !(evidence.traits & Trait.UNSAFE_INTEGER) ? "number" : "text";
 }
 
-function valueOf({ text, kind }: FolderValues[number]): unknown {
+function typedValue({ text, kind }: FolderValues[number]): unknown {
   if (text === null || kind === "text") return text;
   if (text === "") return null;
   if (kind === "integer") return Number.isSafeInteger(Number(text)) ? Number(text) : BigInt(text);
@@ -92,7 +97,7 @@ export function withFolderValues(input: Input, folders: FolderValues): Input {
     async *batches(bad) {
       for await (const batch of input.batches(bad)) {
         for (const folder of folders) {
-          const [name, value] = [folder.name, valueOf(folder)];
+          const [name, value] = [folder.name, typedValue(folder)];
           for (const record of batch.records)
             if (isObject(record) && !Object.hasOwn(record, name))
               setField(record, name, value instanceof Date ? new Date(value) : value);
@@ -113,10 +118,12 @@ export function schemaWithFolders(schema: StandardSchema, folders: FolderValues)
   function validate(record: unknown): Outcome {
     if (!isObject(record)) return standard.validate(record);
     const added = folders.filter(({ name }) => !Object.hasOwn(record, name));
-    for (const folder of added) setField(record, folder.name, valueOf(folder));
+    for (const folder of added) setField(record, folder.name, typedValue(folder));
     return then(standard.validate(record), (typed) => {
       if (!typed.issues || added.length === 0) return typed;
-      const refused = new Set(typed.issues.map(({ path: [part] = [] }) => (typeof part === "object" ? part.key : part)));
+      const refused = new Set(
+        typed.issues.map(({ path: [part] = [] }) => (typeof part === "object" ? part.key : part)),
+      );
       for (const { name, text } of added) if (refused.has(name)) setField(record, name, text);
       return then(standard.validate(record), (asText) => {
         if (!asText.issues) return asText;

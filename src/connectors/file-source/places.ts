@@ -1,10 +1,9 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { countLineEnds } from "../../formats/bytes.ts";
-import { type InputFile, isSeekable } from "./input-file.ts";
-import { type Handle } from "./store.ts";
-import { chunksOf } from "../../formats/bytes.ts";
+import { chunksOf, countLineEnds } from "../../formats/bytes.ts";
 import type { Places, TextWindow } from "../../formats/text-window.ts";
+import { type InputFile, isSeekable } from "./input-file.ts";
+import type { Handle } from "./store.ts";
 
 const READ_BYTES = 2 ** 16;
 

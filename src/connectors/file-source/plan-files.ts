@@ -42,7 +42,9 @@ export async function planFiles(listed: Seen[], set: FileSet): Promise<PlannedFi
   const files = listed.filter(({ size }) => size > 0);
   for (let from = 0; from < files.length; from += FILES_AT_ONCE) {
     // All of them end before the first error is raised, which is then the first file's.
-    for (const outcome of await Promise.allSettled(files.slice(from, from + FILES_AT_ONCE).map((file) => planFile(file, set)))) {
+    for (const outcome of await Promise.allSettled(
+      files.slice(from, from + FILES_AT_ONCE).map((file) => planFile(file, set)),
+    )) {
       if (outcome.status === "rejected") throw outcome.reason;
       planned.push(outcome.value);
     }
@@ -58,7 +60,10 @@ export async function planFiles(listed: Seen[], set: FileSet): Promise<PlannedFi
 async function planFile(listed: Seen, set: FileSet): Promise<PlannedFile> {
   const { options, limits } = set.reader;
   const folders = foldersOf(listed.path, set.input, set.directory);
-  const inFolders = matchNames(set.declared?.names ?? [], folders.map(({ name }) => name)).map((name) => name !== undefined);
+  const inFolders = matchNames(
+    set.declared?.names ?? [],
+    folders.map(({ name }) => name),
+  ).map((name) => name !== undefined);
   const declared = set.declared && { ...set.declared, inFolders };
   const question = [{ ...options, schema: undefined, onBadRecord: undefined }, limits, set.typed, declared];
   return { ...(await remembered(listed, question, () => learn(listed, set, declared))), folders, declared };
@@ -80,7 +85,11 @@ async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, de
       const input = binaryInput(open);
       return { ...known, ranges: await format.plan(input), description: await format.describe(input) };
     }
-    const how: Partial<Planning> = { declared, note: (text) => known.notes.push(text), splitBytes: isSeekable(file) ? reader.limits.splitBytes : Number.POSITIVE_INFINITY };
+    const how: Partial<Planning> = {
+      declared,
+      note: (text) => known.notes.push(text),
+      splitBytes: isSeekable(file) ? reader.limits.splitBytes : Number.POSITIVE_INFINITY,
+    };
     const { survey } = format;
     if (!typed || !survey) return { ...known, ranges: await reader.plan(open, name, how) };
     const found = await reader.withText(open, (planning) => survey({ ...planning, ...how }));

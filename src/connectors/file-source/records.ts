@@ -2,11 +2,11 @@
 import { badRecord, describeProblem, type Problem } from "../../formats/errors.ts";
 import type { Range, RawBatch, TextFormat } from "../../formats/format.ts";
 import type { TextWindow } from "../../formats/text-window.ts";
+import type { ReadContext, SourceBatch, StandardSchema } from "../kit/index.ts";
 import type { FileSourceOptions } from "./options.ts";
 import type { FilePlaces } from "./places.ts";
 import type { Handle } from "./store.ts";
 import { validateBatch } from "./validate.ts";
-import { type ReadContext, type SourceBatch, type StandardSchema } from "../kit/index.ts";
 
 type Bad = (offset: number, problem: Problem) => void;
 

@@ -4,8 +4,8 @@ import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/p
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { deserialize, serialize } from "node:v8";
+import { ignore, VERSION } from "../kit/index.ts";
 import type { Seen } from "./store.ts";
-import { VERSION, ignore } from "../kit/index.ts";
 
 /** Part of every key, so that an entry of another format is never met. */
 const ENTRY_FORMAT = 1;

@@ -1,7 +1,22 @@
+import {
+  formatS3Location,
+  type ListedObject,
+  MillraceError,
+  parseS3Location,
+  S3_LIMITS,
+  type S3Client,
+  type S3Location,
+  type Sending,
+  type SourceContext,
+  s3Failure,
+  s3Options,
+  sharedS3Client,
+  statusOf,
+  withDeadline,
+} from "../kit/index.ts";
 import { fileChanged } from "./errors.ts";
 import { expandBraces, isGlob, keyMatches } from "./glob.ts";
 import type { Handle, Listed, PickBeside, Scan, Seen, Store } from "./store.ts";
-import { MillraceError, S3_LIMITS, formatS3Location, parseS3Location, s3Failure, s3Options, sharedS3Client, statusOf, type ListedObject, type S3Client, type S3Location, type Sending, type SourceContext, withDeadline } from "../kit/index.ts";
 
 const FIRST_BLOCK_BYTES = 2 ** 17;
 

@@ -1,17 +1,18 @@
 // The file source: it cuts the files that exist into splits, or leaves a watched path to its enumerator.
+
+import { LIMITS, type Limits } from "../../formats/format.ts";
+import { isS3Location, type ReadContext, type Source, type SourceBatch, type SourceContext } from "../kit/index.ts";
 import { diskStore } from "./disk-store.ts";
 import { FileReader, type FileSplit } from "./file-reader.ts";
-import { LIMITS, type Limits } from "../../formats/format.ts";
 import { reopen } from "./input-file.ts";
 import type { FileSourceOptions } from "./options.ts";
-import { s3Store, withoutRetryOfMistakes } from "./s3-store.ts";
 import { typeFolders } from "./partitions.ts";
 import { planFiles } from "./plan-files.ts";
+import { s3Store, withoutRetryOfMistakes } from "./s3-store.ts";
 import type { Store } from "./store.ts";
 import { readPart } from "./watch/read-part.ts";
 import { asPart } from "./watch/state.ts";
 import { checkWatchedPath, watcher } from "./watch/watcher.ts";
-import { isS3Location, type ReadContext, type Source, type SourceBatch, type SourceContext } from "../kit/index.ts";
 
 const MOST_NOTES = 3;
 
@@ -43,7 +44,8 @@ export function createFileSource<T>(
     const { directory, signal } = context;
     const store = storeOf(context);
     const files = await planFiles(await store.list(input, false), { input, directory, store, reader, signal });
-    if (!options.schema) for (const note of files.flatMap(({ notes }) => notes).slice(0, MOST_NOTES)) context.warn(note);
+    if (!options.schema)
+      for (const note of files.flatMap(({ notes }) => notes).slice(0, MOST_NOTES)) context.warn(note);
     const values = typeFolders(files.map(({ folders, description }) => ({ folders, said: description?.folderKinds })));
     return files.flatMap(({ file, format, ranges }, at) => {
       const folders = values[at].length > 0 && { folders: values[at] };

@@ -1,16 +1,16 @@
 import { addAbortSignal } from "node:stream";
 import { LF } from "../../formats/bytes.ts";
+import { compressionOf, unpack } from "../../formats/compression.ts";
+import { LIMITS, type Range, type TextFormat } from "../../formats/format.ts";
+import { createFormat, type FormatName } from "../../formats/registry.ts";
+import { TextWindow } from "../../formats/text-window.ts";
+import { MillraceError, type ReadContext, type Source, type SourceBatch, type Split } from "../kit/index.ts";
 import { unreadable } from "./errors.ts";
 import { toUtf8 } from "./feed.ts";
-import { LIMITS, type Range, type TextFormat } from "../../formats/format.ts";
-import { compressionOf, unpack } from "../../formats/compression.ts";
-import { createFormat, type FormatName } from "../../formats/registry.ts";
 import { describeText, HEAD_BYTES, type InputFile } from "./input-file.ts";
 import { type FileSourceOptions, STANDARD_INPUT } from "./options.ts";
 import { FilePlaces } from "./places.ts";
 import { checkedBatches, textInput } from "./records.ts";
-import { TextWindow } from "../../formats/text-window.ts";
-import { MillraceError, type ReadContext, type Source, type SourceBatch, type Split } from "../kit/index.ts";
 
 type Chunks = AsyncIterableIterator<Buffer>;
 
@@ -64,7 +64,13 @@ export function standardInputSource<T>(options: FileSourceOptions<T>): Source<T,
       const sample = ended || name === "json" ? head : head.subarray(0, head.lastIndexOf(LF) + 1 || head.length);
       const places = new FilePlaces(file);
       const window = new TextWindow({ text: replay(sample), live: false }, places, LIMITS, signal);
-      const [range] = await format.plan({ window, places, options, chosen: true, splitBytes: Number.POSITIVE_INFINITY });
+      const [range] = await format.plan({
+        window,
+        places,
+        options,
+        chosen: true,
+        splitBytes: Number.POSITIVE_INFINITY,
+      });
       if (range && name === "csv") guessNothing(range.layout);
       if (range || ended) return [range, replayed];
       [text, seen] = [replayed, head.length];

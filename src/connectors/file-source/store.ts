@@ -54,4 +54,3 @@ export interface Store {
 export function asListed({ path, name, size, version }: Listed): Listed {
   return { path, name, size, version };
 }
-

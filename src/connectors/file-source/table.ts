@@ -1,7 +1,16 @@
 // The connector 'filesystem': Flink's options, and what they are to `fileSource`.
 import { fileURLToPath } from "node:url";
 import { isNested } from "../../schema/types.ts";
-import { badTable, type DeclaredTable, FLAG, isEncoding, isOn, type TableConnector, type TableOption, tableNotSupported } from "../kit/index.ts";
+import {
+  badTable,
+  type DeclaredTable,
+  FLAG,
+  isEncoding,
+  isOn,
+  type TableConnector,
+  type TableOption,
+  tableNotSupported,
+} from "../kit/index.ts";
 import type { FileSourceOptions } from "./options.ts";
 
 const CHARACTER: TableOption = [/^([^\0\r\n]|\\t|\\u00[0-7][0-9a-f])$/i, "one character"];
@@ -11,36 +20,39 @@ export const filesystemTable: TableConnector = {
   required: ["path", "format"],
   example: "'path' = '…', 'format' = 'csv'",
   options: {
-  path: [/^[^\0]+$/, "a path"],
-  format: [/^(csv|json|parquet)$/, "'csv', 'json' or 'parquet'"],
-  encoding: [{ test: isEncoding }, "the name of an encoding, such as 'windows-1252'"],
-  "csv.decimal": [/^[.,]$/, "'.' or ','"],
-  "csv.header-line": [/^[1-9]\d{0,8}$/, "a line number, counted from 1"],
-  "csv.date-order": [/^(day|month)-first$/, "'day-first' or 'month-first'"],
-  "csv.summary-rows": [/^(skip|keep)$/, "'skip' or 'keep'"],
-  "csv.field-delimiter": CHARACTER,
-  "csv.quote-character": CHARACTER,
-  "csv.disable-quote-character": FLAG,
-  "csv.escape-character": CHARACTER,
-  "csv.allow-comments": [/^false$/i, "'false'"],
-  "csv.null-literal": TEXT,
-  "csv.ignore-parse-errors": FLAG,
-  "csv.ignore-first-line": FLAG,
-  "json.ignore-parse-errors": FLAG,
-  "json.fail-on-missing-field": [/^false$/i, "'false'"],
-  "json.timestamp-format.standard": [/^(SQL|ISO-8601)$/, "'SQL' or 'ISO-8601'"],
-  "parquet.compression": [/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"],
+    path: [/^[^\0]+$/, "a path"],
+    format: [/^(csv|json|parquet)$/, "'csv', 'json' or 'parquet'"],
+    encoding: [{ test: isEncoding }, "the name of an encoding, such as 'windows-1252'"],
+    "csv.decimal": [/^[.,]$/, "'.' or ','"],
+    "csv.header-line": [/^[1-9]\d{0,8}$/, "a line number, counted from 1"],
+    "csv.date-order": [/^(day|month)-first$/, "'day-first' or 'month-first'"],
+    "csv.summary-rows": [/^(skip|keep)$/, "'skip' or 'keep'"],
+    "csv.field-delimiter": CHARACTER,
+    "csv.quote-character": CHARACTER,
+    "csv.disable-quote-character": FLAG,
+    "csv.escape-character": CHARACTER,
+    "csv.allow-comments": [/^false$/i, "'false'"],
+    "csv.null-literal": TEXT,
+    "csv.ignore-parse-errors": FLAG,
+    "csv.ignore-first-line": FLAG,
+    "json.ignore-parse-errors": FLAG,
+    "json.fail-on-missing-field": [/^false$/i, "'false'"],
+    "json.timestamp-format.standard": [/^(SQL|ISO-8601)$/, "'SQL' or 'ISO-8601'"],
+    "parquet.compression": [/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"],
     "source.monitor-interval": TEXT,
   },
 
   check({ options, columns }) {
     const { format, path } = options;
-    if ("source.monitor-interval" in options) throw tableNotSupported("Streaming SQL ('source.monitor-interval')", "Watch the folder in a job.");
+    if ("source.monitor-interval" in options)
+      throw tableNotSupported("Streaming SQL ('source.monitor-interval')", "Watch the folder in a job.");
     const foreign = Object.keys(options).find((key) => key.includes(".") && !key.startsWith(`${format}.`));
     if (foreign) throw badTable(`The option '${foreign}' does not belong to the format '${format}'.`, "Remove it.");
-    if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path)) throw tableNotSupported("A table outside the file system", "Give a path, or file:///path.");
+    if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path))
+      throw tableNotSupported("A table outside the file system", "Give a path, or file:///path.");
     const nested = columns.find(({ logicalType }) => isNested(logicalType));
-    if (nested && format === "csv") throw tableNotSupported(`The nested column ${nested.name} in a CSV table`, "Use 'json' or 'parquet'.");
+    if (nested && format === "csv")
+      throw tableNotSupported(`The nested column ${nested.name} in a CSV table`, "Use 'json' or 'parquet'.");
   },
 };
 

@@ -1,6 +1,6 @@
-import type { RawBatch } from "../../formats/format.ts";
 import type { Problem } from "../../formats/errors.ts";
-import { describeIssues, show, type StandardSchema } from "../kit/index.ts";
+import type { RawBatch } from "../../formats/format.ts";
+import { describeIssues, type StandardSchema, show } from "../kit/index.ts";
 
 /** Gives what the schema makes of each record, and reports those that it refuses. */
 export async function validateBatch(

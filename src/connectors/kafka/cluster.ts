@@ -1,10 +1,10 @@
 // Routes requests to a Kafka cluster's brokers, and repeats those whose failure may pass.
 import { setTimeout as sleep } from "node:timers/promises";
+import { ignore } from "../kit/index.ts";
 import { answerOf, explain, mayPass } from "./errors.ts";
 import { type Api, type Connection, loadLibrary } from "./library.ts";
 import { type Address, addressesOf } from "./options.ts";
 import type { KafkaConnection } from "./types.ts";
-import { ignore } from "../kit/index.ts";
 
 export interface Partition {
   topic: string;

@@ -1,3 +1,12 @@
+import {
+  describeIssues,
+  isMillraceError,
+  MillraceError,
+  messageOf,
+  type ReadContext,
+  type SchemaResult,
+  type SourceBatch,
+} from "../kit/index.ts";
 import type { Partition } from "./cluster.ts";
 import { isNetworkFailure } from "./errors.ts";
 import type { UnpackedBatch } from "./fetcher.ts";
@@ -5,7 +14,6 @@ import { type Decode, decoderOf, textOrBytes } from "./formats.ts";
 import type { Position } from "./position.ts";
 import type { RawRecord } from "./record-batch.ts";
 import type { Headers, KafkaRecord, KafkaSourceOptions } from "./types.ts";
-import { MillraceError, describeIssues, isMillraceError, messageOf, type ReadContext, type SchemaResult, type SourceBatch } from "../kit/index.ts";
 
 type Decoded = KafkaRecord<unknown, unknown>;
 

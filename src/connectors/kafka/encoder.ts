@@ -1,9 +1,10 @@
 // Turns a job's records into Kafka's messages.
+
+import { isMillraceError, MillraceError, messageOf, show } from "../kit/index.ts";
 import { isNetworkFailure } from "./errors.ts";
 import { encoderOf } from "./formats.ts";
 import type { Message } from "./record-batch.ts";
 import type { KafkaSinkOptions } from "./types.ts";
-import { MillraceError, isMillraceError, messageOf, show } from "../kit/index.ts";
 
 export type SinkOptions = KafkaSinkOptions<unknown, unknown, unknown>;
 

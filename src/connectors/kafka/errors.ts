@@ -1,5 +1,5 @@
 // Tells the client's and the brokers' errors apart, and words them for users.
-import { MillraceError, codeOf, isMillraceError, messageOf, type ErrorDetails } from "../kit/index.ts";
+import { codeOf, type ErrorDetails, isMillraceError, MillraceError, messageOf } from "../kit/index.ts";
 
 type Link = Error & { apiId?: string; canRetry?: boolean; errors?: unknown[] };
 

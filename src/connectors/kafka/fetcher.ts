@@ -1,5 +1,6 @@
 // Fetches batches from partitions, and checks that they continue what was read before.
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { MillraceError } from "../kit/index.ts";
 import { type Cluster, type Partition, protocolError } from "./cluster.ts";
 import { answerOf } from "./errors.ts";
 import { type Library, loadLibrary } from "./library.ts";
@@ -8,7 +9,6 @@ import type { Address } from "./options.ts";
 import { NO_EPOCH, type Position } from "./position.ts";
 import type { FetchedPartition } from "./raw-requests.ts";
 import { type Batch, markerOf, type RawRecord, recordsOf, splitBatches } from "./record-batch.ts";
-import { MillraceError } from "../kit/index.ts";
 
 export interface Fetched<B> {
   kind: "batches";

@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { toJsonLines } from "../../formats/json/encode.ts";
 import { parseJson } from "../../formats/json/parse.ts";
-import type { Format } from "./types.ts";
 import { show } from "../kit/index.ts";
+import type { Format } from "./types.ts";
 
 export type Decode = (bytes: Buffer) => unknown;
 export type Encode = (value: unknown) => Buffer | Promise<Buffer>;

@@ -1,7 +1,7 @@
 // Loads the Kafka client, which users install themselves, and types what we use of it.
 import { hostname } from "node:os";
+import { codeOf, MillraceError } from "../kit/index.ts";
 import { rawFetch, rawProduce } from "./raw-requests.ts";
-import { MillraceError, codeOf } from "../kit/index.ts";
 
 const PACKAGE = "@platformatic/kafka";
 

@@ -1,7 +1,16 @@
 import zlib from "node:zlib";
+import {
+  checkRules,
+  choice,
+  DURATION_HINT,
+  isText,
+  MillraceError,
+  parseDuration,
+  type Rule,
+  SCHEMA,
+} from "../kit/index.ts";
 import { NO_ZSTD } from "./errors.ts";
 import type { KafkaConnection, KafkaSinkOptions, KafkaSourceOptions } from "./types.ts";
-import { DURATION_HINT, MillraceError, SCHEMA, checkRules, choice, isText, parseDuration, type Rule } from "../kit/index.ts";
 
 export interface Address {
   host: string;

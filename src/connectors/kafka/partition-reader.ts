@@ -1,11 +1,12 @@
 // Reads one partition in order, and decides what happens where its log no longer has the next record.
+
+import { ignore, MillraceError, type ReadContext, type SourceBatch } from "../kit/index.ts";
 import type { Cluster } from "./cluster.ts";
 import { Decoder } from "./decoder.ts";
 import type { Fetched, Fetcher, Gap, UnpackedBatch } from "./fetcher.ts";
 import { offsetAt } from "./offsets.ts";
 import { type PartitionSplit, type Position, positionAt, positionFrom, type StoredPosition } from "./position.ts";
 import type { KafkaRecord, KafkaSourceOptions } from "./types.ts";
-import { MillraceError, ignore, type ReadContext, type SourceBatch } from "../kit/index.ts";
 
 export interface Reading {
   options: KafkaSourceOptions<unknown, unknown>;

@@ -1,4 +1,6 @@
 // Learns how a transaction ended from the marker that Kafka put behind its records.
+
+import { isMillraceError } from "../kit/index.ts";
 import type { Cluster, Partition } from "./cluster.ts";
 import { Fetcher, READ_UNCOMMITTED } from "./fetcher.ts";
 import { loadLibrary } from "./library.ts";
@@ -7,7 +9,6 @@ import type { KeptTransaction } from "./pending.ts";
 import { positionAt } from "./position.ts";
 import { markerOf } from "./record-batch.ts";
 import { type Fate, STRIDE } from "./transactions.ts";
-import { isMillraceError } from "../kit/index.ts";
 
 /** "unknown" if no partition has the marker any more, or this user may not read the topic. */
 export async function readBack(cluster: Cluster, transaction: KeptTransaction): Promise<Fate> {

@@ -1,4 +1,6 @@
 // Makes the commits that a restored checkpoint lists, and writes again what Kafka has aborted meanwhile.
+
+import { formatDuration, MillraceError, messageOf, type SinkContext } from "../kit/index.ts";
 import type { Cluster } from "./cluster.ts";
 import type { SinkOptions } from "./encoder.ts";
 import { writerOf } from "./id-pool.ts";
@@ -8,7 +10,6 @@ import { Producer, SEND_BYTES } from "./producer.ts";
 import { readBack } from "./read-back.ts";
 import { boundOf, type Message, recordsOf, splitBatches } from "./record-batch.ts";
 import { abort, begin, commit, type Fate, fateByEpoch, isOpenOrAborted, type Transaction } from "./transactions.ts";
-import { MillraceError, formatDuration, messageOf, type SinkContext } from "../kit/index.ts";
 
 /** What is added to a checkpoint about one of its transactions. */
 type Amendment = { kind: "committed" } | { kind: "copied"; copy: KeptTransaction };

@@ -1,5 +1,6 @@
 // The Kafka sink: the names of its transactions, and who commits and aborts them.
 import { createHash } from "node:crypto";
+import { type Sink, type SinkContext, toMs } from "../kit/index.ts";
 import { Cluster } from "./cluster.ts";
 import type { SinkOptions } from "./encoder.ts";
 import { IdPool } from "./id-pool.ts";
@@ -10,7 +11,6 @@ import { abortedBeforeCommit, Recovery } from "./recovery.ts";
 import { abort, commit, openIds } from "./transactions.ts";
 import type { KafkaSinkOptions } from "./types.ts";
 import { KafkaWriter } from "./writer.ts";
-import { toMs, type Sink, type SinkContext } from "../kit/index.ts";
 
 /** Writes to a Kafka topic: by default exactly once, in transactions that are committed with the checkpoints. */
 export function kafkaSink<T, Value = T, Key = string>(given: KafkaSinkOptions<T, Value, Key>): Sink<T> {

@@ -1,4 +1,6 @@
 // The Kafka source: which partitions there are, where each starts and ends, and what its group is told.
+
+import { ignore, MillraceError, type Source, type SourceContext, toMs } from "../kit/index.ts";
 import { Cluster, type Partition } from "./cluster.ts";
 import { Fetcher, READ_COMMITTED, READ_UNCOMMITTED } from "./fetcher.ts";
 import { commitOffsets, groupOffset, type Mark, offsetAt } from "./offsets.ts";
@@ -7,7 +9,6 @@ import { PartitionReader } from "./partition-reader.ts";
 import { perAttempt } from "./per-attempt.ts";
 import { NO_EPOCH, type PartitionSplit, type StoredPosition } from "./position.ts";
 import type { KafkaRecord, KafkaSourceOptions } from "./types.ts";
-import { MillraceError, ignore, toMs, type Source, type SourceContext } from "../kit/index.ts";
 
 /** Reads Kafka topics. Each partition is a split, and checkpoints hold the offsets. */
 export function kafkaSource<Value = unknown, Key = string>(

@@ -1,4 +1,4 @@
-import { type Duration, type StandardSchema } from "../kit/index.ts";
+import type { Duration, StandardSchema } from "../kit/index.ts";
 
 export interface KafkaConnection {
   /** `host:port` of one or more brokers, as an array or joined with commas. */

@@ -1,4 +1,6 @@
 // One subtask's writer of a Kafka sink.
+
+import { ignore, MillraceError, type SinkContext, type SinkStore, type SinkWriter } from "../kit/index.ts";
 import { Cluster } from "./cluster.ts";
 import { messageEncoder, type SinkOptions } from "./encoder.ts";
 import type { IdPool } from "./id-pool.ts";
@@ -6,7 +8,6 @@ import { type KeptTransaction, PENDING_FORMAT } from "./pending.ts";
 import { Producer, SEND_BYTES } from "./producer.ts";
 import { boundOf, type Message } from "./record-batch.ts";
 import { abort, isOpen, type Transaction } from "./transactions.ts";
-import { MillraceError, ignore, type SinkContext, type SinkStore, type SinkWriter } from "../kit/index.ts";
 
 const KEEP_BYTES = 8 * 2 ** 20;
 const ABORT_TIMEOUT_MS = 2_000;

@@ -1,26 +1,36 @@
 // All that a connector takes from the rest of Millrace, beside formats and column types.
-export * from "./contract.ts";
+
 export { systemClock } from "../../base/clock.ts";
 export { csvField, spreadsheetText } from "../../base/csv-field.ts";
 export { decoder, encodingOf, isEncoding } from "../../base/decode.ts";
 export { ignore } from "../../base/deferred.ts";
 export { makeFolder, syncFolder } from "../../base/durable.ts";
 export { DURATION_HINT, formatDuration, parseDuration, toMs } from "../../base/duration.ts";
-export { badArgument, codeOf, isMillraceError, messageOf, type ErrorDetails } from "../../base/errors.ts";
+export { badArgument, codeOf, type ErrorDetails, isMillraceError, messageOf } from "../../base/errors.ts";
 export { checkOptionNames } from "../../base/known-options.ts";
 export { inLanes } from "../../base/lanes.ts";
 export { nearest } from "../../base/nearest.ts";
 export { setField } from "../../base/set-field.ts";
 export { plural, printable, show } from "../../base/show.ts";
-export { SIZE_HINT, parseSize } from "../../base/size.ts";
+export { parseSize, SIZE_HINT } from "../../base/size.ts";
 export { describeIssues, type SchemaResult } from "../../base/standard-schema.ts";
 export { VERSION } from "../../base/version.ts";
-export { SCHEMA, checkRules, choice, isNameList, isText, type Rule } from "./option-rules.ts";
-export { checkCallback, oneOf, ownCopy, plainResult, positiveMs, toEventTime, type NotAsync, wholeNumber } from "../../runtime/callbacks.ts";
-export { sharedS3Client, type ListedObject, type S3Client } from "../../storage/s3-client.ts";
+export {
+  checkCallback,
+  type NotAsync,
+  oneOf,
+  ownCopy,
+  plainResult,
+  positiveMs,
+  toEventTime,
+  wholeNumber,
+} from "../../runtime/callbacks.ts";
+export { S3Storage } from "../../storage/s3.ts";
+export { type ListedObject, type S3Client, sharedS3Client } from "../../storage/s3-client.ts";
 export { type Sending, withDeadline } from "../../storage/s3-deadline.ts";
 export { s3Failure, statusOf } from "../../storage/s3-errors.ts";
 export { formatS3Location, isS3Location, parseS3Location, type S3Location } from "../../storage/s3-location.ts";
 export { S3_LIMITS, s3Options } from "../../storage/s3-options.ts";
-export { S3Storage } from "../../storage/s3.ts";
+export * from "./contract.ts";
+export { checkRules, choice, isNameList, isText, type Rule, SCHEMA } from "./option-rules.ts";
 export * from "./table-connector.ts";

@@ -1,6 +1,7 @@
 // Pools the connections to one server, with the first kind of encryption that it accepts.
+
+import { ignore, MillraceError } from "../kit/index.ts";
 import { failsToEncrypt, lacksTls, refusesEncryption } from "./errors.ts";
-import { MillraceError, ignore } from "../kit/index.ts";
 
 /** Every value is in the server's text form. */
 export type TextRow = (string | null)[];

@@ -1,8 +1,9 @@
 // Runs transactions on one database, under settings that do not depend on the server's.
+
+import { codeOf, ignore } from "../kit/index.ts";
 import { type Connection, Connections, type TextRow } from "./connections.ts";
 import { explain } from "./errors.ts";
 import { type Server, serverOf } from "./url.ts";
-import { codeOf, ignore } from "../kit/index.ts";
 
 export type { TextRow };
 export type Query = (sql: string, values?: unknown[]) => Promise<TextRow[]>;

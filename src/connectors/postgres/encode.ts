@@ -1,7 +1,8 @@
 // Writes values as the text that the server reads.
+
+import { show } from "../kit/index.ts";
 import type { Column } from "./table.ts";
 import { timeText } from "./times.ts";
-import { show } from "../kit/index.ts";
 
 /** A value that would not arrive as it is. */
 export class Unfit extends Error {}

@@ -1,5 +1,5 @@
 // Turns the errors of the client, the server and poolers into ours, and decides which ones a job waits out.
-import { MillraceError, codeOf, isMillraceError, messageOf, printable, show } from "../kit/index.ts";
+import { codeOf, isMillraceError, MillraceError, messageOf, printable, show } from "../kit/index.ts";
 
 const MAX_REASON_LENGTH = 500;
 

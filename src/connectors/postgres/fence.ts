@@ -1,10 +1,10 @@
 // Keeps a replaced attempt of the upsert sink from writing. Each writer holds a pass, which a later attempt takes away
 // before it writes anything itself. The pass is a row, or for a user who may not have a table, a connection.
 import { createHash, randomUUID } from "node:crypto";
+import { ignore, MillraceError, type SinkContext } from "../kit/index.ts";
 import type { Database, Query } from "./database.ts";
 import { ownTable, provide } from "./own-tables.ts";
 import { quote, type Table } from "./table.ts";
-import { MillraceError, ignore, type SinkContext } from "../kit/index.ts";
 
 const CLOSE_TIMEOUT_MS = 5_000;
 /** A lock has room for the low bits of an attempt. Two live attempts differ by far less than half of this range. */

@@ -1,7 +1,8 @@
 // Finds and clears what jobs have left in a database, for `millrace postgres`.
+
+import { MillraceError, show } from "../kit/index.ts";
 import type { Database, Query } from "./database.ts";
 import { runLeftovers } from "./run-leftovers.ts";
-import { MillraceError, show } from "../kit/index.ts";
 
 /** Something that a job keeps in a database, and that outlives the job. */
 export interface Leftover {

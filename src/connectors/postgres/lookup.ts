@@ -1,5 +1,6 @@
 // Finds rows by key, through a cache.
 import { setMaxListeners } from "node:events";
+import { badArgument, MillraceError, show, systemClock, toMs, wholeNumber } from "../kit/index.ts";
 import { Database, type TextRow } from "./database.ts";
 import { decodeRow } from "./decode.ts";
 import { encode, Unfit } from "./encode.ts";
@@ -14,7 +15,6 @@ import {
 import { selectOf } from "./select.ts";
 import { type Column, columnsOf, describeTable, keyOf, quote } from "./table.ts";
 import { zonedTypeOf } from "./times.ts";
-import { MillraceError, badArgument, show, systemClock, toMs, wholeNumber } from "../kit/index.ts";
 
 const OWNER = "postgresLookup()";
 

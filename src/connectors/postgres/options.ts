@@ -1,4 +1,4 @@
-import { badArgument, checkOptionNames, show, type Duration, type StandardSchema } from "../kit/index.ts";
+import { badArgument, checkOptionNames, type Duration, type StandardSchema, show } from "../kit/index.ts";
 
 export interface PostgresOptions {
   /** `postgres://user:password@host:5432/database`. Only workers need it, so it may be undefined elsewhere. */

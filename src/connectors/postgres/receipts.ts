@@ -3,9 +3,10 @@
 // A job's end is stored only after its sinks have been told of it. A crash in between restarts the job from its last
 // checkpoint, which repeats its commits. If nothing were left of them they would look lost, so the run's rows become
 // one receipt, which expires.
+
+import type { EarlyEnd } from "../kit/index.ts";
 import type { Query } from "./database.ts";
 import { accessTo, ownTable, provide } from "./own-tables.ts";
-import { type EarlyEnd } from "../kit/index.ts";
 
 const RECEIPT_DAYS = 7;
 

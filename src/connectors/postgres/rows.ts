@@ -1,11 +1,12 @@
 // Turns records into rows of text, and groups those into chunks that one statement can read as typed values.
+
+import { isMillraceError } from "../kit/index.ts";
 import type { TextRow, Transactions } from "./database.ts";
 import { encode, isJson, isObject, Unfit } from "./encode.ts";
 import { badRecord } from "./errors.ts";
 import { MAX_RECORD_BYTES, TOO_LARGE } from "./options.ts";
 import { type Column, columnsOf, quote, type Table } from "./table.ts";
 import { zonedTypeOf } from "./times.ts";
-import { isMillraceError } from "../kit/index.ts";
 
 export const CHUNK_BYTES = 2 ** 20;
 /** About what JSON adds to each value. */

@@ -1,8 +1,9 @@
 // The leftovers that are rows in the sinks' own tables: one for each run and schema.
+
+import { plural } from "../kit/index.ts";
 import type { Query, TextRow } from "./database.ts";
 import type { Leftover } from "./leftovers.ts";
 import { OWN_TABLES, type OwnTable, ownTable } from "./own-tables.ts";
-import { plural } from "../kit/index.ts";
 
 /** For each table: how much a run has there, and for a receipt how and when the run ended. */
 const SUMMARIES: Record<OwnTable, { select: string; unit: string }> = {

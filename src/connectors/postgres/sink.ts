@@ -1,5 +1,6 @@
 // The exactly-once sink.
 import { randomUUID } from "node:crypto";
+import { ignore, isMillraceError, MillraceError, type Sink, type SinkContext, type SinkWriter } from "../kit/index.ts";
 import { Database, type Query } from "./database.ts";
 import { checkOptions, type PostgresOptions, tableNameOf } from "./options.ts";
 import { type Ending, endRun, resumeRun } from "./receipts.ts";
@@ -15,7 +16,6 @@ import {
   stage,
 } from "./staging.ts";
 import { type Column, describeTable, quote, type Table } from "./table.ts";
-import { MillraceError, ignore, isMillraceError, type Sink, type SinkContext, type SinkWriter } from "../kit/index.ts";
 
 const OWNER = "postgresSink()";
 

@@ -1,4 +1,16 @@
 // Reads a table once, by ranges of its primary key.
+
+import {
+  badArgument,
+  describeIssues,
+  MillraceError,
+  oneOf,
+  SCHEMA,
+  type Source,
+  type Split,
+  show,
+  wholeNumber,
+} from "../kit/index.ts";
 import { Database, type Query, type TextRow } from "./database.ts";
 import { decodeRow } from "./decode.ts";
 import {
@@ -11,7 +23,6 @@ import {
 } from "./options.ts";
 import { selectOf } from "./select.ts";
 import { type Column, columnsOf, describeTable, keyOf, listOf, quote, type Table } from "./table.ts";
-import { MillraceError, SCHEMA, badArgument, describeIssues, oneOf, show, type Source, type Split, wholeNumber } from "../kit/index.ts";
 
 const OWNER = "postgresSource()";
 const NO_KEY = "Add one. The source divides the table by it, and resumes by it.";

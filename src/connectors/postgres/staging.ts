@@ -1,11 +1,12 @@
 // The exactly-once sink's two steps: rows are staged before a checkpoint, and moved to their table after it.
+
+import { MillraceError, type SinkContext } from "../kit/index.ts";
 import type { Query, TextRow } from "./database.ts";
 import { ownTable, provide } from "./own-tables.ts";
 import { hasReceipt } from "./receipts.ts";
 import { type Chunk, fieldsOf, jsonOf, type Row, typedRows } from "./rows.ts";
 import { type Column, columnsOf, listOf, quote, type Table } from "./table.ts";
 import { zonedTypeOf } from "./times.ts";
-import { MillraceError, type SinkContext } from "../kit/index.ts";
 
 export const BATCH_FORMAT = 2;
 /** The protocol allows 65,535 in a statement. */

@@ -1,6 +1,7 @@
 // Describes a table from the server's catalog.
-import type { Query } from "./database.ts";
+
 import { MillraceError, nearest } from "../kit/index.ts";
+import type { Query } from "./database.ts";
 
 export interface Column {
   name: string;

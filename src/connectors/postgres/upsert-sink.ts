@@ -1,11 +1,12 @@
 // The at-least-once sink, which keeps one row for each key.
+
+import { isMillraceError, MillraceError, type Sink } from "../kit/index.ts";
 import { Database, type Query } from "./database.ts";
 import { badRecord, explain } from "./errors.ts";
 import { openFence } from "./fence.ts";
 import { checkOptions, namesOf, type PostgresUpsertOptions, tableNameOf } from "./options.ts";
 import { chunksOf, fieldsOf, jsonOf, type Row, toRow, typedRows } from "./rows.ts";
 import { type Column, describeTable, keyOf, listOf, quote, type Table } from "./table.ts";
-import { MillraceError, isMillraceError, type Sink } from "../kit/index.ts";
 
 const OWNER = "postgresUpsertSink()";
 

@@ -37,7 +37,9 @@ export const csvFormat: TextFormat<CsvLayout> = {
     // The ranges of one input share their columns.
     for (const { ranges, evidence } of inputs)
       if (evidence?.fields)
-        evidence.fields = new Map([...evidence.fields.values()].map((field, at) => [ranges[0].layout.columns[at].name, field]));
+        evidence.fields = new Map(
+          [...evidence.fields.values()].map((field, at) => [ranges[0].layout.columns[at].name, field]),
+        );
   },
 
   adapt: (schema, { columns }) => fitSchema(schema, columns),
@@ -83,7 +85,8 @@ async function survey(planning: Planning): Promise<Survey<CsvLayout>> {
   if (!header) return { ranges: [], evidence: noEvidence() };
   const { declared, places } = planning;
   // What the table does not read, or reads as text, must raise no doubt about a decimal mark.
-  const typed = declared && new Set(declaredFields(declared, header.names, places).filter((_, at) => !declared.texts[at]));
+  const typed =
+    declared && new Set(declaredFields(declared, header.names, places).filter((_, at) => !declared.texts[at]));
   const rows = await planRows(planning, header, (field) => typed !== undefined && !typed.has(field));
   const fields = new Map(rows.evidence().map((evidence, at) => [rows.columns[at].name, evidence]));
   return {

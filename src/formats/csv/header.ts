@@ -35,7 +35,10 @@ export async function readHeader(planning: Planning): Promise<Header | undefined
   await window.fill(SAMPLE_BYTES);
   const hint = /^"?sep=([^"\r\n\P{ASCII}])"?[,;\t]*(\r\n?|\n)/iu.exec(window.excerpt(0));
   const top = options.headerLine ? findLine(planning, options.headerLine) : (hint?.[0].length ?? 0);
-  const given = options.delimiter ?? hint?.[1] ?? (verbatim === "sink" ? ownDelimiter(places.name) : declared?.names.length === 1 ? "," : undefined);
+  const given =
+    options.delimiter ??
+    hint?.[1] ??
+    (verbatim === "sink" ? ownDelimiter(places.name) : declared?.names.length === 1 ? "," : undefined);
   const tables: Table[] = [];
   for (const delimiter of given ? [given] : DELIMITERS) {
     const rows = (await rowCutter({ delimiter, quote, escape: options.escape }))(window, top, SAMPLE_ROWS);
@@ -45,12 +48,20 @@ export async function readHeader(planning: Planning): Promise<Header | undefined
 
   const { delimiter, rows } = chooseTable(tables, planning);
   // A row of one null is written as `""`, since most readers leave an empty line out.
-  const keepsEmpty = (verbatim && rows[0]?.cells.length > 1) || declared !== undefined || nullLiteral !== undefined || undefined;
+  const keepsEmpty =
+    (verbatim && rows[0]?.cells.length > 1) || declared !== undefined || nullLiteral !== undefined || undefined;
   const dialect = { delimiter, quote, escape: options.escape, nullLiteral, verbatim: verbatim && true, keepsEmpty };
   if ((rows[0]?.cells.length ?? 0) > MAX_COLUMNS)
-    throw notSupported(`A table of over ${MAX_COLUMNS} columns (${places.name})`, "Check the delimiter and the line ends.");
+    throw notSupported(
+      `A table of over ${MAX_COLUMNS} columns (${places.name})`,
+      "Check the delimiter and the line ends.",
+    );
   if (options.columns && !options.headerLine)
-    return { dialect, names: declared ? namesInFile(declared, rows[0]?.cells.length) : [...options.columns], dataStart: top };
+    return {
+      dialect,
+      names: declared ? namesInFile(declared, rows[0]?.cells.length) : [...options.columns],
+      dataStart: top,
+    };
   const [header, ...data] = rows;
   if (!header) {
     if (window.ended) return undefined;

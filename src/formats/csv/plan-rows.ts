@@ -94,7 +94,12 @@ export async function planRows(
   const named = surveys.filter((survey) => survey !== undefined);
   const { crlf = false, longestRow } = regularRows;
   regular &&= summaries.skipped.length === 0;
-  return { ...conclude(named, dialect.delimiter, planning), starts, summaries, regular: regular ? { crlf, longestRow } : undefined };
+  return {
+    ...conclude(named, dialect.delimiter, planning),
+    starts,
+    summaries,
+    regular: regular ? { crlf, longestRow } : undefined,
+  };
 }
 
 /** Whether the row is regular. The last may lack its line end. */

@@ -1,7 +1,8 @@
 // Surveys rows straight from their bytes. A row is regular if every CSV reader divides it as ours does: it has the
 // header's number of fields, no spaces around them, quotes only around whole fields, and the file's usual line end.
-import { scanned } from "../../schema/evidence-of-bytes.ts";
+
 import { Kind } from "../../schema/evidence.ts";
+import { scanned } from "../../schema/evidence-of-bytes.ts";
 import { CR, LF, SPACE } from "../bytes.ts";
 import { type Dialect, marksOf } from "./rows.ts";
 import { mayBeLabel, type SummaryRows } from "./summary-rows.ts";
@@ -162,7 +163,13 @@ function isPadded(bytes: Buffer, start: number, end: number): boolean {
     const byte = bytes[at];
     return at >= start && (byte === 0xc2 || byte === 0xef || (byte >= 0xe1 && byte <= 0xe3));
   };
-  if (bytes[start] > SPACE && bytes[end - 1] > SPACE && !mayBeSpace(start) && !mayBeSpace(end - 2) && !mayBeSpace(end - 3))
+  if (
+    bytes[start] > SPACE &&
+    bytes[end - 1] > SPACE &&
+    !mayBeSpace(start) &&
+    !mayBeSpace(end - 2) &&
+    !mayBeSpace(end - 3)
+  )
     return false;
   const text = bytes.toString("utf8", start, end);
   return text !== text.trim();

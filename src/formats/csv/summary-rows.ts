@@ -19,7 +19,9 @@ export interface Totals {
 
 const MARKS: Decimal[] = [".", ","];
 const TOTAL = /^(?:(?:grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|合计|合計) ?:?$/i;
-const LABEL_STARTS = new Set(["tot", "gra", "sub", "sum", "ges", "ит", "合"].map((word) => startOf(Buffer.from(word), 0)));
+const LABEL_STARTS = new Set(
+  ["tot", "gra", "sub", "sum", "ges", "ит", "合"].map((word) => startOf(Buffer.from(word), 0)),
+);
 const LONGEST_LABEL = 16;
 const BRACKETED = /^[([][^\d()[\]][^()[\]]{0,15}[)\]]$/;
 const UNIT = /^(?:\p{Sc}|%|°[CF]?|USD|EUR|GBP|[km]?g|[kcm]?m|m?s|min|h|kWh?|pcs|km\/h|m\/s)$/u;
@@ -81,7 +83,8 @@ export class SummaryRows {
 
   addCell(field: number, text: string): void {
     if (text === "") this.hasEmpty[field] = true;
-    else if (!this.isText(field)) for (const mark of MARKS) this.#sums[mark][field] += toNumber(text, mark) ?? Number.NaN;
+    else if (!this.isText(field))
+      for (const mark of MARKS) this.#sums[mark][field] += toNumber(text, mark) ?? Number.NaN;
   }
 
   /** Adds the number that was scanned last. Under a decimal comma, its point would group thousands. */

@@ -1,7 +1,17 @@
 // Looks at all rows of a CSV file, so that a column has one type from its first row to its last.
 import { show } from "../../base/show.ts";
+import {
+  addNumber,
+  type Evidence,
+  Kind,
+  merged,
+  NO_VALUE,
+  NOT_FINITE,
+  NUMBERS,
+  noEvidence,
+  Trait,
+} from "../../schema/evidence.ts";
 import { addScanned, scanNumber, scanned, TextOfBytes } from "../../schema/evidence-of-bytes.ts";
-import { addNumber, type Evidence, Kind, merged, NO_VALUE, NOT_FINITE, NUMBERS, noEvidence, Trait } from "../../schema/evidence.ts";
 import { ambiguous } from "../errors.ts";
 import type { Planning } from "../format.ts";
 import type { Places } from "../text-window.ts";
@@ -117,7 +127,8 @@ function addSpelling(evidence: Evidence, text: string, plain: string | undefined
 
 function isBoolean(bytes: Buffer, start: number, end: number): boolean {
   const word = end - start === 4 ? "true" : "false";
-  for (let at = 0; at < word.length; at++) if ((bytes[start + at] | LOWER_CASE_BIT) !== word.charCodeAt(at)) return false;
+  for (let at = 0; at < word.length; at++)
+    if ((bytes[start + at] | LOWER_CASE_BIT) !== word.charCodeAt(at)) return false;
   return end - start === word.length;
 }
 

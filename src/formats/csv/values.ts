@@ -19,7 +19,10 @@ export interface Column {
 }
 
 const SHORT_INTEGER = /^(?:0|-?[1-9]\d{0,14})$/;
-const SHORT_DECIMAL: Record<Decimal, RegExp> = { ".": /^(?=.{1,15}$)-?\d+(?:\.\d+)?$/, ",": /^(?=.{1,15}$)-?\d+(?:,\d+)?$/ };
+const SHORT_DECIMAL: Record<Decimal, RegExp> = {
+  ".": /^(?=.{1,15}$)-?\d+(?:\.\d+)?$/,
+  ",": /^(?=.{1,15}$)-?\d+(?:,\d+)?$/,
+};
 const NUMBER: Record<Decimal, RegExp> = {
   ".": /^[+\u2212-]?(?:(?:\d+|[1-9]\d{0,2}(?:[,\u00a0\u202f]\d{3})+)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?$/i,
   ",": /^[+\u2212-]?(?:(?:\d+|[1-9]\d{0,2}(?:[.\u00a0\u202f]\d{3})+)(?:,\d+)?|,\d+)(?:e[+-]?\d+)?$/i,

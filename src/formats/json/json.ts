@@ -1,5 +1,4 @@
 import { isUtf8 } from "node:buffer";
-import { parseJson, parseWithNumberTexts } from "./parse.ts";
 import {
   BACKSLASH,
   CLOSE_BRACE,
@@ -13,9 +12,10 @@ import {
 } from "../bytes.ts";
 import { brokenFile, notJson, notUtf8 } from "../errors.ts";
 import type { Planning, Range, RawBatch, Reading, Survey, TextFormat } from "../format.ts";
-import { FAILED, JsonSurvey } from "./survey.ts";
-import { isJson, peekLines } from "./peek.ts";
 import type { TextWindow } from "../text-window.ts";
+import { parseJson, parseWithNumberTexts } from "./parse.ts";
+import { isJson, peekLines } from "./peek.ts";
+import { FAILED, JsonSurvey } from "./survey.ts";
 
 export interface JsonLayout {
   /** Whether the records are the elements of an array. Otherwise they follow each other at the top level. */

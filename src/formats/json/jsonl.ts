@@ -1,15 +1,15 @@
 import { isAscii, isUtf8 } from "node:buffer";
-import { parseJson, parseWithNumberTexts } from "./parse.ts";
 import { LF } from "../bytes.ts";
+import type { Problem } from "../errors.ts";
 import { ambiguous, notJson, notUtf8 } from "../errors.ts";
 import type { Planning, Range, RawBatch, Reading, Survey, TextFormat } from "../format.ts";
-import type { Problem } from "../errors.ts";
 import { lineRanges } from "../line-ranges.ts";
-import type { TextWindow } from "../text-window.ts";
-import { isJson, peekLines } from "./peek.ts";
 import { lineTexts } from "../text.ts";
-import { FAILED, JsonSurvey } from "./survey.ts";
+import type { TextWindow } from "../text-window.ts";
+import { parseJson, parseWithNumberTexts } from "./parse.ts";
+import { isJson, peekLines } from "./peek.ts";
 import { Shapes } from "./shapes.ts";
+import { FAILED, JsonSurvey } from "./survey.ts";
 
 /** What is known about the complete lines in the window. */
 interface Lines {
@@ -102,7 +102,8 @@ async function* read(
       const batch: RawBatch = { records: [], offsets: [], position: 0 };
       const size = reading.batchSize();
       while (index < stop && batch.records.length < size) {
-        const next = lines.valid && reading.values !== "exact" ? shapes.parse(bytes, view, index, stop, base, batch, size) : index;
+        const next =
+          lines.valid && reading.values !== "exact" ? shapes.parse(bytes, view, index, stop, base, batch, size) : index;
         index = next > index ? next : parseLine(lines, index, batch, reading, shapes);
       }
       batch.position = base + Math.min(index, length);

@@ -9,7 +9,9 @@ const LONG_NUMBER = /(?<![\w."-])-?\d(?=[\d.]{15}|[\d.]*[eE][+-]?\d{3})[\d.]*(?:
 /** As `JSON.parse`, but a number that it would round, such as a 19-digit id, is kept as text. */
 export function parseJson<T = unknown>(text: string): T {
   const value: T = JSON.parse(text);
-  return mayRound(text) ? (parseKeepingText(text, (number) => number.length > 4 && !isExactNumber(number)) as T) : value;
+  return mayRound(text)
+    ? (parseKeepingText(text, (number) => number.length > 4 && !isExactNumber(number)) as T)
+    : value;
 }
 
 /** As `JSON.parse`, but the numbers that `keep` picks stay as they are written. `json` must be valid. */

@@ -110,7 +110,8 @@ function readNumber(bytes: Buffer, start: number): number | string | undefined {
   if (hasExponent || whole + decimals > EXACT_DIGITS) {
     cursor.slowReads++;
     const text = asciiText(bytes, start, end);
-    const printed = !hasExponent && decimals > AMOUNT_SCALE && whole + decimals <= PRINTED_DIGITS && bytes[end - 1] !== ZERO;
+    const printed =
+      !hasExponent && decimals > AMOUNT_SCALE && whole + decimals <= PRINTED_DIGITS && bytes[end - 1] !== ZERO;
     return printed || isExactNumber(text) ? Number(text) : text;
   }
   if (decimals === 0 && whole <= 9 && digits > 0) return (negative ? -digits : digits) | 0;

@@ -2,8 +2,8 @@ import { deepStrictEqual } from "node:assert";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { assert } from "../../base/assert.ts";
-import { parseJson } from "./parse.ts";
 import type { RawBatch } from "../format.ts";
+import { parseJson } from "./parse.ts";
 import { compileShape, shapeOf } from "./shape-parser.ts";
 import { MAX_SHAPES, Shapes } from "./shapes.ts";
 

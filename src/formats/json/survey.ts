@@ -1,8 +1,21 @@
 // Looks at every value of a JSON text, byte by byte, for the evidence that types its columns. It builds no record.
-import { addScanned, scanNumber, TextOfBytes } from "../../schema/evidence-of-bytes.ts";
+
 import { addNumber, type Evidence, Kind, noEvidence, Trait } from "../../schema/evidence.ts";
+import { addScanned, scanNumber, TextOfBytes } from "../../schema/evidence-of-bytes.ts";
 import { MAX_COLUMNS } from "../../schema/types.ts";
-import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, CR, LF, OPEN_BRACE, OPEN_BRACKET, QUOTE, SPACE, TAB } from "../bytes.ts";
+import {
+  BACKSLASH,
+  CLOSE_BRACE,
+  CLOSE_BRACKET,
+  COMMA,
+  CR,
+  LF,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+  SPACE,
+  TAB,
+} from "../bytes.ts";
 
 export const FAILED = -1;
 
@@ -216,6 +229,7 @@ function startsWith(bytes: Buffer, start: number, key: Uint8Array): boolean {
 
 function hexAt(bytes: Buffer, start: number): number {
   let code = 0;
-  for (let index = start; index < start + 4; index++) code = code * 16 + Number.parseInt(String.fromCharCode(bytes[index]), 16);
+  for (let index = start; index < start + 4; index++)
+    code = code * 16 + Number.parseInt(String.fromCharCode(bytes[index]), 16);
   return code;
 }

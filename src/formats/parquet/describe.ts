@@ -9,7 +9,9 @@ export async function describe(metadata: FileMetaData): Promise<Description> {
   const namesOf = (columns: SchemaTree[]): string[] => columns.map(({ element }) => element.name);
   return {
     names: namesOf(children),
-    signature: createHash("sha256").update(JSON.stringify(metadata.schema.slice(1))).digest("base64"),
+    signature: createHash("sha256")
+      .update(JSON.stringify(metadata.schema.slice(1)))
+      .digest("base64"),
     tooWide: namesOf(children.filter(isTooWide)),
     untyped: namesOf(children.filter(({ element }) => element.logical_type?.type === "NULL")),
   };

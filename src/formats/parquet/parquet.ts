@@ -2,10 +2,10 @@ import { gunzipSync } from "node:zlib";
 import type { AsyncBuffer, Compressors, FileMetaData } from "hyparquet";
 import { isMillraceError, messageOf } from "../../base/errors.ts";
 import { setField } from "../../base/set-field.ts";
+import { readAt } from "../bytes.ts";
 import { damaged } from "../errors.ts";
 import type { BinaryFormat, BinaryInput, BinaryReading, FormatOptions, RawBatch } from "../format.ts";
 import { isGzip } from "../gzip.ts";
-import { readAt } from "../bytes.ts";
 import { describe } from "./describe.ts";
 import { converterFor, withRawValues } from "./values.ts";
 import { metadataOfWholeFile } from "./whole-file.ts";
@@ -22,10 +22,7 @@ export function parquetFormat({ timestamps }: FormatOptions): BinaryFormat {
     return metadata;
   }
 
-  async function* read(
-    file: BinaryInput, from: number, to: number,
-    context: BinaryReading,
-  ): AsyncGenerator<RawBatch> {
+  async function* read(file: BinaryInput, from: number, to: number, context: BinaryReading): AsyncGenerator<RawBatch> {
     const { parquetSchema } = await import("hyparquet");
     const metadata = await metadataOf(file);
     const fields = parquetSchema(metadata).children.map((node) => {
@@ -63,8 +60,7 @@ export function parquetFormat({ timestamps }: FormatOptions): BinaryFormat {
 
   return {
     describe: async (file) => describe(await metadataOf(file)),
-    plan: async (file) =>
-      rowGroups(await metadataOf(file)).map(({ start, end }) => ({ start, end, layout: null })),
+    plan: async (file) => rowGroups(await metadataOf(file)).map(({ start, end }) => ({ start, end, layout: null })),
     read,
   };
 }

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deferred } from "../../base/deferred.ts";
 import { silentLog } from "../../base/log.ts";
-import { Scope } from "../../base/scope.ts";
 import { ManualClock } from "../../base/manual-clock.ts";
+import { Scope } from "../../base/scope.ts";
 import { MemoryStorage } from "../../storage/memory.ts";
 import type { Operation } from "../backend.ts";
 import { MemoryEntries } from "../memory-entries.ts";

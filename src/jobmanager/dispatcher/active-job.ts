@@ -85,7 +85,7 @@ export class ActiveJob {
         spec,
         stored: this.#cancelled ? { ...stored, cancelled: true } : stored,
         config: config.with(spec.settings),
-        print: (text) => this.output.write(text),
+        print: (text: string) => this.output.write(text),
         deliver: this.deliver,
         monitor: this.monitor,
       };

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { silentLog } from "../../base/log.ts";
-import { Scope } from "../../base/scope.ts";
 import { ManualClock } from "../../base/manual-clock.ts";
+import { Scope } from "../../base/scope.ts";
 import { Config } from "../../config/config.ts";
 import { MemoryEntries } from "../../ha/memory-entries.ts";
 import { durableServices } from "../../ha/persistent-services.ts";

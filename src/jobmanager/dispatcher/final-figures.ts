@@ -1,6 +1,6 @@
 // Makes the figures of a job that has ended agree with the output that it leaves.
 import type { Scope } from "../../base/scope.ts";
-import { type JobGraph } from "../../graph/job-graph.ts";
+import type { JobGraph } from "../../graph/job-graph.ts";
 import { addCounts, type JobStatus } from "../../protocol/job.ts";
 import { readMetadata } from "../../storage/checkpoint-files.ts";
 import type { Storage } from "../../storage/storage.ts";

@@ -1,8 +1,8 @@
 // What people may want to know of a job. Only its leader's memory holds it, and no decision depends on it.
 import type { Clock } from "../../base/clock.ts";
 import type { ErrorData } from "../../base/errors.ts";
+import type { GraphNode } from "../../graph/job-graph.ts";
 import type { CheckpointMetadata } from "../../protocol/checkpoint.ts";
-import { type GraphNode } from "../../graph/job-graph.ts";
 import { hasEnded, type JobStatus, type SavepointTaken } from "../../protocol/job.ts";
 import type { CheckpointDetail, JobDetail, JobLogs, LogLine, NodeTotals } from "../../protocol/monitoring.ts";
 import { bottleneckOf, describeSteps, paceOf } from "./steps.ts";

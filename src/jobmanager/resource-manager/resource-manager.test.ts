@@ -1,9 +1,9 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { deferred } from "../../base/deferred.ts";
 import { silentLog } from "../../base/log.ts";
+import { ManualClock } from "../../base/manual-clock.ts";
 import { systemRandom } from "../../base/random.ts";
 import { Scope } from "../../base/scope.ts";
-import { ManualClock } from "../../base/manual-clock.ts";
 import { Config } from "../../config/config.ts";
 import { jobMasterEndpoint, RESOURCE_MANAGER, type ResourceManagerApi, SUPERVISOR } from "../../protocol/cluster.ts";
 import { RpcNode } from "../../rpc/node.ts";

@@ -21,12 +21,12 @@ export const collecting: Aggregate<Tagged, Sides> = builtIn<Tagged, Sides, Sides
 
 /** `outer` is by side: whether a record without a match is emitted. */
 export function* pairsOf(result: unknown, outer: [boolean, boolean]): Generator<unknown> {
-    const { key, start, end, sides } = result as { key: Key; start: number; end: number; sides: Sides };
-    if (hasNull(key)) {
-      for (const left of outer[LEFT] ? sides[LEFT] : []) yield ownCopy({ key, start, end, left, right: null });
-      for (const right of outer[RIGHT] ? sides[RIGHT] : []) yield ownCopy({ key, start, end, left: null, right });
-      return;
-    }
-    const [lefts, rights] = sides.map((records, side) => (records.length === 0 && outer[1 - side] ? [null] : records));
-    for (const left of lefts) for (const right of rights) yield ownCopy({ key, start, end, left, right });
+  const { key, start, end, sides } = result as { key: Key; start: number; end: number; sides: Sides };
+  if (hasNull(key)) {
+    for (const left of outer[LEFT] ? sides[LEFT] : []) yield ownCopy({ key, start, end, left, right: null });
+    for (const right of outer[RIGHT] ? sides[RIGHT] : []) yield ownCopy({ key, start, end, left: null, right });
+    return;
   }
+  const [lefts, rights] = sides.map((records, side) => (records.length === 0 && outer[1 - side] ? [null] : records));
+  for (const left of lefts) for (const right of rights) yield ownCopy({ key, start, end, left, right });
+}

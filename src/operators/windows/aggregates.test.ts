@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { dice, throughCrashes } from "../../api/test-support.ts";
 import { max, mean, min, session, sliding, sum, top, tumbling } from "../../index.ts";
 import { copyValue } from "../../runtime/codec/copy.ts";
 import { range } from "../../runtime/test-support.ts";
-import { dice, throughCrashes } from "../../api/test-support.ts";
 
 const itself = (value) => value;
 const OF = { sum: sum(itself), mean: mean(itself), min: min(itself), max: max(itself) };

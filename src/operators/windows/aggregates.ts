@@ -1,8 +1,8 @@
 // What an aggregate is, and the built-in ones that give a single figure.
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
-import { asyncCallback, isThenable } from "../../runtime/step.ts";
 import { checkCallback } from "../../runtime/callbacks.ts";
+import { asyncCallback, isThenable } from "../../runtime/step.ts";
 import { compareData, compareValues, isOrdered, type Ordered } from "./order.ts";
 import { addTerm, meanOf, mergeTotals, type Numeric, staysWhole, sumOf, type Total } from "./total.ts";
 

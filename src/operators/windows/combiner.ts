@@ -1,5 +1,5 @@
-import { type Barrier, Chained, MAX_BATCH, type Operator, type Times } from "../../runtime/operator.ts";
 import { failWith } from "../../runtime/chain/stateless.ts";
+import { type Barrier, Chained, MAX_BATCH, type Operator, type Times } from "../../runtime/operator.ts";
 import type { KeyOf } from "../../runtime/plan.ts";
 import { generate } from "../../runtime/specialise.ts";
 import { KeyIndex } from "../../runtime/state/key-index.ts";

@@ -1,5 +1,5 @@
-import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import { ownCopy } from "../../runtime/callbacks.ts";
+import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import type { Contribution, Folding } from "./folding.ts";
 import type { Span } from "./grid.ts";
 import { dropUntil, first, insert, pageOut, type Timeline, timelineOfChunks } from "./timeline.ts";

@@ -1,10 +1,10 @@
 import { badArgument } from "../../base/errors.ts";
 import { setField } from "../../base/set-field.ts";
 import { show } from "../../base/show.ts";
+import { checkCallback, ownCopy } from "../../runtime/callbacks.ts";
 import type { LibraryContext } from "../../runtime/keyed-logic.ts";
 import type { Key } from "../../runtime/state/keys.ts";
 import type { Step } from "../../runtime/step.ts";
-import { checkCallback, ownCopy } from "../../runtime/callbacks.ts";
 import { type Aggregate, kindOf } from "./aggregates.ts";
 
 /** What a window's subtask receives: one record, or the accumulators of several. */

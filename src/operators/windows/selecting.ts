@@ -1,6 +1,7 @@
 // The built-in aggregates that keep records or values.
-import { type Key, keyText } from "../../runtime/state/keys.ts";
+
 import { checkCallback, ownCopy, plainResult, wholeNumber } from "../../runtime/callbacks.ts";
+import { type Key, keyText } from "../../runtime/state/keys.ts";
 import { type Aggregate, builtIn, checkOrdered, compareFor } from "./aggregates.ts";
 import { compareData, type Ordered } from "./order.ts";
 import { firstWhere } from "./search.ts";

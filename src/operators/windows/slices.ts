@@ -3,8 +3,9 @@
 // Eight slices make a block of level 0, eight of those a block of level 1, and so on. A window is a few slices at each end
 // around a core of whole blocks. That core is a few blocks at each end around a core of the next level. Blocks and cores
 // are merged once and kept, and the core of each level changes an eighth as often as the one around it.
-import type { Cells } from "../../runtime/state/cells.ts";
+
 import { ownCopy } from "../../runtime/callbacks.ts";
+import type { Cells } from "../../runtime/state/cells.ts";
 import type { Contribution, Folding } from "./folding.ts";
 import { floorTo } from "./grid.ts";
 import { between, first, insert, isShort, type Timeline } from "./timeline.ts";

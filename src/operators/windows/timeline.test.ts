@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { range } from "../../runtime/test-support.ts";
 import { dice } from "../../api/test-support.ts";
+import { range } from "../../runtime/test-support.ts";
 import { always, between, dropUntil, first, insert, pageOut, remove, timelineOfChunks } from "./timeline.ts";
 
 test.each([0, 1, 16, 17, 18, 160, 1500])("a timeline that starts with %i items behaves as an array does", (length) => {

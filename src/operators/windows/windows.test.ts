@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
+import { dice, Feed, sorted, throughCrashes } from "../../api/test-support.ts";
 import { ManualClock } from "../../base/manual-clock.ts";
 import { fromArray } from "../../connectors/from-array.ts";
 import { calendarDays, count, countDistinct, countWindow, session, sliding, sum, top, tumbling } from "../../index.ts";
 import { range, TestRun } from "../../runtime/test-support.ts";
-import { dice, Feed, sorted, throughCrashes } from "../../api/test-support.ts";
-import { ReceivingCombiner } from "./receiving-combiner.ts";
 import { evenGrid } from "./grid.ts";
+import { ReceivingCombiner } from "./receiving-combiner.ts";
 
 const HOUR = 3_600_000;
 

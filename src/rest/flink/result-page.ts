@@ -1,6 +1,6 @@
-import type { Page } from "../../sql/gateway/operation.ts";
-import { STRING_TYPE } from "../../schema/types.ts";
 import { parseJson } from "../../formats/json/parse.ts";
+import { STRING_TYPE } from "../../schema/types.ts";
+import type { Page } from "../../sql/gateway/operation.ts";
 import { rowJson, toText } from "../../sql/results/values.ts";
 
 export type RowFormat = "JSON" | "PLAIN_TEXT";

@@ -34,7 +34,10 @@ function gathering() {
 test("a committer gets all subtasks' output of a checkpoint in one call, and again after a crash", async () => {
   const [{ sink, calls }, run, feed] = [gathering(), new TestRun(), new Feed()];
   const job = (job) => {
-    const numbers = job.read("in", feed).keyBy((n) => n).deduplicate("spread");
+    const numbers = job
+      .read("in", feed)
+      .keyBy((n) => n)
+      .deduplicate("spread");
     numbers.write("all", sink);
     return numbers;
   };

@@ -1,7 +1,7 @@
+import { failWith } from "../chain/stateless.ts";
 import { BatchEncoder, MAX_RECORDS } from "../codec/batch-codec.ts";
 import { NotPlainData } from "../codec/kinds.ts";
 import type { Barrier, Operator, Times } from "../operator.ts";
-import { failWith } from "../chain/stateless.ts";
 import type { KeyOf } from "../plan.ts";
 import { HotLoop } from "../specialise.ts";
 import { hashKey, ownerOf } from "../state/keys.ts";

@@ -1,7 +1,7 @@
 // Gets the event times of a source's records, and refuses numbers that cannot be milliseconds.
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
-import { MAX_TIME, notAnEventTime, toEventTime } from "../event-time.ts";
 import { failWith } from "../chain/stateless.ts";
+import { MAX_TIME, notAnEventTime, toEventTime } from "../event-time.ts";
 import type { SourceNode } from "../plan.ts";
 import type { SkippedRecord } from "../source.ts";
 import { HotLoop } from "../specialise.ts";

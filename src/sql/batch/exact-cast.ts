@@ -39,7 +39,8 @@ export function widened(value: string, from: DuckDBType, to: DuckDBType, name: s
   const cast = `CAST(${value} AS ${typeSql(to)})`;
   if (typeSql(from) === typeSql(to) || to.typeId === Id.VARCHAR) return cast;
   const changed = isChanged(value, from, typeSql(to), FLOATING.includes(to.typeId));
-  const fix = "Query the files apart, or declare a table in which the column has a type for all of them, such as STRING.";
+  const fix =
+    "Query the files apart, or declare a table in which the column has a type for all of them, such as STRING.";
   return `CASE WHEN ${changed} THEN ${misfit(holder, value, `${name}, which other files make ${typeSql(to)}`, fix)} ELSE ${cast} END`;
 }
 
@@ -69,7 +70,11 @@ function misfitsOf(value: string, from: DuckDBType, to: LogicalType, picksFields
     const inner = from.entryTypes.flatMap((entry, at) => {
       const field = byName ? fields.find(({ name }) => sameText(name, names[at])) : fields[at];
       const part = names[at] ? `(${value}).${quoteName(names[at])}` : `(${value})[${at + 1}]`;
-      return field ? misfitsOf(part, entry, field.fieldType, picksFields, depth) : picksFields ? [] : [`${part} IS NOT NULL`];
+      return field
+        ? misfitsOf(part, entry, field.fieldType, picksFields, depth)
+        : picksFields
+          ? []
+          : [`${part} IS NOT NULL`];
     });
     return [...missing, ...(inner.length === 0 ? [] : [`(${value} IS NOT NULL AND (${inner.join(" OR ")}))`])];
   }
@@ -88,7 +93,8 @@ function scalarMisfits(value: string, from: DuckDBType, to: LogicalType): string
   const finer = (digits: number): string => `regexp_matches(${text}, '^[^e]*\\.\\d{${digits}}\\d*[1-9][^e]*$', 'i')`;
   if (from.typeId === Id.VARCHAR || from.typeId === Id.ENUM)
     return [`(${value} IS NOT NULL AND ${cast} IS NULL)`, ...textMisfits(text, cast, to, finer)];
-  const same = typeSql(from).replaceAll(" ", "") === target.replaceAll(" ", "").replace("TIMESTAMPTZ", "TIMESTAMPWITHTIMEZONE");
+  const same =
+    typeSql(from).replaceAll(" ", "") === target.replaceAll(" ", "").replace("TIMESTAMPTZ", "TIMESTAMPWITHTIMEZONE");
   const changed = same ? [] : [isChanged(value, from, target, type === "FLOAT" || type === "DOUBLE")];
   // DuckDB has timestamps of 0, 3, 6 and 9 digits, and its other times of 6 and 9.
   const coarser = isTime && precision !== 6 && precision !== 9 && (type !== TIMESTAMP || precision % 3 !== 0);
@@ -102,7 +108,8 @@ function textMisfits(text: string, cast: string, to: LogicalType, finer: (digits
   if (INTEGER_BITS[type] || type === "DECIMAL") return [finer(scale), `${asDouble} <> CAST(${printed} AS DOUBLE)`];
   if (type === "FLOAT") return [`${asDouble} NOT IN (CAST(${printed} AS DOUBLE), CAST(${cast} AS DOUBLE))`];
   // With few decimals, a long number is an amount or an id, in which every digit counts.
-  if (type === "DOUBLE") return [`(NOT ${finer(4)} AND TRY_CAST(${text} AS DECIMAL(38, 4)) <> TRY_CAST(${printed} AS DECIMAL(38, 4)))`];
+  if (type === "DOUBLE")
+    return [`(NOT ${finer(4)} AND TRY_CAST(${text} AS DECIMAL(38, 4)) <> TRY_CAST(${printed} AS DECIMAL(38, 4)))`];
   if (!/^(DATE|TIME)/.test(type)) return [];
   const misfits = [finer(precision)];
   if (type !== TIME) misfits.push(`NOT regexp_matches(${text}, '^\\s*(-?\\d{4}|-?infinity)')`);

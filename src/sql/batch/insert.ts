@@ -4,14 +4,14 @@ import { join } from "node:path";
 import { type DuckDBType, SQLNULL } from "@duckdb/node-api";
 import { makeFolder, syncFolder } from "../../base/durable.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
+import { characterOf, hasHeader, withoutFileScheme } from "../../connectors/file-source/table.ts";
+import { isOn } from "../../connectors/kit/index.ts";
 import type { Column, LogicalType } from "../../schema/types.ts";
 import { sameText } from "../catalog/catalog.ts";
 import { type Edit, edited } from "../syntax/edits.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { isSymbol, isWord, tokenize } from "../syntax/tokens.ts";
 import { exactCast } from "./exact-cast.ts";
-import { characterOf, hasHeader, withoutFileScheme } from "../../connectors/file-source/table.ts";
-import { isOn } from "../../connectors/kit/index.ts";
 import type { Table } from "./files/reading.ts";
 import { isPattern, type Sandbox } from "./sandbox.ts";
 
@@ -50,11 +50,13 @@ export function withValuesAsText(query: string, table: Table, given?: readonly s
   const edits: Edit[] = [];
   let [depth, at, start] = [0, 0, 0];
   for (const token of tokens) {
-    const nesting = token.kind === "symbol" ? Number("([{".includes(token.value)) - Number(")]}".includes(token.value)) : 0;
+    const nesting =
+      token.kind === "symbol" ? Number("([{".includes(token.value)) - Number(")]}".includes(token.value)) : 0;
     if (depth === 0 && !isSymbol(token, "(") && !isSymbol(token, ",")) return query;
     if (depth === 1 && (nesting < 0 || isSymbol(token, ","))) {
       const text = `CAST((${query.slice(start, token.start)}) AS VARCHAR)`;
-      if (/INT|DECIMAL|FLOAT|DOUBLE|VARCHAR/.test(columns[at++]?.logicalType.type ?? "")) edits.push({ start, end: token.start, text });
+      if (/INT|DECIMAL|FLOAT|DOUBLE|VARCHAR/.test(columns[at++]?.logicalType.type ?? ""))
+        edits.push({ start, end: token.start, text });
       start = token.end;
     } else if (depth === 0) [at, start] = [0, token.end];
     depth += nesting;
@@ -94,7 +96,8 @@ export function shapedForTable(query: string, types: DuckDBType[], table: Table,
     const fix = "Correct the value. To have it rounded or cut short, CAST it in the query.";
     const target = { name, type, holder: quoteText(INSERTED_ROW), fix, picksFields: false };
     const checked = exactCast(index < 0 ? "NULL" : `c${index}`, types[index] ?? SQLNULL, target);
-    const written = table.options.format === "parquet" ? checked : withNonFiniteAsText(withBytesAsText(checked, type), column, table);
+    const written =
+      table.options.format === "parquet" ? checked : withNonFiniteAsText(withBytesAsText(checked, type), column, table);
     return `${isOn(table, "csv.disable-quote-character") ? unquotable(written, column, table) : written} AS ${quoteName(name)}`;
   };
   return `SELECT ${table.columns.map(expression)} FROM (${query}\n) source(${names.map((_, index) => `c${index}`)})`;
@@ -110,7 +113,9 @@ function withBytesAsText(value: string, type: LogicalType, depth = 0): string {
   if (keyType && valueType)
     return `map_from_entries(list_transform(map_entries(${value}), lambda ${item}: (${inner(`${item}.key`, keyType)}, ${inner(`${item}.value`, valueType)})))`;
   if (!fields) return `to_base64(${value})`;
-  const packed = fields.map(({ name, fieldType }) => `${quoteName(name)} := ${inner(`${item}.${quoteName(name)}`, fieldType)}`);
+  const packed = fields.map(
+    ({ name, fieldType }) => `${quoteName(name)} := ${inner(`${item}.${quoteName(name)}`, fieldType)}`,
+  );
   return `list_transform([${value}], lambda ${item}: CASE WHEN ${item} IS NOT NULL THEN struct_pack(${packed}) END)[1]`;
 }
 
@@ -122,7 +127,10 @@ function csvOptions(table: Table): string {
     escape: characterOf(table, "csv.escape-character") ?? quote,
     nullstr: table.options["csv.null-literal"] ?? "",
   };
-  return [`header ${hasHeader(table)}`, ...Object.entries(texts).map(([name, text]) => `${name} ${quoteText(text)}`)].join(", ");
+  return [
+    `header ${hasHeader(table)}`,
+    ...Object.entries(texts).map(([name, text]) => `${name} ${quoteText(text)}`),
+  ].join(", ");
 }
 
 /** In a JSON table, puts NaN and the infinities in quotes, at any depth. The table reads them back as numbers. */
@@ -159,8 +167,7 @@ export async function insert(
   const { format, "parquet.compression": compression = "snappy" } = table.options;
   const name = `part-${randomUUID()}.${EXTENSIONS[format]}`;
   const pending = join(folder, `.${name}.pending`);
-  const options =
-    { csv: `, ${csvOptions(table)}`, parquet: `, compression ${quoteText(compression)}` }[format] ?? "";
+  const options = { csv: `, ${csvOptions(table)}`, parquet: `, compression ${quoteText(compression)}` }[format] ?? "";
   try {
     const rows = await run(`COPY (${query}) TO ${quoteText(pending)} (format ${format}, use_tmp_file false${options})`);
     if (rows === 0n) return rows;

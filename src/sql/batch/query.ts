@@ -69,7 +69,10 @@ export class Query {
     const { column, stray, path } = found;
     return new MillraceError(error.code, {
       message: `${error.message.split(" You might need")[0]} The column ${column} is text, because of ${stray}.`,
-      fix: adviceFor('Correct that value. If it stands for null, pass it to fileSource, as in nullLiteral: "NA".', path),
+      fix: adviceFor(
+        'Correct that value. If it stands for null, pass it to fileSource, as in nullLiteral: "NA".',
+        path,
+      ),
     });
   }
 
@@ -139,8 +142,11 @@ export class Query {
   async #withFileViews(query: string): Promise<EditedText> {
     const { relations, params } = this.#request;
     const { references, edits } = await findReferences(query, relations, this.#connection);
-    const withFilename = references.length > 0 && tokenize(query).some(({ kind, value }) => kind !== "string" && /^filename$/i.test(value));
-    for (const reference of references) edits.push({ ...reference, text: ` ${await this.#fileView(reference, withFilename)} ` });
+    const withFilename =
+      references.length > 0 &&
+      tokenize(query).some(({ kind, value }) => kind !== "string" && /^filename$/i.test(value));
+    for (const reference of references)
+      edits.push({ ...reference, text: ` ${await this.#fileView(reference, withFilename)} ` });
     const result = edited(query, edits);
     await assertWhole(await packedFilesOf(result.text, params, this.#around.sandbox, this.#connection));
     return result;

@@ -2,8 +2,14 @@ import type { DuckDBDataChunk, DuckDBResult, DuckDBType } from "@duckdb/node-api
 import { isMillraceError, MillraceError, toErrorData } from "../../base/errors.ts";
 import type { Config } from "../../config/config.ts";
 import { rememberedFolder } from "../../connectors/file-source/remembered.ts";
-import { type DeliverResult, type QueryRequest, queryOutOfMemory, type ResultMessage, type ResultPart } from "../../protocol/sql.ts";
-import { type Column } from "../../schema/types.ts";
+import {
+  type DeliverResult,
+  type QueryRequest,
+  queryOutOfMemory,
+  type ResultMessage,
+  type ResultPart,
+} from "../../protocol/sql.ts";
+import type { Column } from "../../schema/types.ts";
 import { describeColumns, type ReadyResult, textResult } from "../results/ready-result.ts";
 import { tokenize } from "../syntax/tokens.ts";
 import { connect, discardInstance } from "./database.ts";
@@ -77,7 +83,14 @@ async function* execute(
     throw error;
   });
   const withRows = action.kind !== "check" && action.kind !== "describe";
-  const query = new Query(request, { connection, sandbox, scratch, settings: config.workerSettings(), signal, withRows });
+  const query = new Query(request, {
+    connection,
+    sandbox,
+    scratch,
+    settings: config.workerSettings(),
+    signal,
+    withRows,
+  });
   const watch = watchQuery(connection, memoryBytes, limitMemory, signal);
   let result: DuckDBResult | undefined;
   try {
@@ -87,7 +100,9 @@ async function* execute(
       result = await query.stream(prepared);
       yield* rowParts(result);
     } else if (action.kind === "explain") {
-      const rows = await (await query.stream(`EXPLAIN ${action.analyze ? "ANALYZE " : ""}${query.text.text}`)).getRows();
+      const rows = await (
+        await query.stream(`EXPLAIN ${action.analyze ? "ANALYZE " : ""}${query.text.text}`)
+      ).getRows();
       yield* readyParts(textResult(["result"], [[rows.map(([, plan]) => plan).join("\n")]]));
     } else if (action.kind === "insert") {
       const run = async (sql: string): Promise<bigint> => (await (await query.stream(sql)).getRows())[0][0] as bigint;
@@ -120,7 +135,9 @@ async function* execute(
     if (watch.overLimit) throw queryOutOfMemory();
     // Once the query runs, a position may be one in the text of a table or a view.
     const placed = action.kind === "select" && relations.length === 0;
-    throw isMillraceError(error) || signal.aborted ? error : query.withStray(sqlError(error, sandbox, placed ? query.text : undefined));
+    throw isMillraceError(error) || signal.aborted
+      ? error
+      : query.withStray(sqlError(error, sandbox, placed ? query.text : undefined));
   } finally {
     watch.stop();
     result?.closeSync();
@@ -143,7 +160,10 @@ async function* rowParts(result: DuckDBResult): AsyncGenerator<ResultPart> {
   const encoders = result
     .columnTypes()
     .map((type, at) => encoderFor(type, () => (first?.rowCount ? first.getColumnValues(at) : [])));
-  yield { kind: "columns", columns: result.deduplicatedColumnNames().map((name, at) => column(name, encoders[at].logicalType)) };
+  yield {
+    kind: "columns",
+    columns: result.deduplicatedColumnNames().map((name, at) => column(name, encoders[at].logicalType)),
+  };
 
   for (; chunk && chunk.rowCount > 0; chunk = await result.fetchChunk()) {
     const current = chunk;

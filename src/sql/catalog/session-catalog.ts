@@ -1,5 +1,8 @@
 import { MillraceError } from "../../base/errors.ts";
 import { DEFAULT_DATABASE, type QueryRequest, type Relation, type SessionState } from "../../protocol/sql.ts";
+import { describeColumns, type ReadyResult, textResult } from "../results/ready-result.ts";
+import { quoteName } from "../syntax/quoting.ts";
+import type { RelationName, Statement } from "../syntax/statement.ts";
 import {
   type Catalog,
   findRelation,
@@ -11,12 +14,9 @@ import {
   withoutDatabase,
   withRelation,
 } from "./catalog.ts";
-import { describeColumns, type ReadyResult, textResult } from "../results/ready-result.ts";
 import { assertSettable, type SqlSettings, withSettings } from "./settings.ts";
 import { show, showCreate } from "./show.ts";
 import type { StoredCatalog } from "./stored-catalog.ts";
-import { quoteName } from "../syntax/quoting.ts";
-import type { RelationName, Statement } from "../syntax/statement.ts";
 
 const MAX_TEMPORARY_CHARACTERS = 4 * 1024 * 1024;
 

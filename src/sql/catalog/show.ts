@@ -1,9 +1,9 @@
 import { DEFAULT_CATALOG, type Relation } from "../../protocol/sql.ts";
-import { type Catalog, requireDatabase } from "./catalog.ts";
-import { type ReadyResult, textResult } from "../results/ready-result.ts";
 import { typeText } from "../../schema/types.ts";
+import { type ReadyResult, textResult } from "../results/ready-result.ts";
 import { backquote, quoteText } from "../syntax/quoting.ts";
 import type { Statement } from "../syntax/statement.ts";
+import { type Catalog, requireDatabase } from "./catalog.ts";
 
 /** In the layout of Flink's SHOW. `catalog` includes the session's temporary relations. */
 export function show(

@@ -4,7 +4,7 @@ import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";
 import { ATTACH_WAIT_MS, FETCH_WAIT_MS } from "../../protocol/sql.ts";
-import { type Column } from "../../schema/types.ts";
+import type { Column } from "../../schema/types.ts";
 import type { ReadyResult } from "../results/ready-result.ts";
 import { ClientWatch, type HeldRequest } from "./client-watch.ts";
 import { cancelled, type ResultReceiver } from "./query-runner.ts";

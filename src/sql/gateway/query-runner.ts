@@ -7,7 +7,7 @@ import { privatePaths } from "../../config/private-paths.ts";
 import { hashOf } from "../../ha/stores/blob-store.ts";
 import { hasEnded, type JobSpec, type JobStatus } from "../../protocol/job.ts";
 import { type DeliverResult, outcomeUnknown, type QueryRequest } from "../../protocol/sql.ts";
-import { type Column } from "../../schema/types.ts";
+import type { Column } from "../../schema/types.ts";
 import { QUERY_BUNDLE, queryGraph } from "../batch/query-job.ts";
 import { FairQueue } from "./fair-queue.ts";
 

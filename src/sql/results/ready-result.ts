@@ -1,5 +1,4 @@
-import { type Column, type LogicalType, STRING_TYPE } from "../../schema/types.ts";
-import { typeText } from "../../schema/types.ts";
+import { type Column, type LogicalType, STRING_TYPE, typeText } from "../../schema/types.ts";
 import { rowJson } from "./values.ts";
 
 /** A result that is known without running a query. `rows` is the JSON of its rows, joined by commas. */

@@ -25,7 +25,11 @@ export function edited(original: string, edits: readonly Edit[] = []): EditedTex
     original,
     originalOffset(offset) {
       let grown = 0;
-      for (const { start, end, text: { length } } of sorted) {
+      for (const {
+        start,
+        end,
+        text: { length },
+      } of sorted) {
         if (offset < start + grown + length) return Math.min(start, offset - grown);
         grown += length - (end - start);
       }

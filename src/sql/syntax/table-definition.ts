@@ -56,4 +56,3 @@ function parseColumn(cursor: Cursor, names: Set<string>): Column[] {
   cursor.accept("PRIMARY KEY NOT ENFORCED");
   return [{ name, logicalType, comment: cursor.accept("COMMENT") ? cursor.string("a comment") : null }];
 }
-

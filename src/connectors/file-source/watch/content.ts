@@ -1,11 +1,11 @@
 // A watched file's bytes, unpacked if it is compressed, and the fingerprints by which they are known under another name.
 import { crc32 } from "node:zlib";
-import { fileChanged } from "../errors.ts";
-import { type Compression, compressionOf, unpack } from "../../../formats/compression.ts";
-import { hashOf, hashTail, TAIL_BYTES } from "../input-file.ts";
-import { type Handle, type Seen, type Store } from "../store.ts";
 import { chunksOf, readAt } from "../../../formats/bytes.ts";
+import { type Compression, compressionOf, unpack } from "../../../formats/compression.ts";
 import { isS3Location } from "../../kit/index.ts";
+import { fileChanged } from "../errors.ts";
+import { hashOf, hashTail, TAIL_BYTES } from "../input-file.ts";
+import type { Handle, Seen, Store } from "../store.ts";
 
 /** Stands for the first `bytes` of some content. */
 export interface Print {
@@ -68,7 +68,11 @@ export class Content {
   async head(): Promise<Buffer> {
     if (!this.compression) return readAt(this.handle, 0, Math.min(this.file.size, HEAD_BYTES));
     let head = Buffer.alloc(0);
-    for await (const chunk of unpack(this.compression as Compression, this.#chunks(0, this.file.size, 4 * HEAD_BYTES), this.file.name)) {
+    for await (const chunk of unpack(
+      this.compression as Compression,
+      this.#chunks(0, this.file.size, 4 * HEAD_BYTES),
+      this.file.name,
+    )) {
       head = Buffer.concat([head, chunk]);
       if (head.length >= HEAD_BYTES) break;
     }

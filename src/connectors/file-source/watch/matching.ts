@@ -2,12 +2,12 @@
 import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
 import { withoutCompressionSuffix } from "../../../formats/compression.ts";
+import { codeOf, isS3Location } from "../../kit/index.ts";
 import type { Seen, Store } from "../store.ts";
 import { ALL, Content, HEAD_BYTES, type Print } from "./content.ts";
 import { isGeneration, isRotation } from "./names.ts";
 import type { Followed, Progress } from "./state.ts";
 import { identityOf, type Survey } from "./survey.ts";
-import { codeOf, isS3Location } from "../../kit/index.ts";
 
 type Begun = Followed & { read: Progress };
 
@@ -132,7 +132,8 @@ function mayHaveMoved(known: Followed, file: Seen, survey: Survey, byPath: Map<s
   if (known.goneSinceMs !== undefined) return false;
   if (isGeneration(file.path, survey.names) && !isGeneration(known.path, survey.names)) return true;
   if (survey.outside.has(file.path) && identityOf(file) !== identityOf(known)) return false;
-  const packed = withoutCompressionSuffix(file.path) !== file.path && withoutCompressionSuffix(known.path) === known.path;
+  const packed =
+    withoutCompressionSuffix(file.path) !== file.path && withoutCompressionSuffix(known.path) === known.path;
   return !file.identity || file.size !== known.size || packed || byPath.has(known.path);
 }
 

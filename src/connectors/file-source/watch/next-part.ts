@@ -3,16 +3,16 @@ import { CR, LF } from "../../../formats/bytes.ts";
 import { type CsvLayout, planAppendedRows } from "../../../formats/csv/csv.ts";
 import { readHeader } from "../../../formats/csv/header.ts";
 import type { Dialect } from "../../../formats/csv/rows.ts";
-import { fileChanged } from "../errors.ts";
 import { brokenFile, damaged } from "../../../formats/errors.ts";
 import type { BinaryFormat, Description } from "../../../formats/format.ts";
+import type { FormatName } from "../../../formats/registry.ts";
+import { isS3Location } from "../../kit/index.ts";
+import { fileChanged } from "../errors.ts";
 import { binaryInput, type FileReader, type FileSplit, type OpenFile } from "../file-reader.ts";
 import { describeFile, isSeekable } from "../input-file.ts";
-import type { FormatName } from "../../../formats/registry.ts";
 import { ALL, type Content, type Print } from "./content.ts";
 import { lineEnds, type RecordEnds, rowEnds, valueEnds } from "./record-ends.ts";
 import type { Followed, Progress } from "./state.ts";
-import { isS3Location } from "../../kit/index.ts";
 
 export interface Next {
   part?: Omit<FileSplit, "id">;

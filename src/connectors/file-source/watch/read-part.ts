@@ -1,5 +1,6 @@
 // Reads a part of a watched file, from wherever its bytes are by now.
 import { dirname } from "node:path";
+import { codeOf, MillraceError, type ReadContext, type SourceBatch } from "../../kit/index.ts";
 import { fileChanged, isFileChanged } from "../errors.ts";
 import type { FileReader } from "../file-reader.ts";
 import { asListed, type Seen, type Store } from "../store.ts";
@@ -8,7 +9,6 @@ import { isAway } from "./matching.ts";
 import { isGeneration, isRotation } from "./names.ts";
 import type { Part } from "./state.ts";
 import { identityOf } from "./survey.ts";
-import { MillraceError, codeOf, type ReadContext, type SourceBatch } from "../../kit/index.ts";
 
 export interface PartReading<T> {
   input: string;

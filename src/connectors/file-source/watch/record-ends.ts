@@ -1,5 +1,14 @@
 // Finds where the last whole record of a text ends, so that one that is still being written is left for later.
-import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, isWhitespace, LF, OPEN_BRACE, OPEN_BRACKET, QUOTE } from "../../../formats/bytes.ts";
+import {
+  BACKSLASH,
+  CLOSE_BRACE,
+  CLOSE_BRACKET,
+  isWhitespace,
+  LF,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+} from "../../../formats/bytes.ts";
 import { type Dialect, lastRowEnd } from "../../../formats/csv/rows.ts";
 import { isJson } from "../../../formats/json/peek.ts";
 import type { TextWindow } from "../../../formats/text-window.ts";

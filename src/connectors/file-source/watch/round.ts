@@ -1,9 +1,17 @@
 // One round of a watcher: it brings the followed files up to date, and hands out what is new in them.
 import { dirname } from "node:path";
-import { isFileChanged } from "../errors.ts";
 import { withoutCompressionSuffix } from "../../../formats/compression.ts";
-import { foldersOf, typeFolders } from "../partitions.ts";
+import {
+  codeOf,
+  type Enumerated,
+  isMillraceError,
+  isS3Location,
+  type MillraceError,
+  type SourceContext,
+} from "../../kit/index.ts";
+import { isFileChanged } from "../errors.ts";
 import type { FileReader } from "../file-reader.ts";
+import { foldersOf, typeFolders } from "../partitions.ts";
 import type { Seen, Store } from "../store.ts";
 import { ALL, Content } from "./content.ts";
 import { groupBy, isAway, isCopyOf, isUntouched, type Looking, matchFiles } from "./matching.ts";
@@ -12,7 +20,6 @@ import { nextPart } from "./next-part.ts";
 import { isForgotten, isOverdue, QUIET_MS, stopsAtBlock } from "./patience.ts";
 import type { Followed, Part, WatchState } from "./state.ts";
 import type { Survey } from "./survey.ts";
-import { codeOf, isMillraceError, isS3Location, type Enumerated, type MillraceError, type SourceContext } from "../../kit/index.ts";
 
 export interface RoundSetting {
   input: string;

@@ -1,8 +1,9 @@
 // What checkpoints keep of a watched path: the files that it follows, and the parts of them that it has handed out.
-import type { FileSplit } from "../file-reader.ts";
+
 import type { FormatName } from "../../../formats/registry.ts";
+import { type EnumeratorRound, isS3Location, MillraceError } from "../../kit/index.ts";
+import type { FileSplit } from "../file-reader.ts";
 import type { Print } from "./content.ts";
-import { MillraceError, isS3Location, type EnumeratorRound } from "../../kit/index.ts";
 
 export const WATCH_FORMAT = 1;
 

@@ -1,12 +1,21 @@
 // The enumerator of a watched folder or glob.
 import { resolve } from "node:path";
+import {
+  badArgument,
+  type Duration,
+  type Enumerator,
+  formatS3Location,
+  isS3Location,
+  parseS3Location,
+  positiveMs,
+  type SourceContext,
+} from "../../kit/index.ts";
 import { isFileChanged } from "../errors.ts";
 import type { FileReader, FileSplit } from "../file-reader.ts";
 import type { Store } from "../store.ts";
 import { Round } from "./round.ts";
 import { type Part, stateOf, type WatchState } from "./state.ts";
 import { survey } from "./survey.ts";
-import { badArgument, formatS3Location, isS3Location, parseS3Location, positiveMs, type Duration, type Enumerator, type SourceContext } from "../../kit/index.ts";
 
 const DISK_EVERY_MS = 2_000;
 /** Each listing is paid for. */

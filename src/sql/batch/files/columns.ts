@@ -36,7 +36,12 @@ export interface Origin {
 const LINES: Evidence = { ...noEvidence(), kinds: Kind.TEXT };
 
 export function columnsOf(files: PlannedFile[], declared: readonly Column[] | undefined): FileColumns {
-  if (declared) return { columns: declared.map(({ name, logicalType }) => ({ name, type: logicalType })), whole: false, declared: true };
+  if (declared)
+    return {
+      columns: declared.map(({ name, logicalType }) => ({ name, type: logicalType })),
+      whole: false,
+      declared: true,
+    };
   const texts = files.filter(({ description }) => !description);
   const notation = texts.some(({ format }) => format !== "csv") ? "json" : "text";
   const records = texts.map(({ evidence = LINES }) => evidence).reduce(merged, noEvidence());
@@ -55,7 +60,11 @@ export function columnsOf(files: PlannedFile[], declared: readonly Column[] | un
   }
   if (found.size > MAX_COLUMNS || records.traits & Trait.MANY_FIELDS)
     throw notSupported(`A table of over ${MAX_COLUMNS} columns`, "Declare a table with the columns that you need.");
-  const columns = [...found].map(([name, evidence]) => ({ name, evidence, type: evidence && inferType(evidence, notation) }));
+  const columns = [...found].map(([name, evidence]) => ({
+    name,
+    evidence,
+    type: evidence && inferType(evidence, notation),
+  }));
   return { columns, whole: false, declared: false };
 }
 
@@ -101,7 +110,8 @@ export function sqlNames(names: string[]): string[] {
   return names.map((own, at) => {
     const base = own.replaceAll("\0", "") || `column${at + 1}`;
     let name = base;
-    for (let count = 1; taken.has(name.toLowerCase()) || (name !== own && all.has(name.toLowerCase())); count++) name = `${base}_${count}`;
+    for (let count = 1; taken.has(name.toLowerCase()) || (name !== own && all.has(name.toLowerCase())); count++)
+      name = `${base}_${count}`;
     taken.add(name.toLowerCase());
     return name;
   });

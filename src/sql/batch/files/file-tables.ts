@@ -70,7 +70,9 @@ export async function fileTable(reading: FileReading, around: Surroundings, with
       else if (key !== STAGED) scans.push(textScan(alike, readerSettings(alike[0], table) as string, table));
       else scans.push(await stagedScan(withRows ? alike : [], { set, reading, table, scratch, withFilename }));
     }
-    const strays = new Map(table.columns.flatMap(({ name, evidence }) => (evidence?.stray ? [[name, evidence.stray]] : [])));
+    const strays = new Map(
+      table.columns.flatMap(({ name, evidence }) => (evidence?.stray ? [[name, evidence.stray]] : [])),
+    );
     const mayDiffer = files.some(({ description }) => description) && (declared !== undefined || scans.length > 1);
     const typed = mayDiffer ? await withCommonTypes(scans, table, around.connection) : scans;
     return { sql: union(typed, table, withFilename && !declared, directory), strays };
@@ -94,7 +96,9 @@ async function list({ input, store, declared }: FileSet, sandbox: Sandbox): Prom
 
 function assertDeclaredExist(files: PlacedFile[], { columns }: FileColumns): void {
   if (!files[0]?.description) return;
-  const missing = columns.find((_, at) => files.every(({ origins }) => origins[at].key === undefined && !origins[at].folder));
+  const missing = columns.find((_, at) =>
+    files.every(({ origins }) => origins[at].key === undefined && !origins[at].folder),
+  );
   if (!missing) return;
   throw new MillraceError("SQL_BAD_TABLE", {
     message: `A table declares the column "${missing.name}", which none of its Parquet files has.`,
@@ -139,11 +143,19 @@ function binaryScan(files: PlacedFile[], { columns, whole }: FileColumns): Scan 
     return `CASE WHEN ${places.get(key)} IS NOT NULL THEN error(${quoteText(`${cause}\nLeave the column out, or read it in a job.`)}) ELSE ${places.get(key)} END`;
   });
   // A file's statistics leave NaN out, and must not answer for it.
-  return { from: `read_parquet(${paths}, can_have_nan = true) file(${names.map((_, at) => `c${at}`)}, ${filename})`, values, filename };
+  return {
+    from: `read_parquet(${paths}, can_have_nan = true) file(${names.map((_, at) => `c${at}`)}, ${filename})`,
+    values,
+    filename,
+  };
 }
 
 /** Casts each scan's columns to the table's types, or else to those that DuckDB finds for all of them. */
-async function withCommonTypes(scans: Scan[], { columns, declared }: FileColumns, connection: DuckDBConnection): Promise<Scan[]> {
+async function withCommonTypes(
+  scans: Scan[],
+  { columns, declared }: FileColumns,
+  connection: DuckDBConnection,
+): Promise<Scan[]> {
   const typesOf = async (sql: string): Promise<DuckDBType[]> => {
     const prepared = await connection.prepare(sql);
     const types = columns.map((_, at) => prepared.columnType(at));
@@ -151,16 +163,26 @@ async function withCommonTypes(scans: Scan[], { columns, declared }: FileColumns
     return types;
   };
   const own: DuckDBType[][] = [];
-  for (const { from, values } of scans) own.push(await typesOf(`SELECT ${values.map((value) => value ?? "NULL")} FROM ${from}`));
-  const samples = scans.map(({ values }, scan) => `SELECT ${values.map((value, at) => (value ? `NULL::${typeSql(own[scan][at])}` : "NULL"))}`);
+  for (const { from, values } of scans)
+    own.push(await typesOf(`SELECT ${values.map((value) => value ?? "NULL")} FROM ${from}`));
+  const samples = scans.map(
+    ({ values }, scan) => `SELECT ${values.map((value, at) => (value ? `NULL::${typeSql(own[scan][at])}` : "NULL"))}`,
+  );
   const common = declared ? [] : await typesOf([...new Set(samples)].join(" UNION ALL "));
   const fix = "Correct the file or the column's type.";
   return scans.map(({ values, ...scan }, index) => ({
     ...scan,
     values: values.map((value, at) => {
       const { name, type } = columns[at];
-      if (!declared) return value ? widened(value, own[index][at], common[at], name, scan.filename) : `NULL::${typeSql(common[at])}`;
-      return exactCast(value ?? "NULL", own[index][at], { name, type: type as LogicalType, holder: scan.filename, fix, picksFields: true });
+      if (!declared)
+        return value ? widened(value, own[index][at], common[at], name, scan.filename) : `NULL::${typeSql(common[at])}`;
+      return exactCast(value ?? "NULL", own[index][at], {
+        name,
+        type: type as LogicalType,
+        holder: scan.filename,
+        fix,
+        picksFields: true,
+      });
     }),
   }));
 }
@@ -169,9 +191,14 @@ function union(scans: Scan[], { columns }: FileColumns, wantsFilename: boolean, 
   const names = sqlNames(columns.map(({ name }) => name));
   const withFilename = wantsFilename && !names.some((name) => name.toLowerCase() === "filename");
   const select = ({ values, filename }: Omit<Scan, "from">): string => {
-    const list = columns.map(({ type }, at) => `${values[at] ?? (type ? `NULL::${duckTypeText(type)}` : "NULL")} AS ${quoteName(names[at])}`);
+    const list = columns.map(
+      ({ type }, at) => `${values[at] ?? (type ? `NULL::${duckTypeText(type)}` : "NULL")} AS ${quoteName(names[at])}`,
+    );
     const inside = quoteText(`${directory}/`);
-    if (withFilename) list.push(`if(starts_with(${filename}, ${inside}), ${filename}[length(${inside}) + 1:], ${filename}) AS filename`);
+    if (withFilename)
+      list.push(
+        `if(starts_with(${filename}, ${inside}), ${filename}[length(${inside}) + 1:], ${filename}) AS filename`,
+      );
     return `SELECT ${list.length > 0 ? list : "NULL AS column1"}`;
   };
   if (scans.length === 0) return `${select({ values: [], filename: "NULL::VARCHAR" })} WHERE false`;

@@ -71,13 +71,16 @@ export function inSqlTerms(error: unknown, reading: FileReading): unknown {
   const { path, declared, options } = reading;
   const message = error.message.replace("fileSource", declared ? "the table" : "read_files");
   const headerless = declared && options.columns && / repeats the header| at [^\n]*:1 /.test(message);
-  const fix = headerless ? `If that line is a header, give the table 'csv.ignore-first-line' = 'true'. ${error.fix}` : error.fix;
+  const fix = headerless
+    ? `If that line is a header, give the table 'csv.ignore-first-line' = 'true'. ${error.fix}`
+    : error.fix;
   return new MillraceError("SQL_BAD_FILE", { message, fix: fix && adviceFor(fix, path, declared && options.format) });
 }
 
 /** `format` is a table's. */
 export function adviceFor(fix: string, path: string, format?: string): string {
-  const literal = (json: string): string => json.replace(/"(?:[^"\\]|\\.)*"/g, (text) => quoteText(JSON.parse(text).replace("\t", "\\t")));
+  const literal = (json: string): string =>
+    json.replace(/"(?:[^"\\]|\\.)*"/g, (text) => quoteText(JSON.parse(text).replace("\t", "\\t")));
   return fix
     .replace(ADVISED_OPTION, (_, name: OptionName, value: string) => {
       if (!format) return `${name} := ${literal(value)}`;

@@ -36,7 +36,11 @@ interface Node {
 }
 
 /** DuckDB's readers, each with the defaults that make it look at all of the data, and the options that rule those out. */
-const READERS: [name: RegExp, format: string | undefined, defaults: Record<string, [value: string, ...unless: string[]]>][] = [
+const READERS: [
+  name: RegExp,
+  format: string | undefined,
+  defaults: Record<string, [value: string, ...unless: string[]]>,
+][] = [
   [
     /^read_csv(_auto)?$/,
     undefined,
@@ -61,9 +65,15 @@ export async function findReferences(
   const found = { references: [] as FileReference[], edits: [] as Edit[] };
   const tokens = tokenize(text);
   const mayName = ({ kind, value }: Token, at: number): boolean =>
-    kind === "string" || kind === "name" || /^read_/i.test(value) || (isSymbol(tokens[at - 1], ".") && !!formatNamedBy(`a.${value}`));
+    kind === "string" ||
+    kind === "name" ||
+    /^read_/i.test(value) ||
+    (isSymbol(tokens[at - 1], ".") && !!formatNamedBy(`a.${value}`));
   if (!tokens.some(mayName)) return found;
-  const parsed = await connection.runAndReadAll("SELECT json_serialize_sql($1::VARCHAR, skip_null := true, skip_empty := true)", [text]);
+  const parsed = await connection.runAndReadAll(
+    "SELECT json_serialize_sql($1::VARCHAR, skip_null := true, skip_empty := true)",
+    [text],
+  );
   const nodes: Node[] = [];
   JSON.parse(parsed.getRows()[0][0] as string, (_, value) => {
     if (value?.cte_map?.map || value?.type === "BASE_TABLE" || value?.type === "TABLE_FUNCTION") nodes.push(value);
@@ -76,12 +86,16 @@ export async function findReferences(
   const bytes = Buffer.from(text);
   const needsDuckDb = tokens.some(({ value }) => /^file_(row_number|index)$/i.test(value));
   for (const node of nodes) {
-    const offset = node.query_location === undefined ? undefined : bytes.toString("utf8", 0, node.query_location).length;
-    if (node.type === "BASE_TABLE") found.references.push(...namedFiles(node.qualified_name?.path ?? [], offset, tokens, taken));
+    const offset =
+      node.query_location === undefined ? undefined : bytes.toString("utf8", 0, node.query_location).length;
+    if (node.type === "BASE_TABLE")
+      found.references.push(...namedFiles(node.qualified_name?.path ?? [], offset, tokens, taken));
     else if (node.function && offset !== undefined) addCall(node.function, callAt(tokens, offset), needsDuckDb, found);
   }
   // The parser copies a subtree where it is needed twice.
-  const once = <T extends { start: number }>(all: T[]): T[] => [...new Map(all.map((one) => [one.start, one])).values()];
+  const once = <T extends { start: number }>(all: T[]): T[] => [
+    ...new Map(all.map((one) => [one.start, one])).values(),
+  ];
   return { references: once(found.references), edits: once(found.edits) };
 }
 
@@ -98,7 +112,13 @@ function namedFiles(parts: string[], offset: number | undefined, tokens: Token[]
   return starts
     .slice(0, offset === undefined ? undefined : 1)
     .filter((at) => tokens[at].kind === "string" || formatNamedBy(path) || /[/*?]/.test(path))
-    .map((at) => ({ start: tokens[at].start, end: tokens[at + 2 * parts.length - 2].end, path, options: {}, name: stemOf(path) }));
+    .map((at) => ({
+      start: tokens[at].start,
+      end: tokens[at + 2 * parts.length - 2].end,
+      path,
+      options: {},
+      name: stemOf(path),
+    }));
 }
 
 function stemOf(path: string): string {
@@ -109,7 +129,8 @@ function stemOf(path: string): string {
 function callAt(tokens: Token[], offset: number): { start: number; end: number } {
   const open = tokens.findIndex((token) => token.start >= offset && isSymbol(token, "("));
   let close = open;
-  for (let depth = 1; depth > 0; ) depth += Number(isSymbol(tokens[++close], "(")) - Number(isSymbol(tokens[close], ")"));
+  for (let depth = 1; depth > 0; )
+    depth += Number(isSymbol(tokens[++close], "(")) - Number(isSymbol(tokens[close], ")"));
   return { start: tokens[open - 1].start, end: tokens[close].end };
 }
 
@@ -124,11 +145,14 @@ function addCall(
   const path = first && constantOf(first.expression);
   const options = Object.fromEntries(
     rest.map(({ name: key, expression }) =>
-      key ? [key, constantOf(expression)] : [expression.left?.column_names?.[0] ?? "", expression.right && constantOf(expression.right)],
+      key
+        ? [key, constantOf(expression)]
+        : [expression.left?.column_names?.[0] ?? "", expression.right && constantOf(expression.right)],
     ),
   );
   if (name === "read_files") {
-    if (typeof path === "string" && !Object.values(options).includes(undefined)) return void references.push({ ...span, path, options, name });
+    if (typeof path === "string" && !Object.values(options).includes(undefined))
+      return void references.push({ ...span, path, options, name });
     throw new MillraceError("SQL_SYNTAX", {
       message: "read_files takes a path and named options, all of them constants.",
       fix: "Write it as in read_files('orders/*.csv', delimiter := ';').",
@@ -138,9 +162,16 @@ function addCall(
   if (!defaults || !first) return;
   const given = Object.keys(options).map((key) => key.toLowerCase());
   const plain = Object.entries(options).every(([key, value]) => AS_OURS.includes(key.toLowerCase()) && value === true);
-  if (format && plain && typeof path === "string" && !needsDuckDb) return void references.push({ ...span, path, options: { format }, name });
-  const added = Object.entries(defaults).filter(([key, [, ...unless]]) => ![key, ...unless].some((other) => given.includes(other)));
-  edits.push({ start: span.end - 1, end: span.end - 1, text: added.map(([key, [value]]) => `, ${key} = ${value}`).join("") });
+  if (format && plain && typeof path === "string" && !needsDuckDb)
+    return void references.push({ ...span, path, options: { format }, name });
+  const added = Object.entries(defaults).filter(
+    ([key, [, ...unless]]) => ![key, ...unless].some((other) => given.includes(other)),
+  );
+  edits.push({
+    start: span.end - 1,
+    end: span.end - 1,
+    text: added.map(([key, [value]]) => `, ${key} = ${value}`).join(""),
+  });
 }
 
 function constantOf(node: Node): unknown {

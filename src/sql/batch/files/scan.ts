@@ -1,7 +1,8 @@
 // The parts that a table over files is put together from.
+
+import { MillraceError } from "../../../base/errors.ts";
 import type { Folder } from "../../../connectors/file-source/partitions.ts";
 import type { PlannedFile } from "../../../connectors/file-source/plan-files.ts";
-import { MillraceError } from "../../../base/errors.ts";
 import { converterFor, Misfit } from "../../../schema/convert.ts";
 import type { LogicalType } from "../../../schema/types.ts";
 import { duckTypeText } from "../../syntax/data-types.ts";
@@ -27,7 +28,10 @@ export function readerArguments(files: PlannedFile[], ownNames: readonly string[
   const column = ownNames.some((name) => name.toLowerCase() === "filename") ? "file's name" : "filename";
   // DuckDB takes every name for a pattern.
   const paths = files.map(({ file }) => quoteText(file.path.replace(/[*?[]/g, "[$&]")));
-  return { list: `[${paths}], hive_partitioning = false, filename = ${quoteText(column)}`, filename: quoteName(column) };
+  return {
+    list: `[${paths}], hive_partitioning = false, filename = ${quoteText(column)}`,
+    filename: quoteName(column),
+  };
 }
 
 export function plainNumber(text: string): string | undefined {
@@ -35,14 +39,20 @@ export function plainNumber(text: string): string | undefined {
 }
 
 /** A column that these files have from their folders. It is worked out from their paths, so a filter on it skips files. */
-export function folderValue(files: PlacedFile[], at: number, { name, type, evidence }: FileColumn, filename: string): string {
+export function folderValue(
+  files: PlacedFile[],
+  at: number,
+  { name, type, evidence }: FileColumn,
+  filename: string,
+): string {
   const logical = type as LogicalType;
   const convert = converterFor(logical, { evidence, plainNumber });
   const texts = new Map<string, string | null>();
   for (const { origins, file } of files) {
     const { spelled, text } = origins[at].folder as Folder;
     try {
-      if (!texts.has(spelled[1])) texts.set(spelled[1], logical.type === "JSON" && text !== null ? convert(text) : JSON.parse(convert(text)));
+      if (!texts.has(spelled[1]))
+        texts.set(spelled[1], logical.type === "JSON" && text !== null ? convert(text) : JSON.parse(convert(text)));
     } catch (error) {
       if (!(error instanceof Misfit)) throw error;
       error.path = name;

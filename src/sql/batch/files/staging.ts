@@ -49,7 +49,9 @@ export async function stagedScan(files: PlacedFile[], staging: Staging): Promise
   } finally {
     await output.close();
   }
-  const types = table.columns.map(({ type }, at) => `c${at}: ${quoteText(type ? duckTypeText(withBytesAsText(type)) : "VARCHAR")}`);
+  const types = table.columns.map(
+    ({ type }, at) => `c${at}: ${quoteText(type ? duckTypeText(withBytesAsText(type)) : "VARCHAR")}`,
+  );
   const settings = `auto_detect = false, hive_partitioning = false, compression = 'none', format = 'newline_delimited', records = true`;
   return {
     from: `read_json(${quoteText(path)}, ${settings}, maximum_object_size = ${Math.max(longest * UTF8_BYTES, OBJECT_BYTES)}, columns = {${types}, f: 'VARCHAR'})`,
@@ -60,7 +62,9 @@ export async function stagedScan(files: PlacedFile[], staging: Staging): Promise
 
 /** DuckDB takes the bytes of a JSON string for a BLOB, where a cast reads its escapes. */
 function withBytesAsText(type: LogicalType): LogicalType {
-  return JSON.parse(JSON.stringify(type), (key, value) => (key === "type" && value === "VARBINARY" ? "VARCHAR" : value));
+  return JSON.parse(JSON.stringify(type), (key, value) =>
+    key === "type" && value === "VARBINARY" ? "VARCHAR" : value,
+  );
 }
 
 async function* linesOf(placed: PlacedFile, staging: Staging): AsyncGenerator<string[]> {
@@ -71,7 +75,13 @@ async function* linesOf(placed: PlacedFile, staging: Staging): AsyncGenerator<st
   const context = { batchSize: BATCH_RECORDS, signal: set.signal, warn: ignore };
   try {
     for (const range of placed.ranges) {
-      const { input, close } = await set.reader.open({ file: placed.file, format: placed.format, ...range }, handle, undefined, context, true);
+      const { input, close } = await set.reader.open(
+        { file: placed.file, format: placed.format, ...range },
+        handle,
+        undefined,
+        context,
+        true,
+      );
       let first: { offset: number; problem: Problem } | undefined;
       // A query has nowhere to count what it leaves out, so another encoding must not pass for some bad records.
       const bad = (offset: number, problem: Problem): void => {
@@ -82,7 +92,9 @@ async function* linesOf(placed: PlacedFile, staging: Staging): AsyncGenerator<st
         if (!first) return;
         await input.preparePlaces?.();
         const [place, { problem }] = [input.placeOf(first.offset), first];
-        throw problem.fix === NAME_THE_ENCODING ? brokenFile(place, { ...problem, fix: problem.fix }) : badRecord(place, problem);
+        throw problem.fix === NAME_THE_ENCODING
+          ? brokenFile(place, { ...problem, fix: problem.fix })
+          : badRecord(place, problem);
       };
       try {
         for await (const { records, offsets } of input.batches(bad)) {
@@ -105,7 +117,10 @@ async function* linesOf(placed: PlacedFile, staging: Staging): AsyncGenerator<st
   }
 }
 
-function lineMaker(placed: PlacedFile, { table, reading, withFilename }: Staging): (record: unknown) => string | Problem {
+function lineMaker(
+  placed: PlacedFile,
+  { table, reading, withFilename }: Staging,
+): (record: unknown) => string | Problem {
   const { columns = [] } = placed.format === "csv" ? (placed.ranges[0].layout as CsvLayout) : {};
   const decimals = new Map(columns.map(({ name, decimal }) => [name, decimal]));
   const parts = table.columns.flatMap(({ name, type, evidence: ofAll }, at) => {
@@ -118,7 +133,11 @@ function lineMaker(placed: PlacedFile, { table, reading, withFilename }: Staging
     });
     const convert = reading.nullsMisfits ? orNull(strict, type) : strict;
     return (record: unknown): string => {
-      const own = table.whole ? record : key === undefined ? undefined : fieldOf(record as Record<string, unknown>, key);
+      const own = table.whole
+        ? record
+        : key === undefined
+          ? undefined
+          : fieldOf(record as Record<string, unknown>, key);
       return `"c${at}":${within(name, convert, own === undefined ? folder?.text : own)}`;
     };
   });

@@ -28,17 +28,34 @@ export function readerSettings(placed: PlacedFile, { columns, whole }: FileColum
   const shared = `auto_detect = false, compression = '${file.packing ?? "none"}'`;
   if (format === "csv") return `${shared}, ${csvSettings(placed, typeOf)}`;
   const names = new Set([...typeOf.keys()].map((key) => key.toLowerCase()));
-  const fit = typeOf.size > 0 && names.size === typeOf.size && ![...names].some((name) => name === "" || name.includes("\0"));
+  const fit =
+    typeOf.size > 0 && names.size === typeOf.size && ![...names].some((name) => name === "" || name.includes("\0"));
   const objects = evidence?.kinds === Kind.OBJECT && !(evidence.traits & Trait.MANY_FIELDS);
   if (!fit || !objects || file.markBytes > 0 || (format !== "json" && format !== "jsonl")) return undefined;
-  const shape = format === "jsonl" ? "newline_delimited" : (placed.ranges[0].layout as JsonLayout).array ? "array" : "unstructured";
+  const shape =
+    format === "jsonl" ? "newline_delimited" : (placed.ranges[0].layout as JsonLayout).array ? "array" : "unstructured";
   return `${shared}, format = '${shape}', records = true, columns = {${[...typeOf].map(([key, type]) => `${quoteText(key)}: ${quoteText(type)}`)}}`;
 }
 
 function csvSettings({ ranges: [{ start, layout }], regular }: PlacedFile, typeOf: Map<string, string>): string {
-  const { names, columns, delimiter, quote = '"', escape: escapes = quote, nullLiteral = "", keepsEmpty } = layout as CsvLayout;
+  const {
+    names,
+    columns,
+    delimiter,
+    quote = '"',
+    escape: escapes = quote,
+    nullLiteral = "",
+    keepsEmpty,
+  } = layout as CsvLayout;
   const byField = new Map(columns.map(({ field, name }) => [field, typeOf.get(name)]));
-  const texts = { delim: delimiter, quote, escape: escapes, nullstr: nullLiteral, comment: "", new_line: regular?.crlf ? "\\r\\n" : "\\n" };
+  const texts = {
+    delim: delimiter,
+    quote,
+    escape: escapes,
+    nullstr: nullLiteral,
+    comment: "",
+    new_line: regular?.crlf ? "\\r\\n" : "\\n",
+  };
   return [
     `header = ${start > 0}, allow_quoted_nulls = ${!keepsEmpty}`,
     ...Object.entries(texts).map(([name, text]) => `${name} = ${quoteText(text)}`),
@@ -57,7 +74,10 @@ export function fieldNames({ format, origins, ranges }: PlacedFile): (string | u
 export function textScan(files: PlacedFile[], settings: string, { columns }: FileColumns): Scan {
   const [first] = files;
   const fields = fieldNames(first);
-  const { list, filename } = readerArguments(files, fields.filter((field) => field !== undefined));
+  const { list, filename } = readerArguments(
+    files,
+    fields.filter((field) => field !== undefined),
+  );
   const longest = files.reduce((most, { regular }) => Math.max(most, regular?.longestRecord ?? 0), 0) + 2;
   const from =
     first.format === "csv"
