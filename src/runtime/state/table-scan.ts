@@ -1,13 +1,23 @@
 import { copyValue } from "../codec/copy.ts";
-import type { KeyedTable } from "./keyed-table.ts";
-import type { Key } from "./keys.ts";
+import type { GroupRange, Key } from "./keys.ts";
 import { prefetch } from "./prefetch.ts";
 import { DIRTY, markStored, NO_STATE } from "./slots.ts";
 import type { StateBlock, StateFileWriter } from "./state-file.ts";
+import type { Timers } from "./timers.ts";
 
 export const BLOCK_KEYS = 1024;
 /** In place of a slot's flags: its object went into a block as it is. */
 const LENT = 0x80;
+
+/** What a scan reads of a keyed table: its parallel arrays, indexed by slot. */
+export interface ScannedTable {
+  readonly range: GroupRange;
+  readonly keys: readonly Key[];
+  readonly values: readonly unknown[];
+  readonly timers: Timers;
+  readonly flags: Uint8Array;
+  readonly groups: Uint16Array;
+}
 
 /**
  * Writes a table as it was when this was made: what had changed, and all of the key groups flagged in `whole`. The table
@@ -15,7 +25,7 @@ const LENT = 0x80;
  */
 export class TableScan {
   readonly writer: StateFileWriter;
-  readonly #table: KeyedTable;
+  readonly #table: ScannedTable;
   readonly #whole: Uint8Array;
   /** The flags as they were, and 0 once a slot has been dealt with. */
   readonly #flags: Uint8Array;
@@ -29,7 +39,7 @@ export class TableScan {
   #next = 0;
 
   constructor(
-    table: KeyedTable,
+    table: ScannedTable,
     whole: Uint8Array,
     removed: readonly Key[],
     groupOf: (key: Key) => number,
