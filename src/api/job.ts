@@ -12,7 +12,7 @@ import { type JobServices, servicesOf } from "./services.ts";
 import type { SourceStream } from "./types.ts";
 
 export interface Job<Args = Record<string, string>> extends JobServices {
-  /** From `--arg NAME=VALUE`. */
+  /** The job's arguments, from `--arg NAME=VALUE`. */
   readonly args: Args;
   read<T>(id: string, source: Source<T>, options?: ReadOptions<T>): SourceStream<T>;
 }

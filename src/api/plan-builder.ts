@@ -12,7 +12,7 @@ export interface Tap {
   builder: PlanBuilder;
   node: number;
   timed: boolean;
-  /** Whether all of its sources end. */
+  /** Whether all of the stream's sources end. */
   bounded: boolean;
 }
 
@@ -94,7 +94,7 @@ export class PlanBuilder {
     return this.#sides.get(key) as Tap;
   }
 
-  /** Final once the job has been built. */
+  /** Whether the job reads this side output of the node. The answer is final once the job has been built. */
   readsSide(node: number, port: string): boolean {
     return this.#sides.has(`${node} ${port}`);
   }

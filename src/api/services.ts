@@ -10,7 +10,7 @@ const MAX_METRICS = 100;
 
 /** Something that each subtask has one of. */
 export interface Resource<T> {
-  /** For callbacks to use. It is not there yet while the job is being built. */
+  /** The opened resource, for callbacks to use. It is not there yet while the job is being built. */
   readonly value: T;
 }
 

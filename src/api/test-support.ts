@@ -29,7 +29,7 @@ export class Feed<T> implements Source<T, { id: string }, number> {
     this.bounded = bounded;
   }
 
-  /** Deals them to all splits, unless one is named. */
+  /** Deals the records to all splits, unless one is named. */
   add(records: T[], split?: number): this {
     for (const [at, record] of records.entries()) this.#splits[split ?? at % this.#splits.length].push(record);
     for (const wake of this.#waiting.splice(0)) wake();

@@ -42,7 +42,7 @@ export interface Stream<T> {
 }
 
 export interface FallibleStream<T, Letter> extends Stream<T> {
-  /** What could not be processed. Reading it keeps those records from failing the job. */
+  /** The records that could not be processed. Reading this stream keeps them from failing the job. */
   deadLetters(): Stream<Letter>;
 }
 
@@ -59,7 +59,7 @@ export interface ProcessedStream<T, Late = unknown> extends StreamWithLate<T, La
 }
 
 export interface Broadcast<Value> {
-  /** Only the compiler sees it. */
+  /** The type of the value. Only the compiler sees this field. */
   readonly [VALUE]: Value;
 }
 
@@ -68,11 +68,11 @@ export interface MapAsyncOptions {
   concurrency?: number;
   /** Whether results keep their records' order. Defaults to true. */
   ordered?: boolean;
-  /** For each try. Defaults to a minute. */
+  /** The time limit of each try. Defaults to a minute. */
   timeout?: Duration;
   /** Further tries after an error or a timeout. Defaults to 0. */
   retries?: number;
-  /** Before the first of them. It doubles up to 10 s. Defaults to 100 ms. */
+  /** The pause before the first retry. It doubles up to 10 s. Defaults to 100 ms. */
   retryDelay?: Duration;
 }
 
@@ -149,12 +149,12 @@ export interface StateHandlers<K, State, TimerOut, ClockOut, Shared> {
   /** A key's state, maps and lists are forgotten this long after its latest record: in event time if the stream has it. Unless the step is `ordered`, that is once the watermark has passed that time. */
   ttl?: Duration;
   broadcast?: Broadcast<Shared>;
-  /** Raise it when the shape of the state changes. Defaults to 1. */
+  /** The version of the state's shape. Raise it when the shape changes. Defaults to 1. */
   version?: number;
   /** Gives stored state of an earlier `version` its new shape. */
   // biome-ignore lint/suspicious/noExplicitAny: only the author knows the old shape
   migrate?(state: any, version: number): NoInfer<State>;
-  /** The same, for each value of a map and each item of a list. */
+  /** As `migrate`, for each value of a map and each item of a list. */
   // biome-ignore lint/suspicious/noExplicitAny: as above
   migrateItem?(item: any, collection: string, version: number): unknown;
 }

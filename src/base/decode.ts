@@ -2,7 +2,7 @@
 import { MillraceError } from "./errors.ts";
 
 export interface Encoding {
-  /** As `TextDecoder` names it. */
+  /** The encoding's name, as `TextDecoder` knows it. */
   encoding: string;
   /** The length of the byte-order mark, which is no part of the text. */
   markBytes: number;
@@ -32,7 +32,7 @@ export function decoder(encoding: string, name: string, fix: string): (chunk: Ui
   };
 }
 
-/** For a small file that people write, such as a script. */
+/** Decodes a whole small file that people write, such as a script. */
 export function decodeText(
   bytes: Buffer,
   name: string,

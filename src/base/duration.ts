@@ -22,7 +22,7 @@ export function parseDuration(value: unknown): number | undefined {
   return unit && Math.round(Number(amount) * unit[1] * 1e3) / 1e3;
 }
 
-/** `what` names the setting in the error. */
+/** A duration in milliseconds. `what` names the setting in the error. */
 export function toMs(value: Duration, what: string): number {
   const ms = parseDuration(value);
   if (ms !== undefined) return ms;

@@ -3,9 +3,9 @@ const BRAND: unique symbol = Symbol.for("millrace.error");
 
 /** Whether running the same work again can help. */
 export type Retry =
-  /** It cannot, as with a malformed line: the job fails at once. */
+  /** A retry cannot help, as with a malformed line: the job fails at once. */
   | "never"
-  /** It may: the restart strategy decides. */
+  /** A retry may help: the restart strategy decides. */
   | "limited"
   /** Something outside the job is down: the job waits for it. */
   | "always";
@@ -13,11 +13,11 @@ export type Retry =
 export interface ErrorDetails {
   /** What went wrong, and where. */
   message: string;
-  /** What to do about it. */
+  /** What the user can do about the error. */
   fix?: string;
   /** The place alone, if `message` or `fix` may quote a record. Process logs and lists of jobs show this instead. */
   summary?: string;
-  /** Defaults to `"never"`. */
+  /** Whether a retry can help. Defaults to `"never"`. */
   retry?: Retry;
   cause?: unknown;
 }
@@ -57,7 +57,7 @@ export interface ErrorData {
   code: string;
   message: string;
   fix?: string;
-  /** Set if `message` or `fix` may quote a record. It quotes none. */
+  /** A wording that quotes no record. Set if `message` or `fix` may quote one. */
   summary?: string;
   retry?: Retry;
 }

@@ -18,7 +18,7 @@ export class Log {
   with(fields: LogFields): Log {
     return new Log(this.#write, { ...this.#fields, ...fields });
   }
-  /** Also tells `listener` of every line. */
+  /** A log that also tells `listener` of every line. */
   tee(listener: LogWriter): Log {
     return new Log((...line) => {
       this.#write(...line);

@@ -1,4 +1,4 @@
-// Not the globals, which a test runner's fake timers replace.
+// Node's own timers, not the globals, which a test runner's fake timers replace.
 import { setImmediate } from "node:timers";
 import { Changes } from "./changes.ts";
 import type { Clock, Stop } from "./clock.ts";
@@ -65,7 +65,7 @@ export class ManualClock implements Clock {
   async advance(ms: number, scope?: Scope): Promise<void> {
     await this.settle(scope);
     const endMs = this.#nowMs + ms;
-    // Whole seconds, so that ticks keep their phase.
+    // A stride is whole seconds, so that ticks keep their phase.
     const strideMs = Math.floor(ms / STRIDES / 1_000) * 1_000;
     for (let step = 0; this.#nowMs < endMs; step++) {
       const dueMs = Math.min(...Array.from(this.#timers, (timer) => timer.dueMs));

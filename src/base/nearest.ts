@@ -10,7 +10,10 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   return best;
 }
 
-/** Whether they differ by no more than a slip of the hand: the case, or two edits at most, and fewer in a short word. */
+/**
+ * Whether two words differ by no more than a slip of the hand: the case, or two edits at most, and fewer in a short
+ * word.
+ */
 export function looksLike(word: string, other: string): boolean {
   const distance = editDistance(word.slice(0, 200).toLowerCase(), other.toLowerCase());
   return distance <= Math.min(2, Math.floor((other.length - 1) / 2));

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 
 export interface Random {
-  /** In [0, 1). */
+  /** A number in [0, 1). */
   fraction(): number;
-  /** 32 hex digits. */
+  /** A new id of 32 hex digits. */
   id(): string;
 }
 

@@ -23,7 +23,7 @@ export class Scope {
     return this.#cleanups === undefined;
   }
 
-  /** How many timers, waits, children and clean-ups it holds. A leak shows here. */
+  /** How many timers, waits, children and clean-ups the scope holds. A leak shows here. */
   get attached(): number {
     return this.#cleanups?.size ?? 0;
   }

@@ -82,7 +82,7 @@ const ownPlaces: Plugin = {
       const { transform } = plugin.esbuild;
       const loader = path.endsWith("ts") ? "ts" : "js";
       const sourcefile = basename(path);
-      // If it does not compile, the bundler says so itself.
+      // If the file does not compile, the bundler says so itself.
       const result = await transform(source, { loader, sourcefile, sourcemap: "inline", define: placeOf(path) }).catch(
         () => undefined,
       );

@@ -10,10 +10,10 @@ const MAX_MESSAGE = 1_500;
 const OUTAGE =
   /^(ECONN\w+|ETIMEDOUT|EPIPE|EHOST\w+|ENET\w+|EAI_AGAIN|ENOSPC|EDQUOT|EIO|ESTALE|UND_ERR_(SOCKET|\w+_TIMEOUT))$/;
 
-/** Outside a step, these concern the job's code, its storage or its cluster, and quote no record. */
+/** Outside a step, these codes concern the job's code, its storage or its cluster, and quote no record. */
 const OF_THE_SETUP = /^(GRAPH_MISMATCH|BAD_BUNDLE|FORMAT_TOO_NEW|STATE_UNCLAIMED|(PACKAGE|STORAGE|CHECKPOINT)_\w+)$/;
 
-/** Types are not checked when a job runs, so this is how a missing `keyBy` shows. */
+/** Types are not checked when a job runs, so this error is how a missing `keyBy` shows. */
 const UNKEYED =
   /^TypeError: .*\.(window|process|processWith|deduplicate|(interval|window|table)Join) is not a function$/s;
 
@@ -66,7 +66,7 @@ function summarise(headline: string, place: SourcePlace | undefined, failure: St
   return where.length === 0 ? headline : `${headline.replace(/\.$/, "")}, ${where.join(", ")}`;
 }
 
-/** Such as `TypeError`, or `Error (ECONNREFUSED)`. */
+/** The kind of an error, such as `TypeError`, or `Error (ECONNREFUSED)`. */
 function kindOf(known: MillraceError | undefined, cause: unknown, inner: unknown): string {
   if (known) return known.summary ?? known.code;
   const name = cause instanceof Error && /^[a-z]*(Error|Exception)$/i.test(cause.name) ? cause.name : "Error";

@@ -16,7 +16,7 @@ export interface BundleHost {
   prepare(specifiers: string[], jobFolder: string): Promise<void>;
   /** Node's own modules, `millrace` from the running installation, and what was prepared. */
   module(name: string): unknown;
-  /** An external package, for CommonJS code. */
+  /** Loads an external package for CommonJS code. */
   require(specifier: string, jobFolder: string): unknown;
   deliver(exports: Record<string, unknown>): void;
 }

@@ -31,7 +31,8 @@ export function hostPlugin(jobFolder: string, external: ExternalList, prepared: 
       plugin.onLoad({ filter: /./, namespace: "host-names" }, ({ path }) => ({
         contents: `module.exports = ${moduleOf(path)};`,
       }));
-      // Its names are known only at run time, which the bundler allows for CommonJS alone. That has no own default.
+      // The package's names are known only at run time, which the bundler allows for CommonJS alone. That has no own
+      // default.
       plugin.onLoad({ filter: /./, namespace: "host-import" }, ({ path }) => {
         prepared.add(path);
         return { contents: `export * from ${JSON.stringify(path)}; export default ${moduleOf(path)}.default;` };

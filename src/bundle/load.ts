@@ -28,7 +28,7 @@ export interface JobCode {
 export function compileBundle(hash: string, text: string, jobFile = "The job file"): JobCode {
   const { code, map } = splitBundle(text);
   const filename = `millrace-job-${hash.slice(0, 12)}`;
-  // On the first line, so that the source map's lines still hold.
+  // The wrapper stays on the first line, so that the source map's lines still hold.
   const evaluate: (host: BundleHost, require: unknown) => Promise<void> = runInThisContext(
     `(async function (${HOST}, require) { "use strict"; { ${code}\n}})`,
     { filename },

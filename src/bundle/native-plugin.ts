@@ -4,7 +4,7 @@ import type { PartialMessage, Plugin } from "esbuild";
 import { REQUIRED } from "./host-plugin.ts";
 import { type ExternalList, findPackage, type Manifest, packageNameOf, readManifest } from "./manifests.ts";
 
-/** These find an addon's file at run time, where the bundler cannot follow. */
+/** These packages find an addon's file at run time, where the bundler cannot follow. */
 const LOADER = /^(bindings|node-gyp-build(-optional-packages)?|(@[\w-]+\/)?node-pre-gyp|prebuild-install)$/;
 const FOR_ONE_PLATFORM = /\b(linux|darwin|win32)-(x64|arm64)\b/;
 

@@ -9,7 +9,7 @@ interface BundleMap {
   x_millrace_digest?: string;
 }
 
-/** Of the contents of some files, whatever line ends they were checked out with. */
+/** A hash of the contents of some files, whatever line ends they were checked out with. */
 export function digestOf(contents: readonly string[]): string {
   const hash = createHash("sha256");
   for (const content of contents) hash.update(JSON.stringify(content.replaceAll("\r\n", "\n")));
@@ -25,7 +25,10 @@ export function isSameCode(stored: string, built: string): boolean {
   return digest === undefined ? outline(stored) === outline(built) : digest === codeDigest(built);
 }
 
-/** For a bundle without a digest: the user's own files, and all generated code, which covers packages, less its paths. */
+/**
+ * What is compared of a bundle without a digest: the user's own files, and all generated code, which covers packages,
+ * less its paths.
+ */
 function outline(bundle: string): string {
   const { code, map } = splitBundle(bundle);
   const { sources, sourcesContent }: BundleMap = JSON.parse(map);

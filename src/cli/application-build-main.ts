@@ -4,7 +4,7 @@ import { assertSubmittable, JobBundle } from "../client/job-bundle.ts";
 import type { BuildReply, BuildRequest } from "./application-build.ts";
 import { warn } from "./terminal.ts";
 
-// Taken away, so that a library that looks for a parent process does not talk to the JobManager.
+// `process.send` is taken away, so that a library that looks for a parent process does not talk to the JobManager.
 const send: (reply: BuildReply) => void = (process.send as NonNullable<typeof process.send>).bind(process);
 process.send = undefined;
 

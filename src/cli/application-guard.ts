@@ -15,7 +15,7 @@ const STANDBY_CHECK_MS = 2_000;
 
 /** What the leader was started with. It outlasts the job's bundle, and standbys can read it. */
 interface Stamp {
-  /** The leader's. */
+  /** The session id of the leader that wrote the stamp. */
   session: string;
   code: string | undefined;
   args: string;

@@ -29,7 +29,7 @@ export interface Application {
   run(host: Host, manager: JobManager): Promise<number>;
 }
 
-/** Undefined without --job. */
+/** The application that the flags describe. Undefined without --job. */
 export async function loadApplication(given: Config, flags: ApplicationFlags): Promise<Application | undefined> {
   if (flags.job === undefined) {
     if ([flags.arg, flags.jobId, flags.from, flags.dropState].every((flag) => flag === undefined)) return undefined;

@@ -44,7 +44,7 @@ export async function cluster(flags: ConfigFlags): Promise<number> {
 
 /** Starts a JobManager and a supervisor in this process, and resolves to the URL. */
 export async function startCluster(host: Host, failed: (error: unknown) => void): Promise<string> {
-  // First, so that workers boot while the JobManager loads.
+  // The supervisor starts first, so that workers boot while the JobManager loads.
   const started = await host.startSupervisor();
   const { manager, url } = await startJobManager(host, failed, { supervisor: started });
   await started.workersReady();

@@ -40,7 +40,7 @@ export class Host {
     const signalled = deferred<NodeJS.Signals>();
     this.signalled = signalled.promise;
     for (const signal of ["SIGINT", "SIGTERM"] as const) {
-      // Once: a second signal ends the process at once.
+      // Each signal is caught once: a second ends the process at once.
       process.once(signal, signalled.resolve);
       this.scope.onClose(() => process.off(signal, signalled.resolve));
     }

@@ -20,7 +20,7 @@ export async function init(dir = "."): Promise<number> {
       mkdirSync(dirname(join(folder, file)), { recursive: true });
       writeFileSync(join(folder, file), text, { flag: "wx" });
     }
-    // With these the project runs at once, and without a network. `npm install` replaces the first with a copy.
+    // With these links the project runs at once, and without a network. `npm install` replaces the first with a copy.
     link(INSTALLATION, join(folder, "node_modules/millrace"));
     link("../millrace/bin/millrace.js", join(folder, "node_modules/.bin/millrace"));
   } catch (error) {

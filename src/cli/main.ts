@@ -3,7 +3,7 @@ import { isMillraceError } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";
 import { reportError } from "./terminal.ts";
 
-/** These arose while working. Any other error that we name is wrong usage: nothing has run. */
+/** Errors with these codes arose while working. Any other error that we name is wrong usage: nothing has run. */
 const FAILURES =
   /^(SQL_\w+|POSTGRES_(UNAVAILABLE|FAILED)|NO_SLOTS|SAVEPOINT_FAILED|JOB_(FAILED|CANCELED|LOST|NOT_FOUND|ENDED)|CLUSTER_UNAVAILABLE|PORT_IN_USE|CANNOT_LISTEN|ALREADY_RUNNING|STORAGE_UNAVAILABLE|WORKER_CRASHED|TOO_MANY_JOBS|HA_DATA_DAMAGED|FORMAT_TOO_NEW|INTERNAL)$/;
 
@@ -23,7 +23,7 @@ export async function main(argv: readonly string[]): Promise<number> {
     return exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-    // As with any tool ahead of `| head`.
+    // The exit code of SIGPIPE, as with any tool ahead of `| head`.
     if (isMillraceError(error, "OUTPUT_CLOSED")) return 141;
     reportError(error);
     return isMillraceError(error) && !FAILURES.test(error.code) ? 2 : 1;

@@ -60,7 +60,7 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
     let outcome = await Promise.race([running, host.signalled]);
     if (typeof outcome === "string" && spec.graph.commits) {
       const ended = await host.scope.within(SETTLE_TIMEOUT_MS, running, ignore).catch(ignore);
-      // It finished before the cancellation reached it, so there is nothing to resume.
+      // The job finished before the cancellation reached it, so there is nothing to resume.
       if (ended?.state === "FINISHED") outcome = ended;
     }
     if (typeof outcome === "string") {
@@ -163,7 +163,7 @@ function ignoreInGit(folder: string, access: Access): void {
     setMode(folder, MODES[access].folder);
     writeFileSync(`${folder}/.gitignore`, "*\n", { flag: "wx", mode: MODES[access].file });
   } catch {
-    // It is there already, or the store will not open either, and say why.
+    // The folder is there already, or the store will not open either, and say why.
   }
 }
 

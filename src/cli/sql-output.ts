@@ -52,7 +52,7 @@ function csvCell(field: unknown, type: LogicalType): string {
 function tablePrinter(): (page: SqlPage) => string {
   let widths: number[] | undefined;
   return ({ columns, rows }) => {
-    // A plan, or a table's DDL.
+    // One text, such as a query plan or a table's DDL, is printed as it is.
     if (!widths && isOneText(columns, rows)) return `${printable(rows[0].fields[0] as string)}\n`;
     const names = columns.map(({ name }) => oneLine(name));
     const cells = rows.map(({ fields }) => fields.map((field, at) => oneLine(toText(field, columns[at].logicalType))));
@@ -82,7 +82,7 @@ function oneLine(text: string): string {
   return printable(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 }
 
-/** In a terminal's cells. */
+/** The width of a text, in a terminal's cells. */
 function widthOf(text: string): number {
   if (/^[ -~]*$/.test(text)) return text.length;
   return [

@@ -103,7 +103,7 @@ function formatFrom({ json, format = json ? "json" : "table" }: SqlFlags): SqlFo
   );
 }
 
-/** Undefined if there is a person to prompt. */
+/** The SQL to run. Undefined if there is a person to prompt. */
 async function scriptFrom(statement: string | undefined, file: string | undefined): Promise<string | undefined> {
   if (statement !== undefined && file !== undefined) {
     throw badOption("There is both a statement and -f.", "Give one of them.");

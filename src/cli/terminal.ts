@@ -7,7 +7,10 @@ import { printable } from "../base/show.ts";
 const writeAsync = promisify(write);
 let liveLine = "";
 
-/** Results. `process.stdout` would block on a full pipe, and with it the heartbeats of a `run`. */
+/**
+ * Writes results to standard output. `process.stdout` would block on a full pipe, and with it the heartbeats of a
+ * `run`.
+ */
 export async function printResult(text: string): Promise<void> {
   if (process.stdout.isTTY) return aroundLiveLine(() => process.stdout.write(text));
   const bytes = Buffer.from(text);
@@ -27,7 +30,7 @@ export function printJson(value: unknown): Promise<void> {
   return printResult(`${JSON.stringify(value)}\n`);
 }
 
-/** Progress and errors. */
+/** Writes progress and errors to standard error. */
 export function say(text: string): void {
   aroundLiveLine(() => process.stderr.write(`${printable(text)}\n`));
 }

@@ -9,7 +9,7 @@ export type Settings = Readonly<Record<string, string>>;
 export interface Setting {
   key: string;
   text: string;
-  /** Where it was set, for errors: `config.yaml:3`, `-D`. */
+  /** Where the option was set, for errors: `config.yaml:3`, `-D`. */
   place: string;
 }
 

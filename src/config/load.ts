@@ -15,7 +15,7 @@ export async function loadConfig({ file, defines = [], env, warn }: ConfigSource
   const fromFile = file === undefined ? [] : await (await import("./yaml-file.ts")).readYamlSettings(file);
   const config = Config.defaults.apply([...fromFile, ...fromEnvironment(env), ...defines.map(fromDefine)], warn);
   if (file === undefined) return config;
-  // It may hold secrets.
+  // The file may hold secrets.
   return config.with({
     "sql.denied-paths": JSON.stringify([resolve(file), ...(config.get("sql.denied-paths") ?? [])]),
   });

@@ -18,14 +18,14 @@ import {
 export interface Option<T = unknown> {
   type: ValueType<T>;
   doc: string;
-  /** As a user would type it. */
+  /** The default, as a user would type it. */
   default?: string;
   /** What applies when an option without a fixed default is not set. */
   otherwise?: string;
   aliases?: readonly string[];
-  /** A job may set it for itself when it is submitted. */
+  /** A job may set this option for itself when it is submitted. */
   perJob?: true;
-  /** Never shown in a message. */
+  /** The value is never shown in a message. */
   secret?: true;
 }
 

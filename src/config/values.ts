@@ -58,7 +58,7 @@ export const host: ValueType<string> = matching(
   "a host name or an IP address, without a port",
 );
 
-/** Separated by commas or semicolons. A JSON array allows paths that contain those. */
+/** A list of paths, separated by commas or semicolons. A JSON array allows paths that contain those. */
 export const pathList: ValueType<string[]> = {
   expected: "paths separated by commas",
   parse(value) {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { JobGraph } from "./job-graph.ts";
 
-/** Stored jobs carry it, so what it covers never changes. */
+/** A hash of a job's graph. Stored jobs carry it, so what it covers never changes. */
 export function fingerprintOf({ nodes, commits, readsStandardInput }: Omit<JobGraph, "fingerprint">): string {
   const shapes = nodes.map(({ kind, name, inputs, signature }) => ({ kind, name, inputs, signature }));
   return createHash("sha256")

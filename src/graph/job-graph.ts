@@ -4,7 +4,7 @@ export const JOB_GRAPH_VERSION = 1;
 export const NODE_KINDS = ["source", "transform", "stateful", "union", "exchange", "keyed", "sink", "side"] as const;
 
 export interface EdgeType {
-  /** Whether its records have event time. */
+  /** Whether the node's records have event time. */
   timed: boolean;
 }
 
@@ -14,11 +14,11 @@ export interface GraphNode {
   name: string;
   /** Indexes of earlier nodes. */
   inputs: number[];
-  /** What kind of state it keeps. */
+  /** What kind of state the node keeps. */
   signature?: string;
   /** The index of the node that stands for its step, which may be its own. A graph of 0.1.0 has none. */
   step?: number;
-  /** What the edges from it carry. */
+  /** What the edges from the node carry. */
   output?: EdgeType;
 }
 

@@ -27,16 +27,16 @@ export interface ElectionBackend {
 }
 
 export interface Entry {
-  /** `folder/name`. Both parts consist of lower-case letters, digits and dashes. */
+  /** The entry's key, `folder/name`. Both parts consist of lower-case letters, digits and dashes. */
   key: string;
   value: string;
   /** 0 when created, and one more with each update. */
   version: number;
-  /** The epochs that have locked it. */
+  /** The epochs that have locked the entry. */
   locks: number[];
 }
 
-/** Each has a precondition. */
+/** One change to an entry. The comment on each kind gives its precondition. */
 export type Operation =
   /** The key does not exist. Changes nothing. */
   | { kind: "absent"; key: string }
@@ -63,7 +63,7 @@ export interface EntryBackend {
   /** Set by a backend that pays for each commit: the least time between two commits of writes that can wait. */
   readonly gatherMs?: number;
   get(key: string): Promise<Entry | undefined>;
-  /** Does not tell of locks, which would double its cost. */
+  /** The entries of a folder, without their locks, which would double the cost. */
   list(folder: string): Promise<Omit<Entry, "locks">[]>;
   /**
    * Applies all operations in order or none, and only if `epoch` is the latest, in one atomic step. No operations

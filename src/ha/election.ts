@@ -28,7 +28,7 @@ export class Election implements LeaderServices {
   readonly jobs: JobLeaders;
   readonly #options: ElectionOptions;
   readonly #outage: Outage;
-  /** A watch can be forbidden while all else works, so no other success ends this one. */
+  /** A watch can be forbidden while all else works, so no other success ends this outage. */
   readonly #watchDenied: Outage;
   readonly #termChanges = new Changes();
   #term: Term | undefined;
@@ -86,7 +86,7 @@ export class Election implements LeaderServices {
           await changes.until(scope, () => vacated, pollMs);
           continue;
         }
-        // Also when the outcome is unknown: a lease that nobody serves would keep everyone waiting.
+        // Resign also when the outcome is unknown: a lease that nobody serves would keep everyone waiting.
         await retry(scope, () => backend.resign(sessionId), { maxDelayMs: pollMs });
         // Standbys go first, in case the trouble lies with this process.
         await scope.sleep(pollMs);

@@ -30,7 +30,9 @@ export interface JobLeaders {
 
 export const STANDALONE: LeaderSession = { id: "0".repeat(32), epoch: 0 };
 
-/** For jobs that are not recovered: each has one JobMaster in its whole life, which nobody can replace. */
+/**
+ * The job leaders for jobs that are not recovered: each has one JobMaster in its whole life, which nobody can replace.
+ */
 export const standaloneJobLeaders: JobLeaders = {
   leaderIdFor: () => STANDALONE.id,
   leaderOf: async () => STANDALONE.id,

@@ -14,7 +14,7 @@ import { JobResultStore } from "./stores/job-result-store.ts";
 import { ProgressStore } from "./stores/progress-store.ts";
 import { ResultArchive } from "./stores/result-archive.ts";
 
-/** Every write through these is fenced by the term that opened them. */
+/** A term's stores. Every write through them is fenced by the term that opened them. */
 export interface JobStores {
   graphs: JobGraphStore;
   progress: ProgressStore;

@@ -19,7 +19,7 @@ import { FencedEntries } from "./stores/fenced-entries.ts";
 
 export interface HaEnvironment {
   config: Config;
-  /** Undefined without high availability. */
+  /** The open backend. Undefined without high availability. */
   backend: Backend | undefined;
   random: Random;
   log: Log;
@@ -68,7 +68,7 @@ export async function openBackend(config: Config, clock: Clock): Promise<Backend
   const leaseMs = config.get("high-availability.lease-duration");
   const type = config.get("high-availability.type");
   if (type === "none") return undefined;
-  // Checked here for every backend, so that a missing folder is named at the start.
+  // The folder is checked here for every backend, so that a missing folder is named at the start.
   const folder = clusterFolder(config);
   switch (type) {
     case "zookeeper":

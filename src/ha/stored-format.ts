@@ -27,7 +27,7 @@ export function decodeStored<T>(
     format = stored;
     if (Number.isInteger(stored) && stored >= 1 && stored <= newest && isValid(value)) return value;
   } catch {
-    // Not JSON, or too damaged to look at: reported below.
+    // The text is not JSON, or too damaged to look at: reported below.
   }
   if (typeof format === "number" && format > newest) {
     throw new MillraceError("FORMAT_TOO_NEW", {

@@ -25,7 +25,7 @@ export interface JobManagerEnvironment extends HaEnvironment {
   storage: Storage;
   random: Random;
   pid: number;
-  /** Relative paths among the options resolve against it. */
+  /** Relative paths among the options resolve against this folder. */
   directory: string;
 }
 
@@ -36,7 +36,7 @@ export interface Leadership {
   resourceManager: ResourceManager;
   /** Starts the gateway at its first use. */
   sql(): SqlGateway;
-  /** Also that of queries, once there has been one. */
+  /** The Dispatcher of jobs and, once there has been a query, the Dispatcher of queries. */
   dispatchers: Dispatcher[];
   describe(): ClusterStatus;
 }
@@ -203,7 +203,7 @@ function queryDispatcher(environment: DispatcherEnvironment): Dispatcher {
     ...environment,
     config: config.with({
       "jobstore.max-capacity": `${KEPT_QUERY_RESULTS}`,
-      // Set, so that a failed query is kept no longer than any other.
+      // The time is set, so that a failed query is kept no longer than any other.
       "jobstore.expiration-time": `${config.get("jobstore.expiration-time")}ms`,
     }),
     stores: volatileServices(silentLog).open(term),

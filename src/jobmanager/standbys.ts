@@ -13,7 +13,10 @@ interface StandbysApi {
   announce(standby: Standby): void;
 }
 
-/** For people to see. The election needs no such list, so standbys tell the leader and not the backend. */
+/**
+ * Lists the standbys, for people to see. The election needs no such list, so standbys tell the leader and not the
+ * backend.
+ */
 export function trackStandbys(term: Term, rpc: RpcNode, config: Config): () => Standby[] {
   const heard = new Map<string, { standby: Standby; atMs: number }>();
   const { clock } = term.scope;

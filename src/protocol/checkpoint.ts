@@ -8,16 +8,16 @@ export const STATE_FILE_FORMAT = 1;
 /** Names a completed checkpoint. A checkpoint exists once this is stored. */
 export interface CheckpointPointer {
   id: number;
-  /** The attempt that took it. */
+  /** The attempt that took the checkpoint. */
   attempt: number;
-  /** The location of its metadata file. Its other files are in the same folder. */
+  /** The location of the checkpoint's metadata file. Its other files are in the same folder. */
   path: string;
 }
 
 /** The files of one subtask's share of one table. */
 export interface StateChain {
   firstGroup: number;
-  /** Oldest first. */
+  /** The files' names, oldest first. */
   files: string[];
   /** For each of the subtask's key groups, the first of `files` that counts. That one starts the group afresh. */
   since: number[];
@@ -30,15 +30,15 @@ export type TableName = (typeof TABLE_NAMES)[number];
 /** One subtask's share of one keyed operator's state. */
 export interface KeyedHandle extends StateChain {
   kind: "keyed";
-  /** What kind of step wrote it. A step with another signature would misread it. */
+  /** What kind of step wrote the state. A step with another signature would misread it. */
   signature: string;
-  /** As the job's author numbers it. Defaults to 1. */
+  /** The state's version, as the job's author numbers it. Defaults to 1. */
   version?: number;
   /** The ttl that the table `expiry` was filled with. */
   ttlMs?: number;
   /** A hash of the last code and arguments that are known to give keys of the stored type. */
   code?: string;
-  /** As text, since JSON has no Infinity. */
+  /** The step's watermark, as text, since JSON has no Infinity. */
   watermark: string;
   tables?: Partial<Record<TableName, StateChain>>;
 }
@@ -47,12 +47,12 @@ export interface KeyedHandle extends StateChain {
 export interface InlineHandle {
   kind: "source" | "sink" | "stateful";
   signature?: string;
-  /** Nothing is lost if its step is removed. */
+  /** Nothing is lost if the handle's step is removed. */
   expendable?: boolean;
   data: string;
   /** What a sink keeps for its uncommitted output. */
   files?: string[];
-  /** On subtask 0, for a source with an enumerator: the state of that, in the same encoding. */
+  /** On subtask 0, for a source with an enumerator: the enumerator's state, in the same encoding. */
   enumerator?: string;
 }
 
@@ -67,7 +67,7 @@ export interface SubtaskSnapshot {
   operators: [id: string, handle: StateHandle][];
   records: RecordCounts;
   nodes?: NodeCounts;
-  /** Of the files that it has written since the last. */
+  /** The size of the files that the subtask has written since its last snapshot. */
   bytes?: number;
   /** A step still works on records that it restored. They may be what failed the last attempt, so this is no progress. */
   redoing?: boolean;
@@ -79,7 +79,7 @@ export interface CheckpointMetadata {
   runId: string;
   keyGroups: number;
   records: RecordCounts;
-  /** For monitoring alone. Without it, the steps' counts start from 0. */
+  /** Each node's count, for monitoring alone. Without it, the steps' counts start from 0. */
   nodes?: NodeCounts;
   subtasks: SubtaskSnapshot["operators"][];
 }

@@ -35,7 +35,7 @@ export interface SlotReport {
 
 export interface SupervisorRegistration {
   node: string;
-  /** New for each try, so that a heartbeat from before a reconnection changes nothing. */
+  /** An id that is new for each try, so that a heartbeat from before a reconnection changes nothing. */
   registration: string;
   pid: number;
   address: Address;
@@ -51,12 +51,12 @@ export type RegistrationReply = { kind: "registered" } | { kind: "declined"; rea
 
 export interface GrantedSlot extends SlotId {
   allocationId: string;
-  /** Of its supervisor. */
+  /** The address of the slot's supervisor. */
   address: Address;
   worker?: WorkerEndpoint;
 }
 
-/** Fenced by the cluster leader's session. */
+/** The ResourceManager's calls, fenced by the cluster leader's session. */
 export interface ResourceManagerApi {
   registerSupervisor(request: SupervisorRegistration): Promise<void>;
   /** False if that registration has ended. */
@@ -72,11 +72,11 @@ export interface ResourceManagerApi {
   releaseJob(request: JobMasterSession): void;
 }
 
-/** Fenced by the JobMaster's leader id. */
+/** A JobMaster's calls, fenced by the JobMaster's leader id. */
 export interface JobMasterApi {
   /** Also serves as the ResourceManager's heartbeat. */
   identify(): { jobId: string };
-  /** The ResourceManager has closed this session. */
+  /** The ResourceManager has ended this JobMaster's registration. */
   disconnected(request: { reason: string }): void;
   /** What a supervisor's heartbeat said of one of the job's slots. */
   slotReported(request: { allocationId: string; worker?: WorkerEndpoint; task?: TaskReport }): void;
@@ -99,11 +99,11 @@ export interface JobMasterAddress {
   session: LeaderSession;
 }
 
-/** Fenced by the cluster leader's session. */
+/** A supervisor's calls, fenced by the cluster leader's session. */
 export interface SupervisorApi {
   identify(): { node: string };
   allocate(request: { slot: number; allocation: Allocation }): void;
-  /** Stops the slot's task too. */
+  /** Frees a slot, and stops its task. */
   free(request: { allocationId: string }): void;
   deploy(request: { allocationId: string; jobMaster: JobMasterAddress; deployment: Deployment }): void;
   /** Makes a running task answer to a new JobMaster, and gives the highest checkpoint id that it was told of. */

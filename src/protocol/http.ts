@@ -7,7 +7,7 @@ export const TERM_HEADER = "millrace-term";
 export const MAX_WAIT_MS = 30_000;
 
 export interface SubmitRequest {
-  /** The client picks it, so that a retry cannot start a second job. */
+  /** The client picks the id, so that a retry cannot start a second job. */
   jobId: string;
   spec: JobSpec;
   /** The client will read what the job prints. */
@@ -19,9 +19,9 @@ export interface SubmitRequest {
 export type JobReply = JobStatus & { output?: JobOutput; duplicate?: boolean };
 
 export interface SavepointRequest {
-  /** The client picks it, so that a retry takes no second savepoint. */
+  /** The client picks the id, so that a retry takes no second savepoint. */
   triggerId: string;
-  /** The savepoint gets a new folder in here. */
+  /** The folder in which the savepoint gets a new folder of its own. */
   directory: string;
   stop?: boolean;
 }

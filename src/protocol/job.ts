@@ -12,7 +12,7 @@ export interface JobSpec {
   directory: string;
   /** Options for this job alone. */
   settings: Record<string, string>;
-  /** The savepoint or checkpoint that it starts from. */
+  /** The savepoint or checkpoint that the job starts from. */
   from?: string;
   /** The ids whose stored state may be dropped if the job has no place for it. */
   dropState?: string[];
@@ -29,11 +29,11 @@ export function hasEnded(state: JobState): state is EndState {
 export interface RecordCounts {
   read: number;
   written: number;
-  /** Arrived after their window had closed. */
+  /** Records that arrived after their window had closed. */
   late: number;
   /** Bad records that a source was told to leave out. */
   skipped: number;
-  /** Dated so far ahead that they moved no watermark. Left out if there were none. */
+  /** Records dated so far ahead that they moved no watermark. Left out if there were none. */
   future?: number;
 }
 
@@ -45,7 +45,7 @@ export interface JobMetrics {
 
 export interface SavepointTaken {
   path: string;
-  /** Epoch milliseconds. */
+  /** When the savepoint was taken, in epoch milliseconds. */
   time: number;
   /** The job's `records.written` there. A job that starts from it writes all later records again. */
   written: number;
@@ -57,23 +57,23 @@ export interface JobStatus {
   state: JobState;
   restarts: number;
   parallelism: number;
-  /** Epoch milliseconds. */
+  /** When the job started, in epoch milliseconds. */
   startTime: number;
   endTime?: number;
   records: RecordCounts;
-  /** Over the last few seconds, and 0 while the job stands still. Absent once it has ended. */
+  /** Records read per second over the last few seconds, and 0 while the job stands still. Absent once it has ended. */
   readPerSecond?: number;
   /** How far the sources' lowest watermark is behind the clock. */
   lagMs?: number;
   /** Late records that the job does not read with `late()`, and when the last came. */
   droppedLate?: { count: number; time: number };
-  /** The latest that its last leader took, oldest first. */
+  /** The latest savepoints that the job's last leader took, oldest first. */
   savepoints?: SavepointTaken[];
-  /** It runs a SQL statement, whose own session is told how it went. */
+  /** The job runs a SQL statement, whose own session is told how it went. */
   query?: boolean;
   /** The last completed checkpoint. A finished job has deleted it. */
   checkpoint?: { id: number; path: string };
-  /** Where it was saved, if it ended by `stop`. */
+  /** Where the job was saved, if it ended by `stop`. */
   savepoint?: string;
   metrics?: JobMetrics;
   /** What the job is waiting for, if it makes no progress. */
@@ -87,9 +87,9 @@ export interface JobStatus {
 /** What `consoleSink` printed. */
 export interface JobOutput {
   text: string;
-  /** Ask from here next time. */
+  /** The cursor to ask from next time. */
   cursor: number;
-  /** Whether some was dropped because nobody read it in time. */
+  /** Whether some output was dropped because nobody read it in time. */
   dropped: boolean;
 }
 

@@ -29,27 +29,29 @@ export interface StepDetail {
   id: number;
   name: string;
   kind: GraphNode["kind"];
-  /** Ids of other steps. */
+  /** The ids of the steps that feed this one. */
   inputs: number[];
-  /** Those that a source has read, or that another step was given, since the job began. */
+  /** The records that a source has read, or that another step was given, since the job began. */
   records: number;
   recordsPerSecond: number;
-  /** The share of the time, from 0 to 1, that it worked or waited for an outside service, in its busiest subtask. */
+  /**
+   * The share of the time, from 0 to 1, that the step worked or waited for an outside service, in its busiest subtask.
+   */
   busy: number;
-  /** The share of the time that it waited for a later step, in the subtask that waited most. */
+  /** The share of the time that the step waited for a later step, in the subtask that waited most. */
   backpressured: number;
-  /** The lowest of its subtasks'. */
+  /** The lowest watermark of the step's subtasks. */
   watermark: number | null;
 }
 
 export interface CheckpointDetail {
   id: number;
-  /** When it began, in epoch milliseconds. */
+  /** When the checkpoint began, in epoch milliseconds. */
   time: number;
   durationMs: number;
-  /** What it added to storage. */
+  /** The bytes that the checkpoint added to storage. */
   bytes: number;
-  /** Set if it failed. */
+  /** Why the checkpoint failed, if it did. */
   error?: string;
 }
 
@@ -70,12 +72,12 @@ export interface LogLine {
   level: LogLevel;
   message: string;
   attempt?: number;
-  /** Set if a task logged it. */
+  /** The subtask that logged the line, if a task did. */
   subtask?: number;
 }
 
 export interface JobLogs {
   lines: LogLine[];
-  /** Ask from here next time. */
+  /** The cursor to ask from next time. */
   cursor: number;
 }

@@ -36,7 +36,7 @@ export interface QueryRequest {
     | { kind: "explain"; analyze: boolean }
     | { kind: "insert"; table: Relation & TableDefinition; columnNames?: string[] };
   database: string;
-  /** Those that the query may refer to, each after those that it needs. */
+  /** The tables and views that the query may refer to, each after those that it needs. */
   relations: Relation[];
   timeZone: string;
   /** The JobManager's own state and configuration, in case the worker shares its machine. */
@@ -65,7 +65,7 @@ export type DeliverResult = (message: ResultMessage) => Promise<void>;
 /** What a client must know of its session to tell what losing it would change. */
 export interface SessionState {
   database: string;
-  /** It has settings, temporary tables or another database than the default. */
+  /** The session has settings, temporary tables or another database than the default. */
   customized: boolean;
 }
 
@@ -91,7 +91,7 @@ export function decodeSessionState(header: unknown): SessionState | undefined {
   return typeof header === "string" ? JSON.parse(decodeURIComponent(header)) : undefined;
 }
 
-/** For a statement that was not run, because its client's session had `lost` state and is gone. */
+/** The error for a statement that was not run, because its client's session had `lost` state and is gone. */
 export function sessionStateLost(code: string, lost: SessionState): MillraceError {
   const cause = code === "SQL_SESSION_LOST" ? "The leader has changed" : "The session has expired";
   return new MillraceError(code, {
@@ -100,7 +100,7 @@ export function sessionStateLost(code: string, lost: SessionState): MillraceErro
   });
 }
 
-/** For a statement whose end nobody saw. */
+/** The error for a statement whose end nobody saw. */
 export function outcomeUnknown(cause: string, code = "SQL_QUERY_LOST"): MillraceError {
   return new MillraceError(code, {
     message: `${cause} The statement may have taken effect.`,

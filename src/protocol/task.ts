@@ -38,7 +38,7 @@ export interface Deployment {
   /** Restored watermarks that lie in the future start afresh. */
   resetWatermarks?: boolean;
   noCombining?: boolean;
-  /** Set if keyed state is kept on disk. */
+  /** Where and how keyed state is kept on disk, if it is. */
   disk?: { directory?: string; cacheKeys: number };
   /** Process nothing: only make the commits that `restore` lists, and discard all other pending output. */
   settle?: boolean;
@@ -65,7 +65,9 @@ export const SILENT_BEATS = 6;
 export interface Pulse {
   /** How many beats the subtask has sent. */
   beats: number;
-  /** The peers that it has not heard for `SILENT_BEATS` of its own, each with the last beat that it did hear. */
+  /**
+   * The peers that the subtask has not heard for `SILENT_BEATS` of its own, each with the last beat that it did hear.
+   */
   silent: [subtask: number, lastHeard: number][];
 }
 
@@ -73,7 +75,7 @@ export interface Pulse {
 export type TaskPhase = "deploying" | "running" | "ended" | "failed" | "stopped";
 
 export interface TaskFailure extends ErrorData {
-  /** Its process was killed from outside, which the job may or may not have provoked. */
+  /** The task's process was killed from outside, which the job may or may not have provoked. */
   killed?: boolean;
 }
 
@@ -85,7 +87,7 @@ export interface TaskReport {
   metrics?: JobMetrics;
   totals?: NodeTotals;
   pulse?: Pulse;
-  /** It was deployed to settle. */
+  /** The task was deployed only to make owed commits and sweep. */
   settling?: boolean;
   blocked?: boolean;
   failure?: TaskFailure;

@@ -9,7 +9,7 @@ import type { Deployment, Pulse, TaskCommand, TaskFailure } from "./task.ts";
 export interface WorkerSetup {
   incarnation: string;
   bindHost: string;
-  /** 0 for a dynamic port. */
+  /** The port to bind, or 0 for a dynamic one. */
   port: number;
   heartbeatIntervalMs: number;
   /** The options that a worker needs to reach its peers and storage. They come by IPC, as some are secret. */

@@ -9,7 +9,7 @@ const KEY = "security.ssl.key-file";
 const CA = "security.ssl.ca-file";
 type FileOption = typeof CERT | typeof KEY | typeof CA;
 
-/** As PEM text. */
+/** Certificates and a key, as PEM text. */
 export interface Credentials {
   ca?: string;
   cert?: string;
@@ -23,7 +23,7 @@ export interface TlsSettings extends Credentials {
   mutual: boolean;
 }
 
-/** For RPC and the exchange. Undefined if they are plain. */
+/** The TLS settings of RPC and the exchange. Undefined if they are plain. */
 export function internalTls(config: Config): TlsSettings | undefined {
   const neededBy = "security.ssl.internal.enabled";
   if (!config.get(neededBy)) return undefined;
@@ -32,7 +32,7 @@ export function internalTls(config: Config): TlsSettings | undefined {
   return { ...readIdentity(config, neededBy), ca: readAuthorities(config, neededBy), mutual };
 }
 
-/** For HTTP. Undefined if it is plain. */
+/** The TLS settings of HTTP. Undefined if it is plain. */
 export function restTls(config: Config): TlsSettings | undefined {
   const [enabled, authentication] = ["security.ssl.rest.enabled", "security.ssl.rest.authentication-enabled"] as const;
   const mutual = config.get(authentication);

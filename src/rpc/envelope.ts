@@ -6,7 +6,7 @@ const MAX_NAME_LENGTH = 1024;
 /** Names one term of one leader. Every call carries one. */
 export interface LeaderSession {
   id: string;
-  /** Only grows, from one term to the next. */
+  /** The term's number, which only grows from one term to the next. */
   epoch: number;
 }
 

@@ -57,7 +57,7 @@ export class RpcNode {
     const call = (method: string, argument: unknown): Promise<unknown> => {
       const request = { endpoint, method, session, argument };
       if (!this.#isOwn(address)) return this.#link(address).call(request);
-      // In a later turn, as a remote call is: the callee never runs in the middle of its caller.
+      // The call is dispatched in a later turn, as a remote call is: the callee never runs in the middle of its caller.
       return Promise.resolve(request).then((later) => this.#dispatch(later));
     };
     return new Proxy({} as Gateway<Api>, {

@@ -18,7 +18,7 @@ export class SocketConnection implements Connection {
   constructor(socket: Socket) {
     this.#socket = socket;
     socket.setNoDelay(true);
-    // The kernel answers these, so a busy peer stays connected and a vanished one does not.
+    // The kernel answers keep-alive probes, so a busy peer stays connected and a vanished one does not.
     socket.setKeepAlive(true, KEEP_ALIVE_MS);
     socket.on("data", (chunk: Buffer) => {
       this.#frames.add(chunk);

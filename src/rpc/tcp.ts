@@ -41,7 +41,7 @@ export class TcpTransport implements Transport {
       if (proved) accept(connection);
     });
     await new Promise<void>((resolve, reject) => {
-      // Once it listens, errors are about single connections, such as running out of descriptors.
+      // Once the server listens, errors are about single connections, such as running out of descriptors.
       server.on("error", reject).listen(address.port, address.host, resolve);
     });
     return {

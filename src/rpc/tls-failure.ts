@@ -1,7 +1,7 @@
 import { codeOf, messageOf } from "../base/errors.ts";
 
 export interface TlsFailure {
-  /** Speaks of the server as "it". */
+  /** What went wrong, in words that speak of the server as "it". */
   reason: string;
   fix: string;
 }

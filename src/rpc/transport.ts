@@ -8,7 +8,7 @@ export function formatAddress({ host, port }: Address): string {
 }
 
 export interface Receiver {
-  /** If it throws, the connection closes with that error. */
+  /** Takes a frame. If this throws, the connection closes with that error. */
   frame(frame: Buffer): void;
   /** Called once, whichever side closed. No frame follows. */
   closed(reason: Error): void;
@@ -25,7 +25,7 @@ export interface Connection {
 
 export interface Listener {
   port: number;
-  /** Also closes the connections that it accepted. */
+  /** Stops listening, and closes the connections that were accepted. */
   close(): void;
 }
 

@@ -3,7 +3,7 @@ import type { Operator } from "./operator.ts";
 /** An operator's work in order of arrival, for one that can pause halfway through a piece of it. */
 export class Backlog {
   readonly #next: Operator;
-  /** Each returns false if it has paused, and is then called again. */
+  /** The waiting pieces of work. Each returns false if it has paused, and is then called again. */
   readonly #work: (() => unknown)[] = [];
 
   constructor(next: Operator) {

@@ -15,7 +15,7 @@ export type NotAsync<Result> = Record<AnyIfPromise<Result>, "This callback must 
 // biome-ignore lint/suspicious/noExplicitAny: no other type is left out of the constraint
 type AnyIfPromise<Result> = 0 extends 1 & Result ? never : Result extends PromiseLike<unknown> ? any : never;
 
-/** Jobs are not type-checked when they run. */
+/** Refuses a callback that is no function, since jobs are not type-checked when they run. */
 export function checkCallback<Callback>(what: string, callback: unknown): Callback {
   if (typeof callback !== "function")
     throw badArgument(`${what} is ${show(callback)}, not a function.`, "Pass a function.");
@@ -23,7 +23,7 @@ export function checkCallback<Callback>(what: string, callback: unknown): Callba
   return callback as Callback;
 }
 
-/** For a record that the job's author still holds, as later steps may change it. */
+/** A copy of a record that the job's author still holds, as later steps may change it. */
 export function ownCopy<T>(record: T): T {
   return copyValue(record, false) as T;
 }

@@ -13,7 +13,7 @@ export const WAITING = "waiting for reference data";
 /** Names a second output of a `process` step. */
 export interface SideOutput<T> {
   readonly name: string;
-  /** Only the compiler sees it. */
+  /** The type of the records. Only the compiler sees this field. */
   readonly [RECORD]?: (record: T) => T;
 }
 
@@ -24,7 +24,7 @@ export function portOf({ name }: Pick<SideOutput<never>, "name">): string {
 /** What a handler sees of the current key. */
 export interface KeyedContext<K, State, Shared = undefined> {
   readonly key: K;
-  /** Change it or assign it. */
+  /** The key's state. Change it in place, or assign it. */
   state: State;
   /** The event time of the record, or the time of the timer. NaN for a record without one. */
   readonly time: number;
@@ -49,19 +49,19 @@ export interface KeyedContext<K, State, Shared = undefined> {
   clear(): void;
 }
 
-/** What windows and joins see beyond that. */
+/** What windows and joins see beyond a `KeyedContext`. */
 export interface LibraryContext extends KeyedContext<Key, unknown, unknown> {
-  /** Each output has the time that this has when the output is yielded. */
+  /** The context's time. Each output has the time that stands here when the output is yielded. */
   time: number;
   readonly cells: Cells;
   /** Counts a record as late, and sends it to the stream of those. */
   late(record: unknown): void;
-  /** For late records that have been combined, and cannot be sent on. */
+  /** Counts late records that have been combined, and cannot be sent on. */
   countLate(records: number): void;
 }
 
 export interface RecordOrder {
-  /** For records of one key and time. */
+  /** Orders the records of one key and time. */
   compare(first: unknown, second: unknown): number;
   /** What the stream of late records shows of one. */
   recordOf(record: unknown): unknown;
@@ -75,7 +75,7 @@ export interface KeyedLogic {
   ttlMs?: number;
   /** Set if `onRecord` takes a key's records in event-time order. */
   order?: RecordOrder;
-  /** Defaults to 1. */
+  /** The version of the state's shape. Defaults to 1. */
   version?: number;
   migrate?(state: unknown, version: number): unknown;
   migrateItem?(item: unknown, collection: string, version: number): unknown;
@@ -84,8 +84,8 @@ export interface KeyedLogic {
   broadcast?: { value: unknown };
   /** Goes around the handlers and their ttl, so that a record which it holds back neither expires nor counts yet. */
   around?(handlers: KeyedLogic): KeyedLogic;
-  /** Its outputs may be part of something that it keeps beside `state`. */
+  /** The step's outputs may be part of something that it keeps beside `state`. */
   keepsOutputs?: boolean;
-  /** Its timers set further ones, and are known to come to an end. */
+  /** The step's timers set further ones, and are known to come to an end. */
   rearms?: boolean;
 }

@@ -10,7 +10,7 @@ const SAMPLE_MS = 100;
 
 interface Account {
   name: string;
-  /** One for each input, since a barrier passes each at another time. */
+  /** One counter for each input, since a barrier passes each at another time. */
   inputs: Metered[];
   busyMs: number;
   backpressuredMs: number;
@@ -60,7 +60,7 @@ export class Meter {
     this.#restored = restored && this.#accounts.map(({ name }) => counts.get(name) ?? 0);
   }
 
-  /** Up to the last barrier, once it has passed every node. */
+  /** Each node's count up to the last barrier, once it has passed every node. */
   get countsAtBarrier(): NodeCounts {
     return this.#accounts.map(({ name, inputs }, index) => [
       name,
@@ -68,7 +68,10 @@ export class Meter {
     ]);
   }
 
-  /** Undefined before `start`, so that an attempt that processes nothing leaves the figures of the last alone. */
+  /**
+   * The nodes' totals. Undefined before `start`, so that an attempt that processes nothing leaves the figures of the
+   * last alone.
+   */
   get totals(): NodeTotals | undefined {
     if (!this.#running) return undefined;
     return {

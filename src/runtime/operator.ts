@@ -24,7 +24,10 @@ export interface Operator {
   push(records: unknown[], times: Times): void;
   /** No later record should have a time at or below this. */
   watermark(time: number): void;
-  /** Nothing is expected for now, so the watermark should not wait for this input. Any record or watermark ends that. */
+  /**
+   * Nothing is expected for now, so the watermark should not wait for this input. Any record or watermark ends the
+   * idleness.
+   */
   idle(): void;
   barrier(barrier: Barrier): void;
   /** No more records follow. Barriers still do. */

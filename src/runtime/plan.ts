@@ -16,7 +16,7 @@ export type KeyOf = (record: unknown) => Key;
 export const LATE = "late";
 export const DEAD_LETTERS = "dead-letters";
 
-/** Those of a node's side outputs that the job reads. Their signals come from the node's main output. */
+/** The node's side outputs that the job reads. Their signals come from the node's main output. */
 export type Sides = ReadonlyMap<string, Operator>;
 
 export interface Named {
@@ -29,7 +29,7 @@ export interface Named {
 
 interface Node extends Named {
   inputs: number[];
-  /** Whether its output has event time. */
+  /** Whether the node's output has event time. */
   timed: boolean;
 }
 
@@ -37,13 +37,13 @@ export interface SourceNode extends Node {
   kind: "source";
   source: Source<unknown>;
   eventTime?: (record: unknown) => unknown;
-  /** Infinity holds the watermark back until the split ends. */
+  /** How far the watermark lags. Infinity holds the watermark back until the split ends. */
   maxDelayMs: number;
   idleAfterMs?: number;
   maxDriftMs?: number;
   maxFutureMs: number;
   timeUnit?: TimeUnit;
-  /** It reads only a little until each of these sources, by its index, has come that far. */
+  /** The source reads only a little until each of these sources, by its index, has come that far. */
   waits?: { source: number; until: Milestone }[];
   /** Another source waits for this one. */
   awaited?: boolean;
@@ -70,7 +70,7 @@ export interface StatefulNode extends Node {
 export interface ExchangeNode extends Node {
   kind: "exchange";
   keyOf?: KeyOf;
-  /** Asked of a batch's first record. If it holds, the batch goes to every subtask. */
+  /** A test of a batch's first record. If it holds, the batch goes to every subtask. */
   isForAll?(record: unknown): boolean;
 }
 
@@ -120,8 +120,8 @@ export interface Plan {
   /** `open` resolves to what closes it. */
   resources: { step: Step; open(context: ResourceContext): Promise<() => unknown> }[];
   metrics: JobMetrics;
-  /** For whoever submits the job. */
+  /** Warnings for whoever submits the job. */
   warnings?: string[];
-  /** Set once a subtask runs the plan. */
+  /** The subtask's log, once a subtask runs the plan. */
   log?(level: LogLevel, message: string): void;
 }

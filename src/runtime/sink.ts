@@ -26,7 +26,7 @@ export interface SinkContext {
   readonly id: string;
   /** 32 hex digits that stay the same through every restart and resumption of the job. */
   readonly runId: string;
-  /** Grows with every restart. A replaced attempt may still be running somewhere. */
+  /** The attempt's number, which grows with every restart. A replaced attempt may still be running somewhere. */
   readonly attempt: number;
   readonly subtask: number;
   readonly parallelism: number;
@@ -80,7 +80,10 @@ export interface Sink<T, Pending = unknown> {
   readonly committer?: Committer<Pending>;
   /** Discards this run's uncommitted output from attempts below `context.attempt`. All owed commits precede it. */
   sweep?(context: SinkContext): void | Promise<void>;
-  /** Its `sweep` touches only what was written under `context.id`, so it need not wait for the commits of other sinks. */
+  /**
+   * The sink's `sweep` touches only what was written under `context.id`, so it need not wait for the commits of other
+   * sinks.
+   */
   readonly sweepsById?: boolean;
   /** Called on one subtask after the last commit of a job that finished. It may be repeated. */
   finish?(context: SinkContext): void | Promise<void>;

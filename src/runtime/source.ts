@@ -1,11 +1,11 @@
 /** A part of a source that one subtask reads in order: a file, a byte range, a partition. It must be plain data. */
 export interface Split {
-  /** Unique within the source. */
+  /** The split's name, unique within the source. */
   readonly id: string;
 }
 
 export interface SourceBatch<T, Position> {
-  /** Handed over for good: the reader must not touch the array or its records again. May be empty. */
+  /** The records, handed over for good: the reader must not touch the array or its records again. May be empty. */
   records: T[];
   /** Where reading resumes after these records. Plain data, and never changed once yielded. */
   position: Position;
@@ -45,7 +45,7 @@ export interface ReadContext extends SourceContext {
 export interface BadRecord {
   /** The cause, with the place. */
   reason: string;
-  /** As much of it as could be read, such as its text. */
+  /** As much of the record as could be read, such as its text. */
   record?: unknown;
 }
 
@@ -56,9 +56,9 @@ export interface SkippedRecord extends BadRecord {
 
 export interface SplitProgress<S extends Split = Split, Position = unknown> {
   split: S;
-  /** Undefined if nothing has been read. */
+  /** Where reading resumes. Undefined if nothing has been read. */
   position: Position | undefined;
-  /** Whether it has been read to its end. */
+  /** Whether the split has been read to its end. */
   done: boolean;
 }
 
@@ -78,7 +78,10 @@ export interface Enumerated<S extends Split = Split, State = unknown> {
   splits: S[];
   /** Plain data for the next round. A round never changes the state that it was given: it returns another. */
   state: State;
-  /** There is input that it cannot hand out yet. The source's watermark stands still until a round leaves this out. */
+  /**
+   * There is input that the enumerator cannot hand out yet. The source's watermark stands still until a round leaves
+   * this out.
+   */
   holdsWatermark?: boolean;
   /** There will be no more rounds, and the source ends with its splits. */
   last?: boolean;
@@ -102,9 +105,14 @@ export interface Source<T, S extends Split = Split, Position = unknown> {
   readonly bounded: boolean;
   /** For a source that never ends although each of its splits does. They are then read one after another. */
   readonly splitsEnd?: boolean;
-  /** It reads file descriptor 0, which only `millrace run` passes on. As that cannot be read again, the job never restarts. */
+  /**
+   * The source reads file descriptor 0, which only `millrace run` passes on. As that cannot be read again, the job
+   * never restarts.
+   */
   readonly readsStandardInput?: boolean;
-  /** The path or glob that it reads, as `fileSource` takes it. No `fileSink` of the job overwrites those files. */
+  /**
+   * The path or glob that the source reads, as `fileSource` takes it. No `fileSink` of the job overwrites those files.
+   */
   readonly readsFiles?: string;
   /** Makes it an error for a job not to read this source's `deadLetters()`. */
   readonly needsDeadLetters?: boolean;

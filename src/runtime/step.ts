@@ -4,9 +4,9 @@ import { NotPlainData } from "./codec/kinds.ts";
 
 /** A step of a job, as errors name it. */
 export interface Step {
-  /** Such as `map#2` or `window "daily"`. */
+  /** The step's label, such as `map#2` or `window "daily"`. */
   label: string;
-  /** Its stack leads to the line that added the step. */
+  /** An error whose stack leads to the line that added the step. */
   site?: Error;
   /** A source or sink: its errors may be those of an outside service. */
   external?: boolean;
@@ -27,7 +27,7 @@ export class StepFailure extends Error {
   }
 }
 
-/** A failure from further down the chain passes as it is. */
+/** Wraps an error with its step. A failure from further down the chain passes as it is. */
 export function failureIn(step: Step, cause: unknown, subject?: StepFailure["subject"]): StepFailure {
   return cause instanceof StepFailure ? cause : new StepFailure(step, cause, subject);
 }
@@ -44,7 +44,7 @@ export function notPlainData(error: NotPlainData, whole: string): MillraceError 
   });
 }
 
-/** Any other error passes as it is. */
+/** Words the error of a value that is not plain data. Any other error passes as it is. */
 export function explainUnstorable(error: unknown, whole: string): unknown {
   return error instanceof NotPlainData ? notPlainData(error, whole) : error;
 }
@@ -54,7 +54,7 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
 }
 
 export function asyncCallback(what: string, promise?: PromiseLike<unknown>): MillraceError {
-  // Its rejection would otherwise hide this error behind an unhandled one.
+  // The promise's rejection would otherwise hide this error behind an unhandled one.
   promise?.then(undefined, () => {});
   return new MillraceError("ASYNC_CALLBACK", {
     message: `${what} is async, but must return its result at once.`,

@@ -27,7 +27,7 @@ export interface SubtaskHost extends Pick<TaskContext, "print" | "log"> {
   transport: Transport;
   options?: TaskContext["options"];
   reached(phase: "running" | "ended"): void;
-  /** Called at most once. */
+  /** Reports the subtask's failure, at most once. */
   failed(error: unknown): void;
 }
 
@@ -92,7 +92,7 @@ export class Subtask implements TaskCommands {
     this.#task.scope.spawn(() => this.#run(), this.#task.fail);
   }
 
-  /** Since the job began, if summed over all subtasks. */
+  /** The subtask's counts. Summed over all subtasks, they are the job's since it began. */
   get records(): RecordCounts {
     const { sources, keyed, sinks } = this.#wiring;
     const operators = [...sources.values(), ...keyed.values(), ...sinks.values()];
@@ -172,7 +172,7 @@ export class Subtask implements TaskCommands {
     const { scope, deployment } = this.#task;
     const { sources, coordinators, keyed, stateful, sinks, pumps } = this.#wiring;
     const restored = await this.#readCheckpoint();
-    // First, since a sink may commit through one.
+    // Resources open first, since a sink may commit through one.
     await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
     if (deployment.subtask === 0) await this.#recoverSinks(restored);
     if (deployment.settle) await this.#release("interrupted");
@@ -202,7 +202,8 @@ export class Subtask implements TaskCommands {
     const metadata = await this.#task.scope.guard(readMetadata(this.#host.storage, restore.path));
     const restored = new RestoredState(metadata);
     if (subtask === 0) [this.#restoredCounts, this.#restoredNodes] = [metadata.records, metadata.nodes];
-    // Settling needs the sinks alone. But no sweep may run if one with pending output is no longer there to commit it.
+    // A commit-only task needs the sinks alone. But no sweep may run if one with pending output is no longer there to
+    // commit it.
     restored.claim(this.#plan.nodes, restore.path, dropState, settle ? "sink" : undefined);
     if (!settle) assertSameKeyGroups(metadata, keyGroups, restore.path);
     return restored;
@@ -260,7 +261,7 @@ export class Subtask implements TaskCommands {
   async #recoverSinks(restored: RestoredState): Promise<void> {
     const recover = async (group: [string, SinkOperator][]): Promise<void> => {
       for (const [id, sink] of group) await this.#inTime(id, "commit", sink.recommit(restored.inline(id, "sink")));
-      // Only now: before, a file that still had to be committed would have looked like one to sweep.
+      // The sweeps come only now: before, a file that still had to be committed would have looked like one to sweep.
       for (const [id, sink] of group) await this.#inTime(id, "sweep", sink.run("sweep"));
     };
     for (const outcome of await Promise.allSettled(recoveryGroups(this.#wiring.sinks).map(recover)))

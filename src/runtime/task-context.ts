@@ -12,11 +12,11 @@ export interface TaskContext {
   readonly parallelism: number;
   readonly groups: GroupRange;
   readonly storage: Pick<Storage, "read" | "write" | "list">;
-  /** Those that sources and sinks may see. */
+  /** The options that sources and sinks may see. */
   readonly options: Readonly<Record<string, string>>;
   /** Something that a pump waits for has happened. */
   wake(): void;
-  /** The same, from a promise's callback. The pumps may run before it returns. */
+  /** As `wake`, from a promise's callback. The pumps may run before it returns. */
   resume(): void;
   fail(error: unknown): void;
   /** The subtask does not count as stopped until `work` has settled. */

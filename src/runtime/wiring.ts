@@ -16,14 +16,14 @@ import type { TaskContext } from "./task-context.ts";
 /** One subtask's operators. Those with state are filed by their id. */
 export interface Wiring {
   sources: Map<string, SourcePump>;
-  /** On subtask 0, for the sources that have an enumerator. */
+  /** The coordinators of the sources that have an enumerator. Only subtask 0 has any. */
   coordinators: Map<string, SplitCoordinator>;
   keyed: Map<string, KeyedOperator>;
   stateful: Map<string, StatefulOperator>;
   sinks: Map<string, SinkOperator>;
   gates: Gate[];
   meter: Meter;
-  /** Downstream first, so that buffers drain before they fill. */
+  /** The pumps, downstream first, so that buffers drain before they fill. */
   pumps: Pump[];
 }
 

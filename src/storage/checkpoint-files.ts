@@ -32,7 +32,7 @@ export async function readMetadata(storage: Storage, path: string): Promise<Chec
     const metadata: CheckpointMetadata = JSON.parse(body.toString());
     if (isMetadata(metadata)) return metadata;
   } catch {
-    // Reported below.
+    // Metadata that is not JSON is reported below.
   }
   throw damagedCheckpoint(path, "it is not a checkpoint's metadata");
 }

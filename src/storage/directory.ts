@@ -16,7 +16,8 @@ export function directoryStorageFor(access: Access): Storage {
     read: (location) => unlessMissing("read", location, readFile(location)),
 
     async write(location, bytes) {
-      // Named after its target, so that whoever sweeps unreferenced files by name also sweeps what a crash leaves.
+      // The partial file is named after its target, so that whoever sweeps unreferenced files by name also sweeps what
+      // a crash leaves.
       const partial = `${location}.${randomUUID()}.partial`;
       try {
         await makeFolder(dirname(location), modes.folder, (made) => setMode(made, modes.folder));

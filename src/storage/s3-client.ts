@@ -54,7 +54,7 @@ export function assertSdkInstalled(location: string): void {
   }
 }
 
-/** One for each set of options, so that a worker keeps its connections from one file to the next. */
+/** One client for each set of options, so that a worker keeps its connections from one file to the next. */
 export function sharedS3Client(options: S3Options, limits: S3Limits, location: string): Promise<S3Client> {
   const id = JSON.stringify([options, limits]);
   let client = shared.get(id);
@@ -85,7 +85,7 @@ function sdkConfig(options: S3Options, limits: S3Limits): object {
   const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
   return {
     ...options,
-    // A copy, since the SDK writes into it.
+    // The credentials are copied, since the SDK writes into them.
     credentials: options.credentials && { ...options.credentials },
     logger,
     // AWS_DEFAULTS_MODE=auto would ask the instance metadata service, even with explicit keys.

@@ -6,7 +6,7 @@ const BUCKET = /^(?!.*\.\.)(?!\d+\.\d+\.\d+\.\d+$)[a-z\d][a-z\d.-]{1,61}[a-z\d]$
 
 export interface S3Location {
   bucket: string;
-  /** Without leading, trailing or doubled slashes. Empty for the bucket itself. */
+  /** The object's key, without leading, trailing or doubled slashes. Empty for the bucket itself. */
   key: string;
 }
 
@@ -17,7 +17,7 @@ export function isS3Location(text: string): boolean {
 export function parseS3Location(text: string, what = "The location"): S3Location {
   const [, bucket = "", path = ""] = /^\/\/([^/]*)(.*)$/s.exec(text.replace(SCHEME, "")) ?? [];
   if (!BUCKET.test(bucket)) {
-    // Not quoted, since what precedes the @ may be a secret key.
+    // The location is not quoted, since what precedes the @ may be a secret key.
     if (text.includes("@")) {
       throw badLocation(`${what} does not start with a bucket's name.`, "Keys go in s3.access-key and s3.secret-key.");
     }

@@ -22,7 +22,7 @@ const RESULTS: Record<string, RegExp | undefined> = {
 
 export function addMiddleware(stack: MiddlewareStack): void {
   stack.add(contentMd5, { step: "build" });
-  // Low, so that it sees the answer before the SDK parses it.
+  // The priority is low, so that this step sees the answer before the SDK parses it.
   stack.add(checkedAnswer, { step: "deserialize", priority: "low" });
 }
 

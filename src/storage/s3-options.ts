@@ -5,17 +5,17 @@ export interface S3Options {
   endpoint: string | undefined;
   region: string;
   forcePathStyle: boolean;
-  /** Undefined leaves the search to the SDK. */
+  /** The access keys. Undefined leaves the search to the SDK. */
   credentials: { accessKeyId: string; secretAccessKey: string } | undefined;
 }
 
 export interface S3Limits {
-  /** For one try of a request, until its reply begins. */
+  /** The time limit for one try of a request, until its reply begins. */
   attemptTimeoutMs: number;
-  /** For one request with all its tries, and for each `partBytes` of a reply's body. */
+  /** The time limit for one request with all its tries, and for each `partBytes` of a reply's body. */
   requestTimeoutMs: number;
   maxAttempts: number;
-  /** A larger file is uploaded in parts of this size. S3 demands at least 5 MiB. */
+  /** A larger file is uploaded in parts of this size. S3 requires at least 5 MiB. */
   partBytes: number;
 }
 

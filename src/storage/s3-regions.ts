@@ -6,7 +6,7 @@ export interface Sender {
   send(command: { input: { Bucket: string } }, options?: unknown): Promise<unknown>;
 }
 
-/** It becomes part of a host's name. */
+/** The form of a region, which becomes part of a host's name. */
 const REGION = /^[a-z\d][\w-]{0,62}$/i;
 
 /** Makes `home` follow a server that names another region. A `Location` is never followed: it could lead anywhere. */

@@ -40,7 +40,7 @@ export class S3Storage implements Storage {
           });
           if (bytes) return bytes;
         } catch (error) {
-          // By name, since a missing bucket is a 404 as well.
+          // The error is told by name, since a missing bucket is a 404 as well.
           if (error instanceof Error && error.name === "NoSuchKey") return undefined;
           throw error;
         }
@@ -72,7 +72,7 @@ export class S3Storage implements Storage {
     });
   }
 
-  /** By a listing, since the answer to HEAD does not tell a missing key from a missing bucket. */
+  /** Decides by a listing, since the answer to HEAD does not tell a missing key from a missing bucket. */
   exists(location: string): Promise<boolean> {
     return this.#perform("find", location, async (client, { Bucket, Key }) => {
       const { Contents = [] } = await this.#bounded((options) =>
@@ -82,7 +82,7 @@ export class S3Storage implements Storage {
     });
   }
 
-  /** Within one bucket. False if `from` does not exist. */
+  /** Copies an object within one bucket. False if `from` does not exist. */
   copy(from: string, to: string): Promise<boolean> {
     const { bucket, key } = parseS3Location(from);
     const CopySource = [bucket, ...key.split("/")].map(encodeURIComponent).join("/");

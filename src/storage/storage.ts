@@ -5,7 +5,7 @@ import { formatS3Location, isS3Location, parseS3Location } from "./s3-location.t
 
 /** Whole files by location. An operation that rejects may still have happened. */
 export interface Storage {
-  /** Undefined if there is no such file. */
+  /** A file's bytes. Undefined if there is no such file. */
   read(location: string): Promise<Uint8Array | undefined>;
   /** The file appears whole or not at all, and is durable once this resolves. */
   write(location: string, bytes: Uint8Array): Promise<void>;

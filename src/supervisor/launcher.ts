@@ -1,12 +1,12 @@
 import type { FromWorker, ToWorker, WorkerSetup } from "../protocol/worker.ts";
 
 export interface WorkerExit {
-  /** Such as "was killed by SIGKILL". */
+  /** How the worker ended, such as "was killed by SIGKILL". */
   how: string;
-  /** By something outside it. */
+  /** Whether something outside the worker killed it. */
   killed: boolean;
   outOfMemory: boolean;
-  /** It ended itself, as the only way to stop a query that outgrew `sql.memory-limit`. */
+  /** The worker ended itself, as the only way to stop a query that outgrew `sql.memory-limit`. */
   queryTooLarge?: boolean;
 }
 

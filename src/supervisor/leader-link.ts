@@ -97,7 +97,7 @@ export class LeaderLink {
     const beat = (): void => {
       const { node, slots } = describe();
       const send = async (): Promise<void> => {
-        // With each heartbeat, so that a new leader or a new JobMaster hears of it too.
+        // The drain is repeated with each heartbeat, so that a new leader or a new JobMaster hears of it too.
         if (isDraining()) await session.guard(gateway.drain({ node, registration }));
         if (!(await session.guard(gateway.heartbeat({ node, registration, slots })))) {
           throw new MillraceError("NOT_REGISTERED", { message: "It had given this supervisor up." });

@@ -5,7 +5,7 @@ import { readdirSync, readFileSync } from "node:fs";
 
 /** `pid` must be a child of this process that has not been reaped, so that the number is still its own. */
 export function killTree(pid: number): void {
-  // Stopped first, so that it neither starts a child nor reaps one while they are listed.
+  // The process is stopped first, so that it neither starts a child nor reaps one while they are listed.
   signal(pid, "SIGSTOP");
   for (const child of childrenOf(pid)) killTree(child);
   signal(pid, "SIGKILL");
@@ -25,7 +25,7 @@ function signal(pid: number, name: NodeJS.Signals): void {
   try {
     process.kill(pid, name);
   } catch {
-    // It has ended by itself, or belongs to another user.
+    // The process has ended by itself, or belongs to another user.
   }
 }
 

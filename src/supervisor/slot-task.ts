@@ -41,7 +41,7 @@ export class SlotTask {
     };
   }
 
-  /** Whether a worker has been given it. */
+  /** Whether a worker has been given the task. */
   get started(): boolean {
     return this.#worker !== undefined;
   }

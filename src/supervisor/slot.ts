@@ -32,12 +32,12 @@ export interface SlotEnvironment {
 
 interface WorkerProcess {
   handle: WorkerHandle;
-  /** Once it has bound its port. */
+  /** Where the worker listens, once it has bound its port. */
   endpoint?: WorkerEndpoint;
   heardAtMs: number;
-  /** It has been killed on purpose. */
+  /** The worker has been killed on purpose. */
   retiring: boolean;
-  /** The task that it runs, or is still stopping. */
+  /** The task that the worker runs, or is still stopping. */
   task?: SlotTask;
   cancelKill?: Stop;
   exited: Deferred<void>;

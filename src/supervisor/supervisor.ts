@@ -104,7 +104,7 @@ export class Supervisor {
     return this.#scope.guard(this.#registered.promise);
   }
 
-  /** Whether a leader can use its slots. */
+  /** Whether a leader can use this supervisor's slots. */
   get ready(): boolean {
     return !this.#draining && this.#following?.link.registered === true;
   }

@@ -86,7 +86,7 @@ export class Attempt {
       useStandIns(plan, this.#run, scope);
       const print = async (): Promise<void> => {};
       this.#subtasks.push(new Subtask(scope, plan, deployment, { storage, transport, reached, failed, log, print }));
-      // Without the limit on lines per second, which a clock that stands still would never lift.
+      // The log comes without the limit on lines per second, which a clock that stands still would never lift.
       plan.log = log;
     }
     await changes.until(scope, () => running === this.parallelism);

@@ -102,7 +102,7 @@ class SinkCheck {
     const hide = "Keep output hidden until commit().";
     const repeat = "Succeed, and change nothing, if the output is already committed.";
     const [committed, owed] = [await this.#flush(writers[0]), await this.#flush(writers[1])];
-    // A checkpoint that never completes lists this one, and a writer goes on while an earlier one is committed.
+    // A checkpoint that never completes lists this output, and a writer goes on while an earlier one is committed.
     const abandoned = await this.#flush(writers[0]);
     await this.#expect("Before any commit()", hide);
     this.#visible.push(...committed.records);
@@ -215,7 +215,7 @@ class SinkCheck {
     return Array.from({ length: RECORDS_PER_WRITE }, () => this.#made++);
   }
 
-  /** Made anew each time, since a writer may change what it is given. */
+  /** The records are made anew each time, since a writer may change what it is given. */
   #records(indexes: number[]): unknown[] {
     return indexes.map((index) => this.#options.record(index));
   }

@@ -125,7 +125,7 @@ class SourceCheck {
     }
   }
 
-  /** With another batch size, as after a restart. */
+  /** Reads a split again with another batch size, as after a restart. */
   async #readAgain({ split, batches }: Reading, parallelism: number): Promise<void> {
     const stride = Math.max(1, Math.ceil(batches.length / POSITIONS_PER_SPLIT));
     for (let done = 0; done <= batches.length; done++) {

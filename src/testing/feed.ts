@@ -14,7 +14,7 @@ export interface FeedProgress {
 
 /** Stands in for a source. It has one split, so one subtask reads its records, in order. */
 export class Feed {
-  /** Each with its index among the records and markers of this source. */
+  /** The feed's records, each with its index among the records and markers of this source. */
   readonly items: { record: unknown; index: number }[] = [];
   readonly changes = new Changes();
   progress: FeedProgress = { records: 0, watermark: Number.NEGATIVE_INFINITY, ended: false };

@@ -39,7 +39,7 @@ export function advanceClock(by: Duration): Marker {
   return marker({ kind: "advanceClock", ms: toMs(by, "The argument of advanceClock()") });
 }
 
-/** Undefined for a record. */
+/** A marker's action. Undefined for a record. */
 export function actionOf(item: unknown): Action | undefined {
   return (item as Partial<Marker> | null | undefined)?.[ACTION] as Action | undefined;
 }

@@ -16,13 +16,16 @@ import { type Inputs, type Release, type Script, scriptOf } from "./script.ts";
 import { MemorySink } from "./stand-ins.ts";
 
 export interface RunOptions {
-  /** Played one after another, as written. With an array of these, sources can take turns. */
+  /**
+   * Records and markers by source id, played one after another, as written. With an array of these, sources can take
+   * turns.
+   */
   inputs?: Inputs | readonly Inputs[];
   /** These inputs, or all, do not end. So windows and timers that are not yet due do not fire. */
   keepOpen?: boolean | readonly string[];
-  /** The job gets each as text, as from `--arg`. */
+  /** The job's arguments. It gets each as text, as from `--arg`. */
   args?: Readonly<Record<string, string | number | boolean>>;
-  /** Defaults to 1. */
+  /** The number of subtasks. Defaults to 1. */
   parallelism?: number;
   /** What the clock shows at first. Defaults to 0. */
   now?: number | Date | string;
@@ -35,7 +38,7 @@ export interface RunResult {
   // biome-ignore lint/suspicious/noExplicitAny: a job's type does not tell its records
   outputs: Record<string, any[]>;
   records: RecordCounts;
-  /** Since the last crash. */
+  /** The job's counters and gauges since the last crash. */
   metrics: JobMetrics;
   logs: { level: string; message: string }[];
 }
@@ -106,7 +109,10 @@ function checkParallelism(parallelism: number): number {
   throw badArgument(`The parallelism is ${parallelism}.`, `Give at most ${KEY_GROUPS}.`);
 }
 
-/** As a cluster words it. The author's line is left to the stack, which only the test runner can map to its source. */
+/**
+ * An error as a cluster words it. The author's line is left to the stack, which only the test runner can map to its
+ * source.
+ */
 function worded(error: unknown): MillraceError {
   const failure = error instanceof StepFailure ? error : undefined;
   const cause = failure ? failure.cause : error;

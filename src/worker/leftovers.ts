@@ -43,7 +43,7 @@ export class Leftovers {
   #sweepAtSize = FIRST_SWEEP_SIZE;
 
   constructor() {
-    // Node opens these two at their first use, which is no job's doing.
+    // Node opens these two streams at their first use, which is no job's doing.
     void [process.stdout, process.stderr];
     this.#resources = process.getActiveResourcesInfo().filter((name) => !/Req|Write|Immediate/.test(name));
     this.#listeners = new Set(processListeners());
@@ -101,7 +101,7 @@ export class Leftovers {
     watch(ChildProcess.prototype, "a child process", (it) => it.exitCode === null && it.signalCode === null);
   }
 
-  /** These can start without holding the process, so no call of `unref` tells of them. */
+  /** These resources can start without holding the process, so no call of `unref` tells of them. */
   #noteUnreferencedStarts(): void {
     const noteUntil = (resource: object, kind: string, onEnd: (ended: () => void) => void): void => {
       this.#note(resource, kind, () => true);

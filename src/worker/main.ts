@@ -18,7 +18,7 @@ const watchdog = startWatchdog();
 // Ctrl-C reaches the whole process group. When and how workers stop is for the supervisor to say.
 process.on("SIGINT", ignore);
 
-// Taken away, so that a library that looks for a parent process does not talk to the supervisor.
+// `process.send` is taken away, so that a library that looks for a parent process does not talk to the supervisor.
 const send = (process.send as NonNullable<typeof process.send>).bind(process);
 process.send = undefined;
 

@@ -39,7 +39,7 @@ export class Worker {
   readonly #scope: Scope;
   readonly #setup: WorkerSetup;
   readonly #environment: WorkerEnvironment;
-  /** Least recently used first. */
+  /** The compiled bundles, least recently used first. */
   readonly #bundles = new Map<string, JobCode>();
   #task: Task | undefined;
   #nextCall = 1;

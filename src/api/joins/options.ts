@@ -2,7 +2,7 @@ import { oneOf } from "../../runtime/callbacks.ts";
 import type { Named } from "../../runtime/plan.ts";
 import type { JoinType } from "../types.ts";
 
-/** By side: whether a record without a match is emitted. */
+/** For each side, left first: whether a record without a match is emitted. */
 export function outerSides(
   type: JoinType = "inner",
   { step }: Named,

@@ -42,7 +42,7 @@ export class ConfigMapClient {
     this.#silenceMs = 2 * deadlineMs;
   }
 
-  /** With no resourceVersion in the request, the server answers with the most recent state. */
+  /** Reads the ConfigMap. With no resourceVersion in the request, the server answers with the most recent state. */
   async get(): Promise<ConfigMap | undefined> {
     const reply = await this.#connection.send({ method: "GET", path: `${this.#collection}/${this.target.name}` });
     return isAbsent(reply) ? undefined : this.#object("get", reply);
@@ -69,7 +69,7 @@ export class ConfigMapClient {
    * watch has ended or expired, or the object was deleted, or it has been so quiet that the connection may be dead.
    */
   async watch(parent: Scope, events: WatchEvents): Promise<void> {
-    // It names no resourceVersion: that of an object which has rested for minutes would be refused as too old.
+    // The request names no resourceVersion: that of an object which has rested for minutes would be refused as too old.
     const query = `watch=true&fieldSelector=metadata.name%3D${this.target.name}&timeoutSeconds=${WATCH_SECONDS}`;
     const scope = parent.child();
     try {

@@ -22,7 +22,7 @@ export interface Call {
 
 export interface Reply {
   code: number;
-  /** Undefined if it is not JSON. */
+  /** The reply's body. Undefined if it is not JSON. */
   json: unknown;
   /** The request went out twice, and the first may have been carried out. */
   resent: boolean;
@@ -85,7 +85,7 @@ export class Connection {
     }
   }
 
-  /** Undefined if a kept socket turns out to have been closed. Each such try uses one up. */
+  /** Sends the request once. Undefined if a kept socket turns out to have been closed. Each such try uses one up. */
   #request(scope: Scope, call: Call, token: string | undefined): Promise<IncomingMessage | undefined> {
     scope.throwIfClosed();
     const headers = {

@@ -113,7 +113,10 @@ export class Contents {
   }
 }
 
-/** Its text is a line of JSON with its version and locks, followed by its value. */
+/**
+ * An entry that a ConfigMap of format 1 holds. Its text is a line of JSON with its version and locks, followed by its
+ * value.
+ */
 function inlineEntry(dataKey: string, text: string): Entry {
   const key = dataKey.replace(".", "/");
   const end = text.indexOf("\n");

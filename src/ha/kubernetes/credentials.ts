@@ -7,7 +7,7 @@ export interface Credentials {
   /** An https URL with no slash at its end. */
   server: string;
   namespace: string | undefined;
-  /** Where these came from, for errors. */
+  /** Where the credentials came from, for errors. */
   source: string;
   token(): string | undefined;
   secureContext: SecureContext;
@@ -56,7 +56,7 @@ export function secureContextOf(pems: { ca?: string; cert?: string; key?: string
       `The certificates of ${source} cannot be used: ${cause}.`,
       "Give them as PEM, and a client certificate together with its own key, unencrypted.",
     );
-  // Node would accept each of these in silence, and fail only when it connects.
+  // Node would accept each of these mistakes in silence, and fail only when it connects.
   if (pems.ca?.includes("-----BEGIN") === false) throw unusable("the certificate authority is not PEM");
   if (!pems.cert !== !pems.key) throw unusable(`the client ${pems.cert ? "key" : "certificate"} is missing`);
   try {

@@ -8,7 +8,7 @@ export interface Target {
   name: string;
 }
 
-/** As RBAC names them. */
+/** The kinds of request, as RBAC names them. */
 export type Verb = "get" | "watch" | "create" | "update";
 
 /** The body of a refusal. */
@@ -26,7 +26,7 @@ export function placeOf({ credentials, namespace, name }: Target): string {
   return `ConfigMap ${namespace}/${name} at ${credentials.server}`;
 }
 
-/** For a request that got no answer. */
+/** The error for a request that got no answer. */
 export function connectionError({ server, source }: Credentials, error: unknown): MillraceError {
   const cause = messageOf(error).trim();
   if (TLS_CODES.test(codeOf(error) ?? "")) {

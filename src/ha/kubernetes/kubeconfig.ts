@@ -13,7 +13,7 @@ import {
 type Fields = Record<string, unknown>;
 
 interface Section {
-  /** The file that it stands in. Its paths are relative to that. */
+  /** The file that the entry stands in. The entry's paths are relative to it. */
   path: string;
   fields: Fields;
 }

@@ -60,7 +60,7 @@ export class LeaderWatch {
     return () => scope.close();
   }
 
-  /** Rejects when its scope closes. */
+  /** Follows the ConfigMap. Rejects when its scope closes. */
   async #follow(following: { scope: Scope; live: boolean }): Promise<never> {
     const { scope } = following;
     const place = placeOf(this.#client.target);
@@ -73,7 +73,7 @@ export class LeaderWatch {
           opened: () => {
             following.live = true;
             openedAtMs = scope.clock.monotonic();
-            // For watchers that came after the read.
+            // Wakes the watchers that came after the read.
             this.#history.sightings.notify();
           },
           changed: (object) => this.#history.watched(object.metadata.uid, leaseIn(object, place)),

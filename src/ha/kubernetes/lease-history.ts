@@ -8,7 +8,7 @@ import { isSpent, type StoredLease } from "./contents.ts";
 export class LeaseHistory {
   readonly sightings = new Changes();
   readonly #observer: LeaseObserver;
-  /** Undefined while there is no ConfigMap. */
+  /** The ConfigMap's uid. Undefined while there is no ConfigMap. */
   #uid: string | undefined;
   #newest: StoredLease = { epoch: 0 };
   #spentEpoch = 0;

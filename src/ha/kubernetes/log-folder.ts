@@ -22,7 +22,7 @@ const STORAGE_TIMEOUT_MS = 60_000;
 
 export interface LogPlace {
   storage: Storage;
-  /** Holds a folder for each log. */
+  /** The folder that holds a folder for each log. */
   folder: string;
 }
 
@@ -39,7 +39,7 @@ export class LogFolder {
     this.#folder = folder;
   }
 
-  /** The file counts for nothing until a pointer names it. */
+  /** Writes one file of the log. It counts for nothing until a pointer names it. */
   async write(position: LogPosition, file: LogFile): Promise<NamedFile> {
     const { name, text } = encodeLogFile(position, file);
     await this.#call("write", name, (location) => this.#storage.write(location, Buffer.from(text)));

@@ -21,7 +21,7 @@ export class LogReplica {
   #snapshot = 0;
   readonly #folders = new Map<string, Map<string, Entry>>();
   #entriesSize = 0;
-  /** Of the files from the snapshot to the head. */
+  /** The size of the files from the snapshot to the head. */
   #logSize = 0;
   #fileCount = 0;
 

@@ -18,10 +18,10 @@ export class LoggedEntries {
   readonly #target: Target;
   readonly #transactions: Transactions;
   readonly #files: LogFolder;
-  /** As last read or swapped. `#replica` has its entries. */
+  /** The root as last read or swapped. `#replica` has its entries. */
   #root: Root = { uid: "", inline: [] };
   #replica = new LogReplica();
-  /** Set while this epoch's last swap is known to have succeeded. Its next commit then needs no read. */
+  /** The epoch whose last swap is known to have succeeded. Its next commit needs no read. */
   #writer: number | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #nextRead: Promise<unknown> | undefined;
@@ -42,7 +42,7 @@ export class LoggedEntries {
     return this.#replica.list(folder);
   }
 
-  /** Even with no operations, it moves the entries that the ConfigMap holds to a log. */
+  /** Even with no operations, a commit moves the entries that the ConfigMap holds to a log. */
   commit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome> {
     return this.#inTurn(async () => {
       for (let tries = 0; tries < MAX_TRIES; tries++) {
@@ -53,7 +53,10 @@ export class LoggedEntries {
     });
   }
 
-  /** Notes it in the pointer, for the next commit to record. A deposed leader could not outrun its successor in the log. */
+  /**
+   * Notes the release in the pointer, for the next commit to record. A deposed leader could not outrun its successor in
+   * the log.
+   */
   release(epoch: number): Promise<void> {
     return this.#transactions.run("other", (contents) => {
       const root = contents.root();
@@ -63,7 +66,7 @@ export class LoggedEntries {
     });
   }
 
-  /** Undefined if it has to be planned again, on what is stored now. */
+  /** One try at a commit. Undefined if it has to be worked out again, on what is stored now. */
   async #tryCommit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome | undefined> {
     const reads = this.#writer !== epoch;
     this.#writer = undefined;

@@ -109,7 +109,7 @@ export class Transactions {
     this.#waiting.unshift(...steps.filter((step) => step.lostSwaps < MAX_SWAPS));
   }
 
-  /** The write may have landed and been built upon. Planned again, a commit could conflict with itself. */
+  /** The write may have landed and been built upon. Worked out again, a commit could conflict with itself. */
   #unsure(steps: Step[]): void {
     const error = connectionError(this.#client.target.credentials, "the connection broke during a write");
     for (const step of steps) if (step.kind === "commit") step.reject(error);

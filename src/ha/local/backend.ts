@@ -15,7 +15,7 @@ const POLL_MS = 50;
 
 type LocalLease = Lease & { process?: ProcessIdentity };
 
-/** For processes on one machine: LMDB's one writer at a time makes each step atomic. */
+/** The backend for processes on one machine: LMDB's one writer at a time makes each step atomic. */
 export class LocalBackend implements Backend {
   readonly #db: RootDatabase<string, string>;
   readonly #folder: string;

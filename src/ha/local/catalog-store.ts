@@ -7,7 +7,10 @@ import type { CatalogStore } from "../stores/catalog-store.ts";
 
 const KEY = "catalog";
 
-/** Without high availability. All processes that start in one folder share it, and it is created by the first change. */
+/**
+ * The SQL catalog without high availability. All processes that start in one folder share it, and the first change
+ * creates it.
+ */
 export class LocalCatalogStore implements CatalogStore {
   readonly #scope: Scope;
   readonly #folder: string;

@@ -4,9 +4,9 @@ import { codeOf } from "../../base/errors.ts";
 
 export interface ProcessIdentity {
   pid: number;
-  /** Pids compare only within one of these: a host, a boot and a pid namespace. */
+  /** The host, boot and pid namespace. Pids compare only within one realm. */
   realm: string;
-  /** Tells a process from a later one with the same pid. Empty where there is no /proc. */
+  /** The process's start time, which tells it from a later one with the same pid. Empty where there is no /proc. */
   started: string;
 }
 

@@ -10,7 +10,7 @@ interface Blob {
   name: string;
   text: string;
   written: Promise<void>;
-  /** How many jobs need it. */
+  /** How many jobs need the blob. */
   pins: number;
 }
 
@@ -28,7 +28,7 @@ export class BlobStore {
   readonly #epoch: number;
   readonly #byName = new Map<string, Blob>();
   readonly #byHash = new Map<string, Blob>();
-  /** Least recently used first. */
+  /** The blobs that no job needs, least recently used first. */
   readonly #idle = new Set<Blob>();
   #idleCharacters = 0;
   #sequence = 0;
@@ -74,7 +74,7 @@ export class BlobStore {
     return blob.text;
   }
 
-  /** Of a pinned blob. */
+  /** The text of a pinned blob. */
   textOf(name: string): string {
     return (this.#byName.get(name) as Blob).text;
   }

@@ -9,13 +9,13 @@ const KEY = "catalog/current";
 
 /** The SQL catalog, as one text. */
 export interface CatalogStore {
-  /** Undefined if none has been stored. */
+  /** The stored catalog. Undefined if none has been stored. */
   read(): Promise<string | undefined>;
   /** Resolves once the result of `change` is durable. If `change` throws, nothing has changed. */
   update(change: (text: string | undefined) => string): Promise<void>;
 }
 
-/** A file in storage, which counts once a fenced entry names it. It is read once a term. */
+/** The catalog as a file in storage, which counts once a fenced entry names it. It is read once a term. */
 export class FencedCatalogStore implements CatalogStore {
   readonly #entries: FencedEntries;
   readonly #storage: Storage;

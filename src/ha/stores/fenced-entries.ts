@@ -65,8 +65,8 @@ export class FencedEntries {
       const operations = plan(entry);
       if (operations.length === 0 && !unsure) return entry;
       unsure = true;
-      // Written even if there is nothing left to do. What we have just read may be the work of a newer leader that
-      // wanted the same, such as the next attempt, and only the fence can tell.
+      // The operations are written even if there is nothing left to do. What we have just read may be the work of a
+      // newer leader that wanted the same, such as the next attempt, and only the fence can tell.
       const outcome = await this.writes.write(operations, { canWait });
       if (outcome === "conflict") throw CONFLICT;
 

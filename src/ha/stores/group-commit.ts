@@ -32,8 +32,9 @@ export class GroupCommit {
   }
 
   /**
-   * Atomic. Rejects if the outcome is unknown, or if the term has ended. Being fenced ends it.
-   * A write that `canWait` is held back for up to the backend's `gatherMs`, unless one that cannot takes it along.
+   * Writes the operations atomically. Rejects if the outcome is unknown, or if the term has ended. Being fenced ends
+   * the term. A write that `canWait` is held back for up to the backend's `gatherMs`, unless one that cannot takes it
+   * along.
    */
   write(operations: readonly Operation[], { canWait = false } = {}): Promise<WriteOutcome> {
     const outcome = deferred<WriteOutcome>();

@@ -8,10 +8,10 @@ const FOLDER = "jobs";
 
 /** How far a job has come. It shares the job's entry, so that one version check covers attempt and pointer. */
 export interface JobProgress {
-  /** 0 until the first has begun. */
+  /** The latest attempt, or 0 until the first has begun. */
   attempt: number;
   restarts: number;
-  /** That attempt's, once the job has been rescaled. */
+  /** That attempt's parallelism, once the job has been rescaled. */
   parallelism?: number;
   /** Whether that attempt's tasks may be running. */
   begun: boolean;
@@ -26,7 +26,7 @@ export interface StoredJob extends JobProgress {
   /** Names the job's output and checkpoints. A job that continues another shares it. */
   runId: string;
   checkpointFolder: string;
-  /** Names in the blob store. */
+  /** The names of the job's spec and bundle in the blob store. */
   spec: string;
   bundle: string;
 }
@@ -50,7 +50,10 @@ export class JobGraphStore {
   readonly #entries: FencedEntries;
   readonly #backend: EntryBackend;
   readonly #epoch: number;
-  /** Noted before the write, as a write whose outcome is unknown may have locked too. */
+  /**
+   * The entries that this term has locked. Each is noted before its write, as a write whose outcome is unknown may have
+   * locked too.
+   */
   readonly #locked = new Set<string>();
 
   constructor(entries: FencedEntries, backend: EntryBackend) {
@@ -59,7 +62,7 @@ export class JobGraphStore {
     this.#epoch = entries.term.session.epoch;
   }
 
-  /** Takes no lock. */
+  /** The ids of the stored jobs. Listing takes no lock. */
   async list(): Promise<string[]> {
     return (await this.#entries.list(FOLDER)).map(({ key }) => key.slice(FOLDER.length + 1));
   }
@@ -80,7 +83,7 @@ export class JobGraphStore {
     });
   }
 
-  /** Reads and locks. */
+  /** Reads and locks a stored job. */
   async recover(jobId: string): Promise<StoredJob> {
     const key = jobKey(jobId);
     this.#locked.add(key);

@@ -35,7 +35,7 @@ export class JobResultStore {
     this.#limit = cleanResultLimit;
   }
 
-  /** Oldest first. */
+  /** All results, oldest first. */
   async list(): Promise<JobResult[]> {
     const texts = await this.#archive.load();
     for (const { key, value } of await this.#entries.list(FOLDER)) {
@@ -98,7 +98,7 @@ export class JobResultStore {
   }
 }
 
-/** For a job of which nothing can be read. */
+/** The result for a job of which nothing can be read. */
 export function failedResult(jobId: string, now: number, error: unknown): JobResult {
   const records = addCounts([]);
   const unknown = { name: "(unreadable)", restarts: 0, parallelism: 0, startTime: now, endTime: now, records };

@@ -19,7 +19,7 @@ export class ProgressStore {
     );
   }
 
-  /** False if the checkpoint's attempt has been replaced. */
+  /** Stores a checkpoint's pointer. False if the checkpoint's attempt has been replaced. */
   async storeCheckpoint(jobId: string, checkpoint: CheckpointPointer): Promise<boolean> {
     const advance = (job: StoredJob): Partial<StoredJob> | undefined => {
       if (job.attempt !== checkpoint.attempt) return undefined;
@@ -29,14 +29,14 @@ export class ProgressStore {
     return stored.checkpoint?.path === checkpoint.path;
   }
 
-  /** It does nothing to a job that has ended and been removed meanwhile. */
+  /** Stores a cancellation, unless the job has ended and been removed meanwhile. */
   async cancel(jobId: string): Promise<void> {
     await this.#change(jobId, (entry) =>
       !entry || decodeJob(jobId, entry).cancelled ? undefined : { cancelled: true },
     );
   }
 
-  /** Resolves once all earlier changes have taken effect. */
+  /** Reads a job's progress. Resolves once all earlier changes have taken effect. */
   read(jobId: string): Promise<JobProgress> {
     return this.#update(jobId, () => undefined);
   }

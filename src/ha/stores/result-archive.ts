@@ -7,7 +7,7 @@ const FOLDER = "archives";
 
 interface Archive {
   name: string;
-  /** Those of its jobs that have not expired. */
+  /** The batch's jobs whose results have not expired. */
   jobIds: Set<string>;
   stored: Promise<unknown>;
   removed: Deferred<void>;

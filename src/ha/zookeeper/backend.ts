@@ -91,7 +91,7 @@ export class ZooKeeperBackend implements Backend {
     return entries.flat();
   }
 
-  /** One at a time, since a renewal waits for all that was sent before it. */
+  /** Commits go one at a time, since a renewal waits for all that was sent before it. */
   commit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome> {
     const run = (): Promise<CommitOutcome> => this.#commit(epoch, operations);
     // An outage fails the whole queue at once, or each would wait for a connection in turn.
@@ -105,7 +105,7 @@ export class ZooKeeperBackend implements Backend {
   }
 
   async release(epoch: number, keys: readonly string[]): Promise<void> {
-    // Each alone, as one missing lock would undo a joint transaction.
+    // Each lock is removed alone, as one missing lock would undo a joint transaction.
     await inWindows(WINDOW, keys, (key) => this.#session.transact([remove(this.#lockPath(key, epoch))], [CODE.noNode]));
   }
 
@@ -131,7 +131,10 @@ export class ZooKeeperBackend implements Backend {
     return { epoch: session.epoch, leaseMs: this.#session.timeoutMs };
   }
 
-  /** Works upwards, so that it asks for no permission on ancestors that exist. */
+  /**
+   * Creates a node and its missing ancestors. It works upwards, so that it asks for no permission on ancestors that
+   * exist.
+   */
   async #ensure(path: string): Promise<void> {
     const create = [this.#create(path, "")];
     const refusal = await this.#session.transact(create, [CODE.nodeExists, CODE.noNode]);

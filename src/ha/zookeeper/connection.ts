@@ -29,7 +29,7 @@ const MAX_XID = 2 ** 31 - 1;
 
 export interface Call<T = unknown> {
   request: Request<T>;
-  /** Undefined if the node does not exist. */
+  /** The reply. Undefined if the node does not exist. */
   outcome: Deferred<T | undefined>;
 }
 
@@ -44,7 +44,7 @@ export interface ConnectionEvents {
 
 /** One socket to one server, from its handshake to its first fault. */
 export class Connection {
-  /** Resolves when it has ended, unless its parent scope closed first. */
+  /** Resolves when the connection has ended, unless its parent scope closed first. */
   readonly ended: Promise<Failure>;
   readonly #ended = deferred<Failure>();
   readonly #scope: Scope;
@@ -210,7 +210,7 @@ export class Connection {
   }
 }
 
-/** Stays positive, as negative ids are reserved. */
+/** The next request id. It stays positive, as negative ids are reserved. */
 function nextXid(xid: number): number {
   return (xid % MAX_XID) + 1;
 }

@@ -6,7 +6,7 @@ const OPTION = "high-availability.zookeeper";
 /** Why a connection ended, or never began. */
 export interface Failure {
   kind: "network" | "tls" | "auth";
-  /** `host:port`. */
+  /** The server's `host:port`. */
   server: string;
   cause: string;
 }
@@ -33,7 +33,7 @@ export function connectionError(quorum: string, failures: readonly Failure[]): M
   });
 }
 
-/** For an error code that the caller has no use for. */
+/** The error for an error code that the caller has no use for. */
 export function replyError(quorum: string, path: string, code: number): MillraceError {
   const name = nameOf(code);
   switch (code) {

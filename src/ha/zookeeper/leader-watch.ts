@@ -11,7 +11,7 @@ import type { Session } from "./session.ts";
 interface Watcher {
   listener(leader: Leader | undefined): void;
   trouble(error: unknown): void;
-  /** The session id that it last heard of. Null before the first report. */
+  /** The session id that this watcher last heard of. Null before the first report. */
   reported: string | undefined | null;
 }
 

@@ -62,17 +62,17 @@ export interface NodeData {
 
 export interface Request<T> {
   opcode: number;
-  /** For error messages. */
+  /** The node's path, for error messages. */
   path: string;
   write?(writer: Writer): void;
   read(reader: Reader): T;
 }
 
 export interface SessionTicket {
-  /** 0 asks for a new session. */
+  /** The session's id. 0 asks for a new session. */
   id: bigint;
   password: Buffer;
-  /** In a reply, 0 says that the session has expired. */
+  /** The session timeout. In a reply, 0 says that the session has expired. */
   timeoutMs: number;
 }
 
@@ -159,7 +159,7 @@ export function sync(path: string): Request<string> {
 
 export const CLOSE_SESSION: Request<true> = { opcode: OPCODE.closeSession, path: "/", read: () => true };
 
-/** All changes or none. Even one of checks alone is put to the quorum. */
+/** Makes all changes or none. Even a multi of checks alone is put to the quorum. */
 export function multi(changes: readonly Change[]): Request<Refusal | "done"> {
   return {
     opcode: OPCODE.multi,

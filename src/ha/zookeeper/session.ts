@@ -21,10 +21,13 @@ export class Session {
   readonly watchesEnded = new Changes();
   readonly #settings: ZooKeeperSettings;
   readonly #waiting = new Map<Call, Stop>();
-  /** The latest of each server since we were last connected. */
+  /** The latest failure of each server since we were last connected. */
   readonly #failures = new Map<string, Failure>();
   #ticket: SessionTicket;
-  /** A server that is behind this turns us away, so reads never go back in time. It outlives the session for that. */
+  /**
+   * The last transaction seen. A server that is behind it turns us away, so reads never go back in time, even across
+   * sessions.
+   */
   #lastZxid = 0n;
   #connection: Connection | undefined;
   #closing: Promise<void> | undefined;
@@ -40,7 +43,7 @@ export class Session {
     this.#stayConnected().catch((error: unknown) => this.scope.close(error));
   }
 
-  /** As the servers granted it. */
+  /** The session timeout, as the servers granted it. */
   get timeoutMs(): number {
     return this.#ticket.timeoutMs;
   }

@@ -18,7 +18,7 @@ const DEFAULT_PORT = 2181;
 export interface Server {
   host: string;
   port: number;
-  /** `host:port`. */
+  /** The server's `host:port`. */
   name: string;
 }
 
@@ -28,7 +28,7 @@ export interface ZooKeeperSettings {
   quorum: string;
   /** The cluster's node. A chroot is only ever a client's prefix, so it is simply the start of this path. */
   base: string;
-  /** What we ask for. The servers may grant more or less. */
+  /** The session timeout that we ask for. The servers may grant more or less. */
   sessionTimeoutMs: number;
   acl: Acl;
   credentials: string | undefined;

@@ -20,7 +20,7 @@ export class ActiveJob {
   readonly changes = new Changes();
   readonly output: OutputBuffer;
   readonly monitor: JobMonitor;
-  /** Set for a query. */
+  /** Takes the job's result, if the job is a query. */
   deliver: DeliverResult | undefined;
   /** Resolves once the job is stored. */
   readonly accepted = deferred();
@@ -41,7 +41,7 @@ export class ActiveJob {
     this.output = new OutputBuffer(this.#scope, this.changes);
   }
 
-  /** Undefined until the job is stored. */
+  /** The job's status. Undefined until the job is stored. */
   status(): JobStatus | undefined {
     if (this.#master) return this.monitor.complete(this.#master.status());
     if (!this.#stored) return undefined;
@@ -50,7 +50,7 @@ export class ActiveJob {
     return { jobId: this.id, name, state: "RECONCILING", restarts, startTime, ...unknown };
   }
 
-  /** Throws while a recovered job's files are still being read. */
+  /** The job's JobMaster. Throws while a recovered job's files are still being read. */
   get master(): JobMaster {
     if (this.#master) return this.#master;
     throw new MillraceError("JOB_RECOVERING", {
@@ -60,7 +60,7 @@ export class ActiveJob {
     });
   }
 
-  /** Stored first, so that the job stays cancelled if this leader dies. */
+  /** Cancels the job. That is stored first, so that the job stays cancelled if this leader dies. */
   async cancel(): Promise<void> {
     if (!this.#cancelled) await this.#environment.stores.progress.cancel(this.id);
     this.#cancelled = true;
@@ -118,7 +118,7 @@ export class ActiveJob {
     }
   }
 
-  /** Call it only once the result is stored: until then, the next leader needs the payloads. */
+  /** Lets go of the job's payloads. Call it only once the result is stored: until then, the next leader needs them. */
   close(): void {
     this.#scope.close();
     for (const name of this.#pinned.splice(0)) this.#environment.stores.blobs.unpin(name);

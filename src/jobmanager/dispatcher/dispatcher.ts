@@ -62,14 +62,14 @@ export function begunJobs({ graphs }: Recovered): string[] {
 
 /** Accepts jobs, starts a JobMaster for each, and records how they end, for one term. */
 export class Dispatcher {
-  /** Differs for every term of every process, with or without an election. */
+  /** An id that differs for every term of every process, with or without an election. */
   readonly termId: string;
   readonly #environment: DispatcherEnvironment;
   readonly #active = new Map<string, ActiveJob>();
   readonly #ended: EndedJobs;
   readonly triggers: SavepointTriggers;
   readonly #onEnd: (jobId: string) => void;
-  /** Of the jobs that ended last, oldest first. */
+  /** The monitors of the jobs that ended last, oldest first. */
   readonly #monitors = new Map<string, JobMonitor>();
   /** What ended jobs printed last, until their readers have fetched it. */
   readonly #unread = new Map<string, OutputBuffer>();
@@ -146,7 +146,7 @@ export class Dispatcher {
     }
   }
 
-  /** Newest first. */
+  /** The jobs of this Dispatcher, newest first. */
   list(): JobStatus[] {
     const active = [...this.#active.values()].flatMap((job) => job.status() ?? []);
     return [...this.#ended.all(), ...active].sort((a, b) => b.startTime - a.startTime);
@@ -167,7 +167,7 @@ export class Dispatcher {
     };
   }
 
-  /** An empty one for a job that ended long ago, or under another leader. */
+  /** A job's monitor: an empty one for a job that ended long ago, or under another leader. */
   monitorOf(jobId: string): JobMonitor {
     return (
       this.#active.get(jobId)?.monitor ??
@@ -226,7 +226,9 @@ export class Dispatcher {
     job.master.rescale(parallelism);
   }
 
-  /** For a reader in this process, which cannot vanish: the job waits for it however slow it is. */
+  /**
+   * Keeps a job's output for a reader in this process, which cannot vanish: the job waits for it however slow it is.
+   */
   attachForGood(jobId: string): void {
     this.#active.get(jobId)?.output.expectReader(Number.POSITIVE_INFINITY);
   }
@@ -261,8 +263,8 @@ export class Dispatcher {
     const record = async (): Promise<void> => {
       const result = await outcome;
       this.#onEnd(job.id);
-      // Stored before it is shown or anything is deleted. In any other order, a leader that died in between would
-      // leave a job that has ended for its client but runs again, or one of which no trace is left.
+      // The result is stored before it is shown or anything is deleted. In any other order, a leader that died in
+      // between would leave a job that has ended for its client but runs again, or one of which no trace is left.
       await stores.results.put(result);
       this.#ended.add(result);
       this.#active.delete(job.id);

@@ -22,7 +22,7 @@ export async function withFinalFigures(status: JobStatus, job: EndedJob): Promis
   return job.monitor.complete({ ...status, records: kept?.records ?? status.records });
 }
 
-/** Undefined if all that the job did counts, or if its checkpoint cannot be read. */
+/** The counts at the last checkpoint. Undefined if all that the job did counts, or if its checkpoint cannot be read. */
 async function keptCounts(
   { state, savepoint, checkpoint }: JobStatus,
   { scope, storage, graph, monitor }: EndedJob,

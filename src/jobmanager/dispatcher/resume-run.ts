@@ -15,7 +15,7 @@ export interface RunRequest {
 
 export interface StagedRun {
   jobId: string;
-  /** Set if it continues an earlier run. */
+  /** Set if the job continues an earlier run. */
   resumes?: { checkpointId: number | undefined };
 }
 

@@ -7,7 +7,7 @@ const NOT_YET = Symbol("not yet");
 /** The savepoints that were asked for in this term. A request that is repeated gets the first one's answer. */
 export class SavepointTriggers {
   readonly #scope: Scope;
-  /** Oldest first. */
+  /** Each trigger's savepoint path, oldest first. */
   readonly #paths = new Map<string, Promise<string>>();
 
   constructor(scope: Scope) {
@@ -24,7 +24,7 @@ export class SavepointTriggers {
     if (this.#paths.size > KEPT_TRIGGERS) this.#paths.delete(this.#paths.keys().next().value as string);
   }
 
-  /** Undefined if it is still being taken after `waitMs`. Rejects if it has failed. */
+  /** The savepoint's path. Undefined if it is still being taken after `waitMs`. Rejects if it has failed. */
   pathOf(jobId: string, triggerId: string, waitMs: number): Promise<string | undefined> {
     const path = this.#paths.get(`${jobId} ${triggerId}`) as Promise<string>;
     return this.#scope

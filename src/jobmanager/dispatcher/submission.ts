@@ -13,7 +13,7 @@ export interface SubmissionEnvironment {
   config: Config;
   blobs: BlobStore;
   storage: Storage;
-  /** For a job that names none, on a cluster that names none. */
+  /** Where checkpoints go for a job that names none, on a cluster that names none. */
   checkpointRoot: string;
   now: number;
 }

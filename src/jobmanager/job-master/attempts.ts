@@ -47,7 +47,7 @@ export class Attempts {
     this.#scope = jobScope.child();
   }
 
-  /** Of the last attempt that processed anything. */
+  /** The figures of the last attempt that processed anything. */
   get figures(): Figures {
     const { records = this.#figures.records, metrics = this.#figures.metrics } =
       (this.#settling ? undefined : this.execution) ?? {};
@@ -66,7 +66,7 @@ export class Attempts {
     this.#scope.close();
   }
 
-  /** Rejects only if the job's scope closes. */
+  /** Performs one step. Rejects only if the job's scope closes. */
   async perform(step: Step): Promise<Outcome> {
     if (step.kind === "stop-tasks") return this.#stopTasks();
     if (step.kind === "pause" || step.kind === "store-attempt") {
@@ -162,7 +162,7 @@ export class Attempts {
     const stopped = phase.name === "processing" && phase.stoppedAt !== undefined;
     if (commits && (ended || stopped)) await execution.command("finish", { stopped: !ended }, 1);
     if (ended) return { kind: "tasks-ended" };
-    // Also after a stop, so that the job's writers have closed when it is shown as ended.
+    // The scope closes after a stop too, so that the job's writers have closed when it is shown as ended.
     execution.scope.close(ON_REQUEST);
     return { kind: "attempt-broke" };
   }

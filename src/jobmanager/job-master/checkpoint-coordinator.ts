@@ -44,9 +44,9 @@ export interface CheckpointEnvironment {
 
 /** A checkpoint that someone has asked for. It is served by the first attempt that gets that far. */
 export interface Demand {
-  /** The attempt ends with it, so sources read nothing beyond it. */
+  /** The attempt ends with this checkpoint, so sources read nothing beyond it. */
   isLast: boolean;
-  /** Called once its output is committed. No other checkpoint is taken meanwhile. */
+  /** Called once the checkpoint's output is committed. No other checkpoint is taken meanwhile. */
   use(metadata: CheckpointMetadata): Promise<void>;
   failed(error: unknown): void;
   isNeeded?(): boolean;
@@ -54,11 +54,11 @@ export interface Demand {
 
 /** Takes a job's checkpoints, one at a time, through all of its attempts. */
 export class CheckpointCoordinator {
-  /** The latest that is known to be stored. */
+  /** The latest checkpoint that is known to be stored. */
   latest: CheckpointPointer | undefined;
-  /** Set while checkpoints fail, or a commit is slow. */
+  /** What the job waits for, while checkpoints fail or a commit is slow. */
   waitingFor: string | undefined;
-  /** Oldest first. */
+  /** The requests that wait, oldest first. */
   readonly demands: Demand[] = [];
   readonly #environment: CheckpointEnvironment;
   readonly #outage: Outage;
@@ -143,7 +143,10 @@ export class CheckpointCoordinator {
     return false;
   }
 
-  /** A failure costs the job nothing: the next one covers all since the last that completed. */
+  /**
+   * Takes one checkpoint. A failure costs the job nothing: the next checkpoint covers all since the last that
+   * completed.
+   */
   async #take(execution: Execution): Promise<CheckpointMetadata | { error: unknown }> {
     const { jobId, runId, folder, config, storage, sharedStorage, progress } = this.#environment;
     const { scope, attempt } = execution;
@@ -243,7 +246,7 @@ export class CheckpointCoordinator {
     return wait;
   }
 
-  /** What one sweep misses, the next takes. */
+  /** Deletes obsolete files in the background. What one sweep misses, the next takes. */
   #sweep(stored: CheckpointMetadata): void {
     if (this.#sweeping) return;
     this.#sweeping = true;

@@ -17,7 +17,7 @@ export interface JobToRun {
   config: Config;
   monitor: JobMonitor;
   print(text: string): Promise<void>;
-  /** Set for a query. */
+  /** Takes the job's result, if the job is a query. */
   deliver?: DeliverResult;
 }
 

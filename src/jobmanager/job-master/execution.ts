@@ -20,7 +20,7 @@ interface Task {
   slot: GrantedSlot;
   supervisor: Gateway<SupervisorApi>;
   report: TaskReport;
-  /** Its supervisor cannot be asked any more. */
+  /** The task's supervisor cannot be asked any more. */
   lost: boolean;
 }
 
@@ -60,7 +60,7 @@ export class Execution {
     this.#unended = slots.length;
   }
 
-  /** Undefined until every task has restored its counts. */
+  /** The sum of the tasks' counts. Undefined until every task has restored its counts. */
   get records(): RecordCounts | undefined {
     return this.#deploying > 0 ? undefined : addCounts(this.#tasks.map(({ report }) => report.records));
   }
@@ -69,7 +69,7 @@ export class Execution {
     return addMetrics(this.#tasks.flatMap(({ report }) => report.metrics ?? []));
   }
 
-  /** By subtask. */
+  /** Each task's host, by subtask. */
   get hosts(): string[] {
     return this.#tasks.map(({ slot }) => slot.address.host);
   }
@@ -100,7 +100,10 @@ export class Execution {
     await this.#changes.until(this.scope, () => this.#deploying === 0);
   }
 
-  /** False if some input is left after `timeoutMs`, or when `wanted` holds after a call of `wake`. */
+  /**
+   * Waits for the end of input. False if some input is left after `timeoutMs`, or when `wanted` holds after a call of
+   * `wake`.
+   */
   async untilEnded(timeoutMs?: number, wanted?: () => boolean): Promise<boolean> {
     await this.#changes.until(this.scope, () => this.#unended === 0 || wanted?.() === true, timeoutMs);
     return this.#unended === 0;

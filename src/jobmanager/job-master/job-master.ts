@@ -60,7 +60,6 @@ export class JobMaster {
   /** The step whose answer counts. */
   #step: Step | undefined;
 
-  /** The job starts at once. */
   constructor(scope: Scope, run: JobToRun, environment: JobMasterEnvironment) {
     const { term, rpc, leaders, stores, storage, sharedStorage } = environment;
     const { jobId, stored, config, monitor } = run;
@@ -125,7 +124,7 @@ export class JobMaster {
     this.#apply(first);
   }
 
-  /** Never shows an end: that is stored first. */
+  /** The job's status. It never shows an end: that is stored first. */
   status(): JobStatus {
     const { jobId, stored } = this.#run;
     const { state, restarts, parallelism, error } = this.#job;
@@ -150,7 +149,10 @@ export class JobMaster {
     this.#handle({ kind: "cancel" });
   }
 
-  /** Resolves once it is written. With `stop`, the job then ends there, unless it fails or is cancelled first. */
+  /**
+   * Takes a savepoint, and resolves once it is written. With `stop`, the job then ends there, unless it fails or is
+   * cancelled first.
+   */
   async savepoint(newFolder: () => string, stop: boolean): Promise<string> {
     const accept = (savepoint: string, { attempt, records }: CheckpointMetadata): boolean => {
       const { execution } = this.#attempts;
@@ -174,7 +176,7 @@ export class JobMaster {
     this.#handle({ kind: "rescale", parallelism });
   }
 
-  /** Rejects only if the scope closes. */
+  /** Resolves to the job's result. Rejects only if the scope closes. */
   async result(): Promise<JobResult> {
     const { jobId, stored } = this.#run;
     const { state, stoppedAt } = await this.#scope.guard(this.#end.promise);

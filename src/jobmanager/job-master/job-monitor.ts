@@ -30,12 +30,12 @@ export class JobMonitor {
   readonly #logs: LogLine[] = [];
   #logCharacters = 0;
   #logged = 0;
-  /** Infinity before the first report, and after the job's end. */
+  /** When the next sample is due. Infinity before the first report, and after the job's end. */
   #nextSampleMs = Number.POSITIVE_INFINITY;
   #ended = false;
-  /** Set if the job's end undid what came after these counts. */
+  /** The counts that stand, if the job's end undid what came after them. */
   #finalCounts: CheckpointCounts["nodes"];
-  /** The sources' lowest. It outlasts an attempt, since a job that is down falls behind all the while. */
+  /** The sources' lowest watermark. It outlasts an attempt, since a job that is down falls behind all the while. */
   #watermark: { time: number; attempt: number } | undefined;
   #droppedLate: { count: number; time: number; isAll: boolean } | undefined;
 
@@ -61,7 +61,7 @@ export class JobMonitor {
     keep(this.#checkpoints.recent, checkpoint, KEPT.checkpoints);
   }
 
-  /** Call it before the next checkpoint is stored: a savepoint is a copy of the latest. */
+  /** Notes a savepoint. Call it before the next checkpoint is stored: a savepoint is a copy of the latest. */
   saved(path: string): void {
     const written = this.latest?.records.written ?? 0;
     keep(this.#savepoints, { path, time: this.#clock.now(), written }, KEPT.savepoints);

@@ -40,14 +40,14 @@ export type Phase =
   | { name: "ended" };
 
 export interface Job {
-  /** It never shows an end: that is stored first. */
+  /** The state that users see. It never shows an end: that is stored first. */
   readonly state: Exclude<JobState, EndState>;
   readonly phase: Phase;
   readonly attempt: number;
   readonly restarts: number;
-  /** Of the current attempt. */
+  /** The parallelism of the current attempt. */
   readonly parallelism: number;
-  /** For every later attempt, once the job has been rescaled. */
+  /** The parallelism for every later attempt, once the job has been rescaled. */
   readonly rescaledTo?: number;
   /** The job has not run at `rescaledTo` since that was asked for. */
   readonly rescaling: boolean;
@@ -95,7 +95,7 @@ export type Effect =
   | { kind: "end-at-checkpoint"; allocationId?: string }
   | { kind: "refuse-savepoints"; because: EndState | ErrorData }
   | { kind: "record-failure"; error: ErrorData }
-  /** For the job's own log alone: a line for every short job would drown that of the process. */
+  /** A line for the job's own log alone: a line for every short job would drown that of the process. */
   | { kind: "note"; message: string }
   | { kind: "log"; level: "info" | "warn"; message: string; withValues?: string }
   | { kind: "end"; state: EndState; stoppedAt?: StoppedAt };
@@ -150,7 +150,7 @@ export function transition(job: Job, event: JobEvent, rules: Rules): Transition 
   }
 }
 
-/** Whether it takes no more requests. */
+/** Whether the job takes no more requests. */
 export function isEnding({ state, phase }: Job): boolean {
   return state === "FAILING" || state === "CANCELLING" || phase.name === "ended";
 }

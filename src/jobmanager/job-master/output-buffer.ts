@@ -16,7 +16,6 @@ export class OutputBuffer {
   #characters = 0;
   #readerUntilMs = Number.NEGATIVE_INFINITY;
 
-  /** `changes` hears of new text. */
   constructor(scope: Scope, changes: Changes) {
     this.#scope = scope;
     this.#changes = changes;

@@ -20,7 +20,10 @@ export function afterProgress(blame: Blame, config: Config): Blame {
   return config.get("restart-strategy.type") === "exponential-delay" ? NO_BLAME : { ...blame, failures: 0 };
 }
 
-/** There is no delay if the job is to fail. What is not the job's doing never exhausts a strategy. */
+/**
+ * The blame after a failure, and the delay before the restart. There is no delay if the job is to fail. What is not the
+ * job's doing never exhausts a strategy.
+ */
 export function afterFailure(
   before: Blame,
   { retry, killed }: TaskFailure,

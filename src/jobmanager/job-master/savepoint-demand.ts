@@ -11,7 +11,7 @@ export interface SavepointOrder {
   /** A folder for each try, since the writes of an earlier one may still land. */
   newFolder(): string;
   stop: boolean;
-  /** False if the attempt that it was taken of has ended meanwhile. The next one then takes another. */
+  /** False if the attempt that the savepoint was taken of has ended meanwhile. The next one then takes another. */
   accept(folder: string, metadata: CheckpointMetadata): boolean;
 }
 

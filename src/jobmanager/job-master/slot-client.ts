@@ -6,7 +6,7 @@ import type { GrantedSlot, JobMasterSession, ResourceManagerApi } from "../../pr
 import type { Gateway } from "../../rpc/node.ts";
 import type { Address } from "../../rpc/transport.ts";
 
-/** A JobMaster's side of its session at the ResourceManager. It registers whenever it has none, with back-off. */
+/** A JobMaster's side of its registration at the ResourceManager. It registers whenever it has none, with back-off. */
 export class SlotClient {
   readonly #scope: Scope;
   readonly #resourceManager: Gateway<ResourceManagerApi>;
@@ -21,7 +21,7 @@ export class SlotClient {
     this.#address = address;
   }
 
-  /** Rejects with NO_SLOTS when the request times out. */
+  /** Requests slots. Rejects with NO_SLOTS when the request times out. */
   request(scope: Scope, count: number): Promise<GrantedSlot[]> {
     return this.#call(scope, () => this.#resourceManager.requestSlots({ ...this.#session, count }));
   }
@@ -34,7 +34,7 @@ export class SlotClient {
     return this.#call(this.#scope, () => this.#resourceManager.releaseJob(this.#session));
   }
 
-  /** The ResourceManager has closed the session. The job's slots are kept for a while, so it registers at once. */
+  /** The ResourceManager has ended the registration. The job's slots are kept for a while, so it registers at once. */
   disconnected(): void {
     this.#registration = undefined;
     this.#register().catch(ignore);

@@ -9,7 +9,7 @@ const RATE_SPAN_MS = 5_000;
 const SILENCE = { leastMs: 3_000, gaps: 2.5 };
 
 interface Track {
-  /** Those of the last RATE_SPAN_MS, oldest first. */
+  /** The reports of the last RATE_SPAN_MS, oldest first. */
   reports: NodeTotals[];
   silentFromMs: number;
 }

@@ -15,7 +15,7 @@ import type { Gateway, RpcNode } from "../../rpc/node.ts";
 import { type Address, formatAddress } from "../../rpc/transport.ts";
 import type { Slot } from "./supervisors.ts";
 
-/** Made once, as it is passed whenever a job ends, and a stack trace is dear. */
+/** This error is made once, as it is passed whenever a job ends, and a stack trace is dear. */
 const CONNECTION_LOST = closed("its connection was lost");
 
 export interface Session {
@@ -26,15 +26,15 @@ export interface Session {
   unansweredBeats: number;
 }
 
-/** A job that the ResourceManager knows. It outlives a session by `resourcemanager.job.timeout`. */
+/** A job that the ResourceManager knows. It outlives a registration by `resourcemanager.job.timeout`. */
 export interface KnownJob {
   id: string;
   scope: Scope;
-  /** Its place in the queue for slots. */
+  /** The job's place in the queue for slots. */
   ticket: number;
   slots: Set<Slot>;
   session?: Session;
-  /** Closes its waiting request for slots. */
+  /** Closes the job's waiting request for slots. */
   request?: Scope;
   cancelExpiry?: Stop;
   /** Set while slots that supervisors report for it are kept for adoption. It tells of their reports. */
@@ -124,7 +124,7 @@ export class JobSessions {
     return { kind: "registered" };
   }
 
-  /** The job of a registered session. Job id plus leader id names the session. */
+  /** The job of a registered JobMaster. Job id plus leader id names the registration. */
   registered({ jobId, jobMasterLeaderId }: JobMasterSession): { job: KnownJob; session: Session } {
     const job = this.#jobs.get(jobId);
     if (job?.session?.leaderId === jobMasterLeaderId) return { job, session: job.session };

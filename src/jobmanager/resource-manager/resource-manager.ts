@@ -75,7 +75,7 @@ export class ResourceManager {
     return { slots: this.#pool.total, freeSlots: this.#pool.free, jobs: this.#jobs.size };
   }
 
-  /** For a recovered job that has ended without ever having a JobMaster. */
+  /** Frees the slots of a recovered job that has ended without ever having a JobMaster. */
   forget(jobId: string): void {
     this.#jobs.get(jobId)?.scope.close();
   }

@@ -3,21 +3,23 @@ import type { Allocation, SlotReport } from "../../protocol/cluster.ts";
 /** A slot of a registered supervisor. `Owner` is whatever the caller keeps per supervisor. */
 export interface PooledSlot<Owner> {
   readonly owner: Owner;
-  /** What its supervisor last said. */
+  /** What the slot's supervisor last said. */
   report: SlotReport;
   /** What the leader has decided, which the report may not show yet. */
   allocation?: Allocation;
-  /** It has left the pool, although a job may still hold it. */
+  /** The slot has left the pool, although a job may still hold it. */
   removed?: boolean;
 }
 
 export interface SlotRequest<Owner> {
-  /** Lower ones go first. */
+  /** The request's place in the queue. Lower tickets go first. */
   ticket: number;
   count: number;
   /** The slots have left the free list. */
   granted(slots: PooledSlot<Owner>[]): void;
-  /** It waits only for slots that later requests were given while it waited. It may be told so again and again. */
+  /**
+   * The request waits only for slots that later requests were given while it waited. It may be told so again and again.
+   */
   owed?(): void;
 }
 
@@ -28,7 +30,7 @@ export interface SlotRequest<Owner> {
  * and the lent slots together would do, so a stream of small requests never starves a large one.
  */
 export class SlotPool<Owner> {
-  /** Free the longest first, so that short jobs spread over all slots. */
+  /** The free slots, longest free first, so that short jobs spread over all slots. */
   readonly #free = new Set<PooledSlot<Owner>>();
   readonly #queue: SlotRequest<Owner>[] = [];
   /** Each lent slot, with the requests that its holder passed. */
@@ -90,7 +92,7 @@ export class SlotPool<Owner> {
         request.owed?.();
         return;
       } else {
-        // One that the whole cluster is too small for has no claim on anything.
+        // A request that the whole cluster is too small for has no claim on anything.
         if (request.count <= this.#total) passed.push(request);
         at++;
       }

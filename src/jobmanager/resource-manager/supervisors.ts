@@ -44,7 +44,10 @@ export class Supervisors {
     return supervisor?.registration === registration ? supervisor : undefined;
   }
 
-  /** Resolves once it has answered at the address that it gave, so that a wrong one is refused with the cause. */
+  /**
+   * Resolves once the supervisor has answered at the address that it gave, so that a wrong one is refused with the
+   * cause.
+   */
   async register({ slots, ...identity }: SupervisorRegistration): Promise<RegisteredSupervisor> {
     const { node, address } = identity;
     const gateway = this.#rpc.gateway<SupervisorApi>(address, SUPERVISOR, this.#term.session);

@@ -10,7 +10,7 @@ import { addTerm, meanOf, mergeTotals, type Numeric, staysWhole, sumOf, type Tot
 export interface Aggregate<T, Result, Accumulator = unknown> {
   create(): Accumulator;
   add(accumulator: Accumulator, record: T): Accumulator;
-  /** With it, records are combined before they are sent to their key's subtask. */
+  /** Joins two accumulators. With it, records are combined before they are sent to their key's subtask. */
   merge?(first: Accumulator, second: Accumulator): Accumulator;
   result(accumulator: Accumulator): Result;
 }
@@ -129,7 +129,7 @@ function orNull<Value>(value: Value): Value | null {
   return Number.isNaN(value) ? null : value;
 }
 
-// These two settle plain numbers themselves, and are small enough to be inlined.
+// These two compare plain numbers themselves, and are small enough to be inlined.
 
 function lower(least: Ordered, value: unknown): Ordered {
   if (typeof least === "number" && typeof value === "number") {

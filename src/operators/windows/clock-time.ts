@@ -6,7 +6,10 @@ import type { TaskContext } from "../../runtime/task-context.ts";
 const TICK_MS = 100;
 export const CLOCK_SIGNATURE = "clock";
 
-/** Its time never goes back, not even after a restore on a machine whose clock is behind. So no record is late. */
+/**
+ * Stamps records with the clock. Its time never goes back, not even after a restore on a machine whose clock is behind,
+ * so no record is late.
+ */
 export class ClockTime extends Chained implements StatefulOperator {
   readonly #id: string;
   readonly #task: TaskContext;

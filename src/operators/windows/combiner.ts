@@ -9,7 +9,7 @@ import type { Aggregate } from "./aggregates.ts";
 import type { Contribution } from "./folding.ts";
 import type { Grid } from "./grid.ts";
 
-/** Bounds memory, and keeps the tables in the processor's cache. */
+/** The most entries that a combiner holds. This bounds memory, and keeps the tables in the processor's cache. */
 const MAX_ENTRIES = 65_536;
 const MAX_PANES = 1024;
 

@@ -3,7 +3,7 @@ import type { Contribution, Folding } from "./folding.ts";
 
 const END = Number.POSITIVE_INFINITY;
 
-/** `start` and `end` enclose its records' times. */
+/** A key's open window. `start` and `end` enclose its records' times. */
 type Open = { records: number; start: number; end: number; accumulators?: unknown[] };
 
 export function countLogic(size: number, folding: Folding): KeyedLogic {

@@ -11,7 +11,10 @@ export const POWERS_OF_TEN: readonly number[] = Array.from({ length: 23 }, (_, p
 const BIGINT_POWERS = Array.from({ length: 128 }, (_, power) => 10n ** BigInt(power));
 /** No two decimals of 15 digits have the same nearest double. */
 const MOST_UNITS = 1e15;
-/** Above PostgreSQL's longest numeric. With the bound on the exponent, it keeps one record from holding up a worker. */
+/**
+ * The longest decimal text, above PostgreSQL's longest numeric. With the bound on the exponent, it keeps one record
+ * from holding up a worker.
+ */
 const LONGEST_TEXT = 150_000;
 const DECIMAL_TEXT = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d{1,4}))?$/i;
 
@@ -74,7 +77,7 @@ export function compareDecimals(a: Decimal, b: Decimal): number {
   return Math.sign(Number(addDecimals(a, { units: -b.units, scale: b.scale }).units));
 }
 
-/** Zeros at the end are left out, down to `leastScale` places. */
+/** A decimal as text. Zeros at the end are left out, down to `leastScale` places. */
 export function decimalText({ units, scale }: Decimal, leastScale: number): string {
   const digits = String(magnitude(units)).padStart(scale + 1, "0");
   const point = digits.length - scale;
@@ -99,7 +102,7 @@ export function nearestNumber({ units, scale }: Decimal, divisor: number): numbe
   if (bits > 0) over <<= BigInt(bits);
   else under <<= BigInt(-bits);
   const rounded = Number((over / under) | (over % under === 0n ? 0n : 1n));
-  // In two steps, as the whole factor may lie outside the range of a double.
+  // The scaling takes two steps, as the whole factor may lie outside the range of a double.
   return (units < 0n ? -rounded : rounded) * 2 ** -(bits >> 1) * 2 ** ((bits >> 1) - bits);
 }
 

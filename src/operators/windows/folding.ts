@@ -16,9 +16,9 @@ export type AnyAggregate = Aggregate<unknown, unknown>;
 export class Folding {
   readonly aggregates: AnyAggregate[];
   readonly signature: string;
-  /** The name of one that has no `merge`. */
+  /** The name of an aggregate that has no `merge`. */
   readonly unmergeable: string | undefined;
-  /** False for a join, whose merged accumulators are as large as their parts, and so are not worth keeping. */
+  /** Whether merged accumulators are smaller than their parts. A join's are not, and so are not worth keeping. */
   readonly condenses: boolean;
   readonly #names: string[];
   readonly #asLate: (record: unknown) => unknown;
@@ -43,7 +43,7 @@ export class Folding {
     return result;
   }
 
-  /** Both may be changed. */
+  /** Merges two windows' accumulators. Both may be changed. */
   merge(accumulators: unknown[], more: unknown[]): unknown[] {
     for (let n = 0; n < accumulators.length; n++)
       accumulators[n] = this.aggregates[n].merge?.(accumulators[n], more[n]);

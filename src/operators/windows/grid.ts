@@ -24,7 +24,7 @@ export function dayGrid(timeZone: string): Grid {
       /GMT([+-])(\d+):(\d+)(?::(\d+))?/.exec(format.format(time)) ?? [];
     return Math.floor((time + (sign === "-" ? -1000 : 1000) * (+hours * 3600 + +minutes * 60 + +seconds)) / DAY_MS);
   };
-  // By search, since midnight may be skipped or come twice.
+  // A day's start is found by search, since midnight may be skipped or come twice.
   const startOf = (day: number): number => {
     let low = starts.get(day);
     if (low !== undefined) return low;

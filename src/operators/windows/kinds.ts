@@ -3,7 +3,7 @@ import { badArgument } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { positiveMs, wholeNumber } from "../../runtime/callbacks.ts";
 
-/** A record's time is in all of them, so each costs it a share of the work. */
+/** The most sliding windows that may overlap. A record is in all of them, so each costs it a share of the work. */
 const MAX_OVERLAP = 100_000;
 
 export type TimeWindow =
@@ -32,7 +32,7 @@ export function session(gap: Duration): TimeWindow {
   return { kind: "session", gapMs: positiveMs(gap, "The gap of session()") };
 }
 
-/** From midnight to midnight in a zone such as `"Europe/Berlin"`, however long that is. */
+/** Windows from midnight to midnight in a zone such as `"Europe/Berlin"`, however long that is. */
 export function calendarDays(timeZone: string): TimeWindow {
   try {
     new Intl.DateTimeFormat("en", { timeZone: timeZone ?? "" });

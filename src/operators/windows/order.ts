@@ -18,7 +18,7 @@ export function isDate(value: Ordered): value is Date | string {
   return typeof value === "object" || (typeof value === "string" && ISO_DATE.test(value));
 }
 
-/** By size or by time, so `1` equals `"1.0"`. NaN if only one of them is a date. */
+/** Compares by size or by time, so `1` equals `"1.0"`. NaN if only one of them is a date. */
 export function compareValues(a: Ordered, b: Ordered): number {
   if (typeof a === "number" && typeof b === "number") return ascending(a, b);
   if (isDate(a) || isDate(b)) {
@@ -34,7 +34,7 @@ export function compareValues(a: Ordered, b: Ordered): number {
   return compareDecimals(exactly(a), exactly(b));
 }
 
-/** Any plain data, by type and then by content, field by field. */
+/** Compares any plain data, by type and then by content, field by field. */
 export function compareData(a: unknown, b: unknown): number {
   if (Object.is(a, b)) return 0;
   const type = typeOf(a);
@@ -90,7 +90,7 @@ function contentOf(value: object): ArrayLike<unknown> {
     case "date":
       return [(value as Date).getTime()];
     case undefined:
-      // The next exchange or checkpoint refuses it.
+      // The next exchange or checkpoint refuses this value.
       return [];
     default:
       return value as ArrayLike<unknown>;

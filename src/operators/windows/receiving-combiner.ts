@@ -17,7 +17,7 @@ type Single = { key: Key; record: unknown };
  */
 export class ReceivingCombiner extends Combiner {
   readonly #window: { readonly reached: number };
-  /** Records since it was last full. */
+  /** Records since the combiner was last full. */
   #taken = 0;
   #pause = 0;
 

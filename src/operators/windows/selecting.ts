@@ -34,7 +34,10 @@ export function top<T>(n: number, score: (record: T) => Ordered | null): Aggrega
   });
 }
 
-/** Exact, so it keeps every value until its window closes. Values are compared as keys are. A null is left out. */
+/**
+ * The number of distinct values. It is exact, so it keeps every value until its window closes. Values are compared as
+ * keys are. A null is left out.
+ */
 export function countDistinct<T>(valueOfRecord: (record: T) => Key | null): Aggregate<T, number> {
   checkCallback("The callback of countDistinct()", valueOfRecord);
   return builtIn<T, number, Set<number | string>>("countDistinct", {

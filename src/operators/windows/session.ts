@@ -14,7 +14,10 @@ import {
 
 type Session = [start: number, end: number, emitted: boolean, accumulators: unknown[]];
 
-/** Earliest first, so those that have been emitted come before the others. A timer is set for `due`. */
+/**
+ * A key's session windows, earliest first, so those that have been emitted come before the others. A timer is set for
+ * `due`.
+ */
 type Sessions = {
   due: number;
   all: Timeline<Session>;

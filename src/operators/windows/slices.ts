@@ -12,7 +12,7 @@ import { between, first, insert, isShort, type Timeline } from "./timeline.ts";
 
 const PARTS_PER_BLOCK = 8;
 
-/** Undefined where there are no records. */
+/** Merged accumulators. Undefined where there are no records. */
 type Merged = unknown[] | undefined;
 
 /** The earliest slice of a block keeps the block's accumulators, by level, so that they expire with it. */
@@ -44,7 +44,7 @@ export class Slicing {
       this.#blockMs.push(ms);
   }
 
-  /** True if it has made a new slice. */
+  /** Adds a contribution to its slice. True if that slice is new. */
   add(cells: Cells, slices: Slices, time: number, contribution: Contribution): boolean {
     const from = floorTo(time, this.#sliceMs);
     if (from < slices.mergedUpTo) this.#forget(cells, slices, from);

@@ -12,7 +12,7 @@ const PAGES = "timeline";
 type Node<T> = T[] | Branch<T>;
 
 interface Branch<T> {
-  /** At least one. Each lies between two children. */
+  /** At least one item. Each lies between two children. */
   items: T[];
   /** A number is the index of the cell that holds the child. */
   children: (Node<T> | number)[];
@@ -20,17 +20,20 @@ interface Branch<T> {
   recent: number;
 }
 
-/** Its length is 0 if it has no items. Those that it gives may be changed in place, as long as their order holds. */
+/**
+ * A tree of items, whose length is 0 if it has none. The items that it gives may be changed in place, as long as their
+ * order holds.
+ */
 export type Timeline<T> = [root?: Node<T>, lastPage?: number];
 
-/** It must hold for all items that follow one for which it does. */
+/** A test of an item. It must hold for all items that follow one for which it does. */
 type Bound<T> = (item: T) => boolean;
 
 export function always(): boolean {
   return true;
 }
 
-/** Whether it has no more than a handful of items. */
+/** Whether the timeline has no more than a handful of items. */
 export function isShort<T>([root]: Timeline<T>): boolean {
   return root === undefined || Array.isArray(root);
 }
@@ -48,14 +51,14 @@ export function first<T>(cells: Cells, timeline: Timeline<T>, holds: Bound<T>): 
   return at < node.length ? node[at] : found;
 }
 
-/** From the first item for which `holds` up to, but not including, the first that is `beyond`. */
+/** The items from the first item for which `holds` up to, but not including, the first that is `beyond`. */
 export function between<T>(cells: Cells, timeline: Timeline<T>, holds: Bound<T>, beyond: Bound<T>): T[] {
   const found: T[] = [];
   if (timeline[0]) collect(cells, timeline[0], holds, beyond, found);
   return found;
 }
 
-/** Ahead of the first item for which `holds`. */
+/** Inserts an item ahead of the first item for which `holds`. */
 export function insert<T>(cells: Cells, timeline: Timeline<T>, holds: Bound<NoInfer<T>>, item: NoInfer<T>): void {
   const root = timeline[0];
   if (root === undefined) timeline[0] = [item];
@@ -129,7 +132,7 @@ function childOf<T>(cells: Cells, branch: Branch<T>, at: number): Node<T> {
   return node;
 }
 
-/** False once it has come to an item that is `beyond`. */
+/** Collects a node's items in range. False once it has come to an item that is `beyond`. */
 function collect<T>(cells: Cells, node: Node<T>, holds: Bound<T>, beyond: Bound<T>, found: T[]): boolean {
   const items = Array.isArray(node) ? node : node.items;
   for (let at = found.length > 0 ? 0 : firstWhere(items, holds); ; at++) {

@@ -25,7 +25,7 @@ const LARGEST_WHOLE = 2 ** 53;
 /** How many places a mean in text has beyond those of its terms, at most. */
 const MEAN_PLACES = 20;
 
-/** Its value is `(small + large) / 10 ** scale`, plus all of `binary`, plus `infinite`. */
+/** A sum in parts. Its value is `(small + large) / 10 ** scale`, plus all of `binary`, plus `infinite`. */
 interface Parts {
   kinds: number;
   scale: number;
@@ -38,10 +38,12 @@ interface Parts {
   infinite: number;
 }
 
-/** A number while its terms are whole and it is a safe integer. A checkpoint of version 1 may hold any number. */
+/**
+ * A sum: a number while its terms are whole and it is a safe integer. A checkpoint of version 1 may hold any number.
+ */
 export type Total = number | Parts;
 
-/** Undefined if `term` is not numeric. `total` may be changed. */
+/** The total with one more term. Undefined if `term` is not numeric. `total` may be changed. */
 export function addTerm(total: Total, term: unknown): Total | undefined {
   if (typeof term === "number") return Number.isNaN(term) ? undefined : addNumber(partsOf(total), term);
   if (typeof term === "bigint") return addDecimal(partsOf(total), { units: term, scale: 0 }, BIGINT);
@@ -49,7 +51,7 @@ export function addTerm(total: Total, term: unknown): Total | undefined {
   return decimal && addDecimal(partsOf(total), decimal, TEXT);
 }
 
-/** Both may be changed. */
+/** The sum of two totals. Both may be changed. */
 export function mergeTotals(first: Total, second: Total): Total {
   if (typeof second === "number") return staysWhole(first, second) ? first + second : addNumber(partsOf(first), second);
   if (typeof first === "number") return addNumber(second, first);
@@ -77,7 +79,7 @@ export function sumOf(total: Total): Numeric {
   return exact.units > LARGEST_WHOLE || exact.units < -LARGEST_WHOLE ? exact.units : Number(exact.units);
 }
 
-/** NaN if there are no terms. */
+/** The total over the number of terms. NaN if there are no terms. */
 export function meanOf(total: Total, terms: number): number | string {
   if (typeof total === "number") return total / terms;
   if (total.infinite !== 0) return total.infinite;

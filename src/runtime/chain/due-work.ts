@@ -27,7 +27,10 @@ export interface DueWorkParts {
   settle(): void;
 }
 
-/** Each of its `fire` methods returns false if it has paused to let what follows catch up, and is then called again. */
+/**
+ * Fires a step's timers. Each `fire` method returns false if it has paused to let what follows catch up, and is then
+ * called again.
+ */
 export class DueWork {
   /** The latest event time seen, or just past the watermark. An output with no time of its own gets this one. */
   present = Number.NEGATIVE_INFINITY;

@@ -17,7 +17,10 @@ export class HandlerOutput {
     this.#context = context;
   }
 
-  /** False if it has paused after a full batch. The context must then stay as it is until `resume` returns true. */
+  /**
+   * Sends a handler's outputs on. False if it has paused after a full batch. The context must then stay as it is until
+   * `resume` returns true.
+   */
   emitAll(outputs: unknown): boolean {
     if (!Array.isArray(outputs) || outputs.length > SHORT_OUTPUT) {
       this.#rest = asIterable(outputs)[Symbol.iterator]();

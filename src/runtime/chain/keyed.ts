@@ -125,7 +125,8 @@ export class KeyedOperator implements Operator, Pump {
       context.ending = false;
     });
     this.#backlog.add(() => this.#due.fireEventTimers());
-    // Again, for those that event timers have just set, or records that had waited for reference data.
+    // Clock timers fire again, for those that event timers have just set, or records that had waited for reference
+    // data.
     if (time === END) this.#backlog.add(() => this.#due.fireAllClockTimers() && this.#due.fireEventTimers());
     this.#backlog.add(() => {
       if (time < END) this.#due.present = Math.max(this.#due.present, time + 1);

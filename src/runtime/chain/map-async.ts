@@ -11,13 +11,13 @@ import type { TaskContext } from "../task-context.ts";
 
 export const MAP_ASYNC_SIGNATURE = "mapAsync";
 const LONGEST_RETRY_DELAY_MS = 10_000;
-/** Results may wait behind a slow call, up to this many for each that may run. */
+/** Results may wait behind a slow call, up to this many for each call that may run. */
 const WAITING_PER_CALL = 8;
 
 export interface CallContext {
   /** Aborted when this try has timed out, or the job's attempt stops. */
   readonly signal: AbortSignal;
-  /** Counts from 1. */
+  /** The number of this try, counted from 1. */
   readonly attempt: number;
 }
 
@@ -59,7 +59,7 @@ export class MapAsyncOperator implements StatefulOperator {
   readonly #task: TaskContext;
   readonly #output: Emitter;
   readonly #deadLetters: Emitter | undefined;
-  /** In order of arrival. */
+  /** The calls and marks, in order of arrival. */
   readonly #items = new Set<Call | Mark>();
   #last: Call | Mark | undefined;
   #unstarted: Call[] = [];
@@ -108,7 +108,7 @@ export class MapAsyncOperator implements StatefulOperator {
 
   barrier(barrier: Barrier): void {
     const calls = [...this.#items].filter((item) => "record" in item);
-    // As copies, for the error that names the field.
+    // The records are held as copies, for the error that names the field.
     const held = calls.map(({ record, time }) => [this.#copyOf(record), time]);
     barrier.redoing ||= calls.some(({ restored, outcome }) => restored && !outcome);
     barrier.add(this.#mapping.name, {

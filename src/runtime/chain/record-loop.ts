@@ -24,11 +24,11 @@ export interface LoopParts {
   dirty: number;
   /** The record whose outputs are only partly out, or -1. */
   pausedAt: number;
-  /** Only there so that the compiler keeps the loop which brings state into the cache. */
+  /** A sum that is only there so that the compiler keeps the loop which brings state into the cache. */
   touched: number;
 }
 
-/** False if it has paused. The same loop is then called again with the same batch. */
+/** Runs a batch. False if it has paused: the same loop is then called again with the same batch. */
 export type RecordLoop = (records: unknown[], times: Times) => boolean;
 
 /** Runs `onRecord` over a batch. It is copied from its text, so it uses no import. */

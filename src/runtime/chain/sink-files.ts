@@ -71,7 +71,10 @@ export class SinkFiles implements SinkStore {
     this.#nextCheckpointId = checkpointId + 1;
   }
 
-  /** It starts as the checkpoint's own files do, so that amendments are deleted with those. */
+  /**
+   * The start of an amendment's name. It is that of the checkpoint's own files, so that amendments are deleted with
+   * those.
+   */
   #amendmentPrefix({ attempt, id }: CheckpointPointer, key: string): string {
     return `${attempt}-${id}-${digest(JSON.stringify([this.#sinkId, key]))}-`;
   }

@@ -17,7 +17,10 @@ export class SinkOperator implements Operator {
   readonly #context: SinkContext;
   readonly #files: SinkFiles;
   readonly #queue: (() => unknown)[] = [];
-  /** Oldest first, each with the first checkpoint that listed it, and the files that its sink keeps for it. */
+  /**
+   * The pending outputs, oldest first, each with the first checkpoint that listed it, and the files that its sink keeps
+   * for it.
+   */
   readonly #pending: { listedBy: number; value: unknown; files: string[] }[] = [];
   #writer: SinkWriter<unknown, unknown> | undefined;
   #committedId = 0;

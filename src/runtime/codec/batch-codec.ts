@@ -6,10 +6,13 @@ import { inferShape, parseShape, type Shape } from "./shape.ts";
 
 // A batch is its count (u32), its shape as JSON text, and its columns. It needs no other batch to be read.
 
-/** Per encoder. Records of further shapes take the general encoding, as generating code for each would cost more. */
+/**
+ * The most shapes per encoder. Records of further shapes take the general encoding, as generating code for each would
+ * cost more.
+ */
 const MAX_SHAPES = 32;
 const MAX_CACHED = 512;
-/** Of all cached shapes together. The code for a shape is a few times as long as its text. */
+/** The most text of all cached shapes together. The code for a shape is a few times as long as its text. */
 const MAX_CACHED_CHARACTERS = 1 << 20;
 export const MAX_RECORDS = 1 << 20;
 /** One odd record widens the shape. This many records later, the encoder looks for a narrower one. */

@@ -51,7 +51,9 @@ export class ByteWriter {
     this.buffer.set(bytes, offset);
   }
 
-  /** Twice the length plus 1 if it is UTF-16, then the code units. UTF-8 would damage lone surrogates. */
+  /**
+   * Writes a text: twice the length plus 1 if it is UTF-16, then the code units. UTF-8 would damage lone surrogates.
+   */
   text(value: string): void {
     const wide = BEYOND_LATIN1.test(value);
     this.u32(value.length * 2 + (wide ? 1 : 0));

@@ -7,7 +7,10 @@ import type { Leaf, Shape } from "./shape.ts";
 // Field names come from users' data. They reach the code below only through JSON.stringify.
 const WIDTH: Record<Leaf, number> = { i: 4, f: 8, s: 4, b: 1, d: 8, "*": 0 };
 
-/** False if a record does not fit the shape. What was written by then is for the caller to discard. */
+/**
+ * Writes records as columns. False if a record does not fit the shape. What was written by then is for the caller to
+ * discard.
+ */
 export type WriteColumns = (out: ByteWriter, records: readonly unknown[]) => boolean;
 export type ReadColumns = (input: ByteReader, count: number) => unknown[];
 

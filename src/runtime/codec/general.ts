@@ -133,7 +133,7 @@ export function readValue(input: ByteReader, depth = 0): unknown {
       return Buffer.from(input.raw(input.u32()));
     case ARRAY:
     case SET: {
-      // Grown item by item, so that a damaged length runs out of bytes before it can claim memory.
+      // The array is grown item by item, so that a damaged length runs out of bytes before it can claim memory.
       const items: unknown[] = [];
       for (let left = input.u32(); left > 0; left--) items.push(readValue(input, depth + 1));
       return tag === ARRAY ? items : new Set(items);

@@ -14,7 +14,10 @@ const KINDS = new Map<unknown, ObjectKind>([
   [Buffer.prototype, "buffer"],
 ]);
 
-/** Undefined for an instance of any other class, subclasses of these included: it would not come back as itself. */
+/**
+ * The kind of a plain object. Undefined for an instance of any other class, subclasses of these included: it would not
+ * come back as itself.
+ */
 export function kindOf(value: object): ObjectKind | undefined {
   const prototype: unknown = Object.getPrototypeOf(value);
   return prototype === Object.prototype ? "object" : KINDS.get(prototype);
@@ -22,7 +25,7 @@ export function kindOf(value: object): ObjectKind | undefined {
 
 /** A value that cannot survive an exchange or a checkpoint. Whoever knows the operator words the error. */
 export class NotPlainData extends Error {
-  /** From the record's root down to the value. */
+  /** The path from the record's root down to the value. */
   readonly path: (string | number)[] = [];
   record: unknown;
 
@@ -30,7 +33,7 @@ export class NotPlainData extends Error {
     super(tooDeep ? `circular, or nested more than ${MAX_DEPTH} deep` : describe(value));
   }
 
-  /** Such as `order.items[2].total`; empty for the root. */
+  /** The path as text, such as `order.items[2].total`; empty for the root. */
   get field(): string {
     const parts = this.path.slice(0, 8).map((part) => (typeof part === "number" ? `[${part}]` : `.${part}`));
     return parts.join("").replace(/^\./, "") + (this.path.length > 8 ? "…" : "");

@@ -44,7 +44,7 @@ function shapeOf(value: unknown, depth: number, budget: { nodes: number }): Shap
   return names ? { names, of } : { of };
 }
 
-/** Changes `shape` in place where it can. */
+/** Widens `shape` to fit `value`, in place where it can. */
 function widen(shape: Shape, value: unknown): Shape {
   if (typeof shape === "string") {
     const leaf = shapeOf(value, MAX_NESTING, { nodes: 0 });
@@ -78,7 +78,7 @@ export function parseShape(text: string): Shape {
     const shape: Shape = text.length > MAX_SHAPE_TEXT ? undefined : JSON.parse(text);
     if (isShape(shape, 0)) return shape;
   } catch {
-    // Not JSON, or not even an object: reported below.
+    // The text is not JSON, or not even an object: reported below.
   }
   throw damaged("their shape cannot be read");
 }

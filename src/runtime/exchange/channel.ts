@@ -28,7 +28,7 @@ export class Inlet {
   watermark = Number.NEGATIVE_INFINITY;
   ended = false;
   idle = false;
-  /** It has delivered the barrier that its gate is aligning. */
+  /** The inlet has delivered the barrier that its gate is aligning. */
   blocked = false;
   readonly #clock: Clock;
   readonly #grant: (credit: number) => void;

@@ -10,17 +10,17 @@ export const TIMED_DATA = 1;
 export const WATERMARK = 2;
 export const BARRIER = 3;
 export const END = 4;
-/** Flows from receiver to sender. */
+/** This kind flows from receiver to sender. */
 export const CREDIT = 5;
-/** These two concern the whole subtask: its splits from subtask 0, and that a peer has started. */
+/** These two kinds concern the whole subtask: its splits from subtask 0, and that a peer has started. */
 export const SPLITS = 6;
 export const READY = 7;
 export const IDLE = 8;
-/** For the whole subtask: the lowest watermark of its splits that are aligned. */
+/** A frame for the whole subtask: the lowest watermark of its splits that are aligned. */
 export const PROGRESS = 9;
-/** Between a source's coordinator and a reader: the sender's last checkpoint, then a message. */
+/** A frame between a source's coordinator and a reader: the sender's last checkpoint, then a message. */
 export const SPLIT_MESSAGE = 10;
-/** For the whole subtask: how many of these its sender has sent. */
+/** A frame for the whole subtask: how many beats its sender has sent. */
 export const BEAT = 11;
 /** The source at this index of the graph has passed a milestone. */
 export const MILESTONE = 12;
@@ -87,7 +87,7 @@ export function readDataFrame(frame: Buffer): { records: unknown[]; times: Times
   const input = new ByteReader(frame);
   input.skip(HEADER_BYTES);
   const records = readBatch(input);
-  // Copied, since a Float64Array must be aligned.
+  // The times are copied, since a Float64Array must be aligned.
   const times = frame[0] === DATA ? undefined : new Float64Array(new Uint8Array(input.raw(records.length * 8)).buffer);
   input.end();
   return { records, times };

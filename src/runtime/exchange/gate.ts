@@ -92,7 +92,7 @@ export class Gate implements Pump {
     if (id > this.#aligning) this.abandon(id - 1);
     this.#aligning = id;
     inlet.blocked = true;
-    // Asked for at the first sight of it, since that also starts the checkpoint at this subtask's own sources.
+    // The barrier is asked for at first sight, since that also starts the checkpoint at this subtask's own sources.
     const barrier = this.#barrierFor(id);
     if (!this.#inlets.every(({ blocked }) => blocked)) return;
     this.abandon(id);

@@ -24,7 +24,7 @@ export interface Hello {
   attempt: number;
   /** The caller's subtask. */
   subtask: number;
-  /** Of the worker that the caller means to reach. */
+  /** The incarnation of the worker that the caller means to reach. */
   incarnation: string;
 }
 
@@ -35,7 +35,7 @@ export interface MeshEvents {
 
 interface Peer {
   connection: Connection;
-  /** The last of its beats that arrived. */
+  /** The last of the peer's beats that arrived. */
   lastBeat: number;
   /** How many beats this subtask had sent when anything last arrived. Its own beats stop while it cannot listen. */
   heardAtBeat: number;
@@ -62,7 +62,9 @@ export class Mesh {
       scope.every(deployment.heartbeatTimeoutMs / BEATS_PER_TIMEOUT, () => this.#beat());
   }
 
-  /** For the JobMaster, which alone can tell a peer that is cut off from one that is busy. */
+  /**
+   * The beats sent and missed, for the JobMaster, which alone can tell a peer that is cut off from one that is busy.
+   */
   get pulse(): Pulse | undefined {
     if (this.#peers.size === 0) return undefined;
     const silent = [...this.#peers].filter(([, { heardAtBeat }]) => this.#beats - heardAtBeat >= SILENT_BEATS);
@@ -80,7 +82,7 @@ export class Mesh {
     this.#changes.notify();
   }
 
-  /** False if the caller does not belong to this attempt. */
+  /** Takes a peer's connection. False if the caller does not belong to this attempt. */
   accept({ jobId, attempt, subtask }: Hello, connection: Connection): boolean {
     const own = this.#deployment;
     const expected = Number.isInteger(subtask) && subtask > own.subtask && subtask < this.#assignment.length;
@@ -121,7 +123,7 @@ export class Mesh {
     connection.receive({
       frame: (frame) => {
         if (!frame.equals(WELCOME)) throw new Error("it is not a worker");
-        // At once: the next frame may be delivered in this same turn.
+        // The connection is adopted at once: the next frame may be delivered in this same turn.
         this.#adopt(peer, connection);
         welcomed.resolve();
       },

@@ -27,7 +27,7 @@ export interface Channels {
 
 /** The subtask's checkpoints, which its messages about splits are kept in step with. */
 export interface Checkpoints {
-  /** The id of the last that it has begun, or 0. */
+  /** The id of the last checkpoint that the subtask has begun, or 0. */
   last(): number;
   begin(id: number): void;
 }

@@ -100,7 +100,10 @@ export function toAllOr(isForAll: (record: unknown) => boolean, parallelism: num
     isForAll(records[0]) ? new Array(parallelism).fill({ records, times }) : otherwise(records, times);
 }
 
-/** It runs at parallelism 1 as well, so that a bad key is found here, where its record's origin is known. */
+/**
+ * Partitions by key. It runs at parallelism 1 as well, so that a bad key is found here, where its record's origin is
+ * known.
+ */
 export function byKey(keyOf: KeyOf, parallelism: number, keyGroups: number, step: Step): Partition {
   const owners = Uint16Array.from({ length: keyGroups }, (_, group) => ownerOf(group, parallelism, keyGroups));
   const loop = new HotLoop(routeLoop, keyOf, hashKey, owners, failWith(step));

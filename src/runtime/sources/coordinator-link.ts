@@ -6,7 +6,7 @@ import type { SplitState } from "./split-states.ts";
 type Watermarks = Pick<Report, "lowest" | "highest">;
 
 export class CoordinatorLink {
-  /** From the last order that was taken. */
+  /** The guidance from the last order that was taken. */
   guidance: Guidance;
   readonly #task: TaskContext;
   readonly #send: SendSplitMessage;
@@ -25,7 +25,7 @@ export class CoordinatorLink {
     this.guidance = { floor: Number.NEGATIVE_INFINITY, held, idle: false, last: false };
   }
 
-  /** Orders wait for the reader's pump, so that a paused source moves no watermark. */
+  /** Queues an order for the reader's pump, so that a paused source moves no watermark. */
   receive(order: Order): void {
     this.#orders.push(order);
     this.#task.wake();

@@ -7,7 +7,7 @@ export type Milestone = (typeof MILESTONES)[number];
 export class Milestones {
   readonly #parallelism: number;
   readonly #tellPeers: (source: number, milestone: Milestone) => void;
-  /** The subtasks that have passed each, by its name and the source's index in the graph. */
+  /** The subtasks that have passed each milestone, by its name and the source's index in the graph. */
   readonly #passed = new Map<string, Set<number>>();
   readonly #subtask: number;
 
@@ -21,7 +21,7 @@ export class Milestones {
     if (this.heard(this.#subtask, source, milestone)) this.#tellPeers(source, milestone);
   }
 
-  /** False if that was known. */
+  /** Notes that a subtask has passed a milestone. False if that was known. */
   heard(subtask: number, source: number, milestone: Milestone): boolean {
     const name = `${milestone} ${source}`;
     const subtasks = this.#passed.get(name) ?? new Set();

@@ -41,7 +41,7 @@ export class SourceOutput {
     this.#times = node.eventTime && new SourceTimes(node, node.eventTime, !task.deployment.restore);
   }
 
-  /** Whether it no longer holds event time at its very start. */
+  /** Whether the source no longer holds event time at its very start. */
   get started(): boolean {
     return this.#idle || this.#watermark > START;
   }

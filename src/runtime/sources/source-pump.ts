@@ -35,7 +35,7 @@ export interface SourcePeers {
 
 export class SourcePump implements Pump {
   readonly counts = { read: 0, skipped: 0, future: 0 };
-  /** Set if the source has an enumerator. */
+  /** The link to the coordinator, if the source has an enumerator. */
   readonly link: CoordinatorLink | undefined;
   paused = false;
   readonly #node: SourceNode;
@@ -252,7 +252,7 @@ export class SourcePump implements Pump {
     this.#task.wake();
   }
 
-  /** Infinity if no split is active. */
+  /** The lowest watermark of the active splits, or Infinity if there are none. */
   #lowestActive(): number {
     let lowest = this.#waiting.watermark;
     for (const { state, idle } of this.#readers) if (!idle) lowest = Math.min(lowest, state.watermark);
@@ -265,7 +265,10 @@ export class SourcePump implements Pump {
     return highest;
   }
 
-  /** With all splits idle it is the highest of theirs, so that it does not depend on which fell silent last. */
+  /**
+   * The subtask's watermark. With all splits idle it is the highest of theirs, so that it does not depend on which fell
+   * silent last.
+   */
   #lowestWatermark(): number {
     if (this.#ended) return END;
     if (this.link?.guidance.held) return -END;

@@ -21,7 +21,7 @@ export class SourceTimes {
   readonly #stamp: HotLoop<[Callback, typeof toEventTime, ReturnType<typeof failWith>], StampLoop>;
   /** The first times of a fresh start, for as long as all of them look like another unit. */
   #suspects: number[] | undefined;
-  /** The first of them that is text. Such a time is no time, so a source that skips would skip every record. */
+  /** The first time that is text. Such a time is no time, so a source that skips would skip every record. */
   #digits: string | undefined;
 
   constructor(node: SourceNode, eventTime: Callback, fresh: boolean) {
@@ -47,7 +47,7 @@ export class SourceTimes {
     }
   }
 
-  /** NaN if the record has none. */
+  /** A record's time, or NaN if it has none. */
   timeOrNaN(record: unknown): number {
     try {
       return toEventTime(this.#timeOf(record));

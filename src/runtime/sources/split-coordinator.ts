@@ -19,12 +19,12 @@ const END = Number.POSITIVE_INFINITY;
 
 /** What the coordinator knows of one subtask's reader. */
 interface Reader {
-  /** The numbers of the last order that it must confirm, and of the last that it has. */
+  /** The numbers of the last order that the reader must confirm, and of the last that it has. */
   ordered: number;
   confirmed: number;
   lowest: number;
   openSplits: number;
-  /** Not sent yet. */
+  /** The splits dealt to the reader but not sent yet. */
   splits: SplitState[];
   taken: number[];
   told?: Guidance & { number: number };
@@ -36,9 +36,9 @@ export class SplitCoordinator {
   readonly #task: TaskContext;
   readonly #send: SendSplitMessage;
   readonly #readers: Reader[];
-  /** By serial number, as they were handed out: progress is for their readers to store. */
+  /** The open splits by serial number, as they were handed out: progress is for their readers to store. */
   readonly #open = new Map<number, SplitState>();
-  /** Kept until a round of the enumerator has taken them into its state. */
+  /** Ended splits, kept until a round of the enumerator has taken them into its state. */
   readonly #ended: SplitState[] = [];
   #state: unknown;
   #last = false;
@@ -142,7 +142,7 @@ export class SplitCoordinator {
     for (const reader of this.#readers) reader.ordered++;
   }
 
-  /** To its lane's reader, or else to the one with the fewest splits. Readers with as few take turns. */
+  /** Deals a split to its lane's reader, or else to the one with the fewest splits. Readers with as few take turns. */
   #deal(unnumbered: SplitState): Reader {
     const readers = this.#readers;
     const state = { ...unnumbered, serial: this.#serial++ };

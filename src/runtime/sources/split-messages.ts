@@ -15,7 +15,7 @@ export interface Guidance {
 
 export interface Order extends Guidance {
   kind: "order";
-  /** Grows with each order that the reader must confirm. */
+  /** The order's number, which grows with each order that the reader must confirm. */
   number: number;
   splits: SplitState[];
   /** The serial numbers of ended splits that the coordinator has taken back, and the reader may forget. */
@@ -30,7 +30,7 @@ export interface Report {
   ended: SplitState[];
   /** The lowest watermark among the reader's active splits, or Infinity. */
   lowest: number;
-  /** The highest watermark among its ended and idle splits. */
+  /** The highest watermark among the reader's ended and idle splits. */
   highest: number;
 }
 

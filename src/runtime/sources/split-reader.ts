@@ -12,9 +12,11 @@ export type Batch = SourceBatch<unknown, unknown>;
 /** Reads one split. */
 export class SplitReader {
   readonly state: SplitState;
-  /** Left out on the way to the next batch. They count once a position lies past them. */
+  /** The records left out on the way to the next batch. They count once a position lies past them. */
   readonly skipped: SkippedRecord[] = [];
-  /** When it was asked for records, if it has given none since. Time in which it is not asked is not its silence. */
+  /**
+   * When the split was asked for records, if it has given none since. Time in which it is not asked is not its silence.
+   */
   silentSinceMs: number | undefined;
   idle = false;
   readonly #node: SourceNode;
@@ -55,7 +57,7 @@ export class SplitReader {
     return bounded || splitsEnd || !this.#lastWasEmpty;
   }
 
-  /** Undefined while the source is busy. The task is woken when it has answered. */
+  /** The split's next batch. Undefined while the source is busy. The task is woken when it has answered. */
   poll(nowMs: number): IteratorResult<Batch> | undefined {
     this.silentSinceMs ??= nowMs;
     const result = this.#arrived ?? (this.#waiting ? undefined : this.#ask());

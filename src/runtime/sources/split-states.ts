@@ -27,7 +27,7 @@ export interface EnumeratorState {
 
 /** What an attempt starts with. */
 export interface SourceState {
-  /** In the source's order, ended ones too. */
+  /** The splits in the source's order, ended ones too. */
   splits: SplitState[];
   /** The same splits as the checkpoint's subtasks had them, if this attempt can keep that. */
   dealt?: SplitState[][];

@@ -12,7 +12,7 @@ const END = Number.POSITIVE_INFINITY;
 
 interface Waiting {
   state: SplitState;
-  /** A peek found no record in it. */
+  /** A peek found no record in the split. */
   empty: boolean;
   /** The lowest watermark of this split and those after it. */
   holdsAt: number;
@@ -26,9 +26,9 @@ export class WaitingSplits {
   readonly #node: SourceNode;
   readonly #task: TaskContext;
   readonly #output: SourceOutput;
-  /** Last first. */
+  /** The splits that are not open, last first. */
   #waiting: Waiting[] = [];
-  /** Last first. */
+  /** The splits that have had no peek, last first. */
   #unpeeked: Waiting[] = [];
   #peek: { reader: SplitReader; seen: number; failed: boolean } | undefined;
 

@@ -41,18 +41,18 @@ export class Cells {
     this.#owner = owner;
   }
 
-  /** It is not a copy. After changing it, call `set`. */
+  /** The value in a cell. It is not a copy: after changing it, call `set`. */
   get<T>(name: string, index: number): T | undefined {
     return this.#owner.table(false)?.get(this.#id(name, index)) as T | undefined;
   }
 
-  /** Undefined deletes the cell. */
+  /** Stores a cell's value. Undefined deletes the cell. */
   set(name: string, index: number, value: unknown): void {
     const table = this.#owner.table(true) as KeyedTable;
     table.put(table.slotOf(this.#id(name, index)), value === undefined ? NO_STATE : value);
   }
 
-  /** Undefined for a collection that is empty. */
+  /** The range of a collection's cells. Undefined for a collection that is empty. */
   extentOf(name: string): ReturnType<Directory["get"]> {
     return this.get<Directory>(DIRECTORY, 0)?.get(name);
   }

@@ -16,7 +16,7 @@ const NO_BYTES = Buffer.alloc(0);
 /** The timers in a key's entry. With a `horizon`, which is one of them, the key also has far timers, all later than that. */
 export type NearTimers = KeyTimers | { near: number[]; horizon: number };
 
-/** It has a third item if the key has state. */
+/** A key's record in the store. It has a third item if the key has state. */
 export type DiskEntry = [key: Key, timers: NearTimers, value?: unknown];
 /** An entry with its far timers too. */
 export type WholeEntry = [key: Key, timers: KeyTimers, value?: unknown];
@@ -31,7 +31,7 @@ type Bytes = Database<Buffer, Buffer>;
 export class DiskStore {
   readonly #folder: string;
   readonly #root: RootDatabase;
-  /** By key group and key. */
+  /** The entries, by key group and key. */
   readonly #entries: Bytes;
   /** Keys by their earliest timer. An entry may be out of date, which costs a look at its key. */
   readonly #timers: Bytes;
@@ -68,7 +68,7 @@ export class DiskStore {
     if (process.platform !== "win32") rmSync(this.#folder, { recursive: true });
   }
 
-  /** All changes belong in here. */
+  /** Runs `changes` in a transaction. All changes belong in one. */
   write(changes: () => void): void {
     try {
       this.#root.transactionSync(changes);
@@ -113,7 +113,7 @@ export class DiskStore {
     return this.#farTimerCount;
   }
 
-  /** In rising order. */
+  /** A key's far timers, in rising order. */
   farTimers(group: number, key: Key, after: number, transaction?: Transaction): Iterable<number> {
     const prefix = this.#keyOf(group, key);
     const [start, end] = [

@@ -48,7 +48,7 @@ export class DiskTable extends KeyedTable {
     this.#cacheKeys = cacheKeys;
     this.#beforeEviction = beforeEviction;
     this.timers = new DiskTimers(this.#store, this);
-    // Not at once: the scope may close in the middle of a batch, which still has its last turn.
+    // The store closes, but not at once: the scope may close in the middle of a batch, which still has its last turn.
     task.scope.onClose(() => task.closing(Promise.all(this.#captures).then(() => this.#store.close())));
   }
 

@@ -16,7 +16,10 @@ interface Far {
 
 type Slots = { readonly keys: readonly Key[]; readonly groups: Uint16Array };
 
-/** `of` and `count` leave out far timers. A slot's earliest timer is never one of those. */
+/**
+ * Timers of which only the earliest are in memory. `of` and `count` leave out far timers. A slot's earliest timer is
+ * never one of those.
+ */
 export class DiskTimers extends Timers {
   readonly #store: DiskStore;
   readonly #table: Slots;

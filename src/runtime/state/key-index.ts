@@ -2,7 +2,7 @@ import { hashKey, hashText, type Key, keyText } from "./keys.ts";
 import { prefetched } from "./prefetch.ts";
 import { ProbeTable } from "./probe-table.ts";
 
-/** No order depends on it. It keeps anyone from choosing keys that collide. */
+/** The seed of the hash. No order depends on it. It keeps anyone from choosing keys that collide. */
 const SEED = crypto.getRandomValues(new Int32Array(1))[0];
 
 /** Maps keys to small integers, each to its own. It is several times faster than a Map, and holds more. */
@@ -12,7 +12,7 @@ export class KeyIndex {
   readonly #arrays = new TextIndex();
   readonly #others = new Map<unknown, number>();
 
-  /** -1 if absent. */
+  /** The key's value, or -1 if it is absent. */
   get(key: Key): number {
     if (isInteger(key)) return this.#integers.valueAt(this.#integers.first(key | 0));
     if (typeof key === "string") return this.#strings.get(key);
@@ -61,7 +61,7 @@ function isInteger(key: Key): key is number {
 export class TextIndex {
   readonly #seed: number;
   readonly #table = new ProbeTable();
-  /** By value. */
+  /** The texts, by value. */
   readonly #texts: string[] = [];
 
   constructor(seed = SEED) {

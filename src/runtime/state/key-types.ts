@@ -70,7 +70,7 @@ function codeOf({ bundle, args }: Deployment): string {
     .slice(0, 16);
 }
 
-/** Of keys as `keyText` gives them. A null says nothing of a type. */
+/** The types of keys as `keyText` gives them. A null says nothing of a type. */
 function typesOf(texts: readonly string[]): Set<string> {
   const types = new Set<string>();
   for (const text of texts) {

@@ -15,7 +15,7 @@ const SLOTS_PER_TURN = 8_192;
 /** Sealing a file is done in one go, so it is kept small. */
 export const FILE_BYTES = 4 * 1024 * 1024;
 
-/** Of all keys since the last snapshot. `superseded` are those of the changed that an earlier snapshot holds. */
+/** Counts of keys since the last snapshot. `superseded` counts the changed keys that an earlier snapshot holds. */
 export interface TableChanges {
   size: number;
   changed: number;
@@ -35,7 +35,7 @@ export class KeyedTable {
   /** Stored keys that were removed since the last snapshot. */
   protected removed: Key[] = [];
   #scan: TableScan | undefined;
-  /** That of the last scan which has ended. */
+  /** The writer of the last finished scan, kept for the next. */
   #spareWriter: StateFileWriter | undefined;
   #index = new KeyIndex();
   #free: number[] = [];
@@ -45,17 +45,17 @@ export class KeyedTable {
     this.groupOf = groupOf;
   }
 
-  /** No timer is earlier. */
+  /** A lower bound on the time of the earliest timer. */
   get earliestTimer(): number {
     return this.timers.earliest;
   }
 
-  /** There are no more than this. */
+  /** An upper bound on the number of timers. */
   get timerCount(): number {
     return this.timers.count;
   }
 
-  /** Gives a new key a slot without state. */
+  /** The key's slot. A new key gets one without state. */
   slotOf(key: Key): number {
     const slot = this.#index.get(key);
     if (slot < 0) return this.insert(key);
@@ -70,7 +70,7 @@ export class KeyedTable {
     if (scan) for (let i = 0; i < keys.length; i++) scan.preserve(slots[i]);
   }
 
-  /** Undefined for a key without state. */
+  /** The key's state, or undefined if it has none. */
   get(key: Key): unknown {
     const slot = this.find(key);
     return slot < 0 || this.values[slot] === NO_STATE ? undefined : this.values[slot];

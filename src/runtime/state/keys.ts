@@ -11,7 +11,7 @@ export function isComposite(key: Key): key is readonly KeyPart[] {
   return typeof key === "object" && key !== null;
 }
 
-/** As in SQL, such a key matches nothing in a join. */
+/** Whether the key is or holds a null. As in SQL, such a key matches nothing in a join. */
 export function hasNull(key: Key): boolean {
   return typeof key === "object" && (key === null || key.includes(null));
 }
@@ -51,7 +51,7 @@ function mix(value: number): number {
   return (hash ^ (hash >>> 16)) & 0x3fffffff;
 }
 
-/** Equal for equal keys, and for no others. Checkpoints store it as part of a cell's name. */
+/** A text that is equal for equal keys, and for no others. Checkpoints store it as part of a cell's name. */
 export function keyText(key: Key): string {
   if (!isComposite(key)) return partText(key, key);
   if (!Array.isArray(key)) throw badKey(key);

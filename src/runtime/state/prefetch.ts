@@ -1,4 +1,4 @@
-/** Only there so that the compiler keeps the loops which write to it. */
+/** A sum that is only there so that the compiler keeps the loops which write to it. */
 export const prefetched = { sum: 0 };
 
 /**

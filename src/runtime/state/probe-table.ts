@@ -7,7 +7,7 @@ const FIRST_BITS = 3;
  * holds until the table is next changed.
  */
 export class ProbeTable {
-  /** Code, and value + 1. At most half full. */
+  /** Pairs of a code and its value + 1. The array is at most half full. */
   #cells = new Int32Array(2 << FIRST_BITS);
   #shift = 32 - FIRST_BITS;
   #count = 0;
@@ -26,12 +26,12 @@ export class ProbeTable {
     for (let i = 0; i < count; i++) codes[i] = this.valueAt(this.first(codes[i]));
   }
 
-  /** The place of its next pair, or a free one. */
+  /** The place of the code's next pair, or a free one. */
   next(code: number, after: number): number {
     return this.#seek(code, (after + 2) & (this.#cells.length - 1));
   }
 
-  /** -1 at a free place. */
+  /** The value at a place, or -1 at a free one. */
   valueAt(place: number): number {
     return this.#cells[place + 1] - 1;
   }

@@ -3,9 +3,9 @@ export const NO_STATE: unique symbol = Symbol("no state");
 
 // A slot's flags.
 export const LIVE = 1;
-/** Changed since the last snapshot. */
+/** The slot has changed since the last snapshot. */
 export const DIRTY = 2;
-/** An earlier snapshot holds it, so its removal must be recorded. */
+/** An earlier snapshot holds the key, so its removal must be recorded. */
 export const STORED = 4;
 
 // Flags are handled four at a time here, as a barrier waits for this over all keys.

@@ -17,10 +17,10 @@ export class Snapshots {
   readonly #table: KeyedTable;
   readonly #storage: TaskContext["storage"];
   readonly #folder: string;
-  /** As of the last snapshot. If that has failed, its changes are in no file, and none can build on it. */
+  /** The chain as of the last snapshot. If that has failed, its changes are in no file, and none can build on it. */
   #chain: Promise<StateChain>;
   #mustWriteWhole = true;
-  /** Counts key groups, with a fraction carried over. */
+  /** How many key groups have been written whole, with a fraction carried over. */
   #rewritten = 0;
 
   constructor(table: KeyedTable, storage: TaskContext["storage"], folder: string) {
@@ -28,7 +28,7 @@ export class Snapshots {
     this.#storage = storage;
     this.#folder = folder;
     this.#chain = Promise.resolve(this.#emptyChain());
-    // Out of step with the other subtasks, or they would all compact in the same checkpoints.
+    // Compaction starts out of step with the other subtasks, or they would all compact in the same checkpoints.
     this.#rewritten = table.range.first / table.range.total;
   }
 

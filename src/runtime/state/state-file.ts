@@ -9,13 +9,13 @@ import type { KeyTimers } from "./timers.ts";
 // A state file is a sealed sequence of blocks: key group (u32), length (u32), then three batches.
 const FILE_BYTES = 64 * 1024 * 1024;
 
-/** Replaces all that earlier blocks said of its keys. A key with neither state nor timers is gone. */
+/** A block of keys. It replaces all that earlier blocks said of them. A key with neither state nor timers is gone. */
 export interface StateBlock {
   group: number;
   keys: Key[];
-  /** One per key, or empty if none of them has state. */
+  /** One value per key, or empty if none of them has state. */
   values: unknown[];
-  /** One per key, or empty if none of them has a timer. */
+  /** One set of timers per key, or empty if none of them has a timer. */
   timers: KeyTimers[];
 }
 
@@ -41,7 +41,7 @@ export class StateFileWriter {
     if (out.length >= FILE_BYTES) this.#endFile();
   }
 
-  /** Of the file that is being filled. */
+  /** The size of the file that is being filled. */
   get bytes(): number {
     return this.#out.length;
   }

@@ -4,13 +4,13 @@ import type { Cells } from "./cells.ts";
 const CHUNK = 64;
 export const LIST_PREFIX = "list:";
 
-/** Items are copied on their way in and out. */
+/** A key's list. Items are copied on their way in and out. */
 export interface StateList<Item> extends Iterable<Item> {
   readonly length: number;
   push(item: Item): void;
   /** Removes the oldest item. */
   shift(): Item | undefined;
-  /** A negative index counts from the end. */
+  /** The item at an index. A negative index counts from the end. */
   at(index: number): Item | undefined;
   clear(): void;
 }
@@ -67,7 +67,7 @@ export class CellList<Item> implements StateList<Item> {
     this.#cells.clear(this.#name);
   }
 
-  /** Of the list as it is now, so that it may be changed meanwhile. */
+  /** Iterates over the list as it is now, so that it may be changed meanwhile. */
   [Symbol.iterator](): Iterator<Item> {
     const { first, end } = this.#cells.extentOf(this.#name) ?? { first: 0, end: 0 };
     return copies(Array.from({ length: end - first }, (_, at) => this.#chunk(first + at)).flat(1) as Item[]);

@@ -6,13 +6,16 @@ import { copies } from "./state-list.ts";
 const ENTRIES_PER_BUCKET = 16;
 export const MAP_PREFIX = "map:";
 
-/** Values are copied on their way in and out, so `set` one again after changing it. Entries have no set order. */
+/**
+ * A key's map. Values are copied on their way in and out, so `set` one again after changing it. Entries have no set
+ * order.
+ */
 export interface StateMap<EntryKey, Value> extends Iterable<[EntryKey, Value]> {
   readonly size: number;
   get(key: EntryKey): Value | undefined;
   has(key: EntryKey): boolean;
   set(key: EntryKey, value: Value): void;
-  /** False if there was no such entry. */
+  /** Removes an entry. False if there was no such entry. */
   delete(key: EntryKey): boolean;
   clear(): void;
 }
@@ -62,7 +65,7 @@ export class CellMap<EntryKey extends Key, Value> implements StateMap<EntryKey, 
     this.#cells.clear(this.#name);
   }
 
-  /** Of the map as it is now, so that it may be changed meanwhile. */
+  /** Iterates over the map as it is now, so that it may be changed meanwhile. */
   [Symbol.iterator](): Iterator<[EntryKey, Value]> {
     return copies(
       Array.from({ length: this.#cells.extentOf(this.#name)?.end ?? 0 }, (_, index) => this.#bucket(index)).flat(1),

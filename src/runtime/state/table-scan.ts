@@ -27,10 +27,13 @@ export class TableScan {
   readonly writer: StateFileWriter;
   readonly #table: ScannedTable;
   readonly #whole: Uint8Array;
-  /** The flags as they were, and 0 once a slot has been dealt with. */
+  /** The slots' flags as they were, and 0 once a slot has been dealt with. */
   readonly #flags: Uint8Array;
   readonly #timed: boolean;
-  /** One for each group's keys with state, and one for those without. The table is then read in the order of its memory. */
+  /**
+   * One block for each group's keys with state, and one for those without. The table is then read in the order of its
+   * memory.
+   */
   readonly #blocks: StateBlock[];
   /** How far each block is filled. Its arrays are used again, as V8 would come to make new ones in its old space. */
   readonly #filled: Int32Array;

@@ -15,7 +15,7 @@ export class Timers {
     return this.#count;
   }
 
-  /** No timer is earlier. */
+  /** A lower bound on the time of the earliest timer. */
   get earliest(): number {
     return this.#times.length > 0 ? this.#times[0] : Number.POSITIVE_INFINITY;
   }
@@ -24,7 +24,7 @@ export class Timers {
     return slot < this.#bySlot.length && this.#bySlot[slot] !== undefined;
   }
 
-  /** A copy. */
+  /** A copy of a slot's timers. */
   of(slot: number): KeyTimers {
     const held = slot < this.#bySlot.length ? this.#bySlot[slot] : undefined;
     return typeof held === "object" ? [...held].sort((a, b) => a - b) : held;
@@ -42,7 +42,7 @@ export class Timers {
     else this.#push(time, slot);
   }
 
-  /** False if there was no such timer. */
+  /** Deletes a timer. False if there was no such timer. */
   delete(slot: number, time: number): boolean {
     if (!this.has(slot)) return false;
     const held = this.#bySlot[slot];
