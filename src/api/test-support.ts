@@ -6,7 +6,7 @@ export const sorted = (records: unknown[]): string[] => records.map((record) => 
 
 export const ON_DISK: Partial<Deployment> = { disk: { cacheKeys: 3 } };
 
-/** Gives whole numbers below its argument. */
+/** A seeded source of whole numbers below its argument. */
 export type Dice = (below: number) => number;
 
 export function dice(seed: number): Dice {

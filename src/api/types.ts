@@ -70,7 +70,7 @@ export interface MapAsyncOptions {
   ordered?: boolean;
   /** The time limit of each try. Defaults to a minute. */
   timeout?: Duration;
-  /** Further tries after an error or a timeout. Defaults to 0. */
+  /** How many further tries follow an error or a timeout. Defaults to 0. */
   retries?: number;
   /** The pause before the first retry. It doubles up to 10 s. Defaults to 100 ms. */
   retryDelay?: Duration;

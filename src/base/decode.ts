@@ -19,7 +19,10 @@ export function encodingOf(head: Buffer, named = "utf-8"): Encoding {
   return { encoding: new TextDecoder(encoding).encoding, markBytes: mark.length / 2 };
 }
 
-/** Takes the chunks that follow the mark, in order. `fix` says how the user can name another encoding, if at all. */
+/**
+ * Gives a function that decodes the chunks that follow the mark, in order. `fix` says how the user can name another
+ * encoding, if at all.
+ */
 export function decoder(encoding: string, name: string, fix: string): (chunk: Uint8Array, last: boolean) => string {
   const strict = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
   return (chunk, last) => {

@@ -52,7 +52,7 @@ export class Scope {
     for (const cleanup of [...cleanups].reverse()) if (cleanups.has(cleanup)) cleanup();
   }
 
-  /** Runs `cleanup` at once if the scope has already closed. */
+  /** Runs `cleanup` when the scope closes, or at once if it has closed. */
   onClose(cleanup: () => void): Stop {
     const cleanups = this.#cleanups;
     if (!cleanups) {

@@ -64,7 +64,9 @@ export async function buildBundle(jobFile: string, directory: string): Promise<s
   });
 }
 
-/** One by one, as a job may import more files than a process can open. A `data:` import has no file. */
+/**
+ * Reads the bundled files one by one, as a job may import more than a process can open. A `data:` import has no file.
+ */
 async function contentsOf(inputs: string[], directory: string): Promise<string[]> {
   const contents: string[] = [];
   for (const name of inputs)

@@ -11,7 +11,7 @@ export interface SourcePlace {
 /** Finds the frames of a stack that lie in the user's own files, innermost first. */
 export type PlaceFinder = (error: unknown) => SourcePlace[];
 
-/** The map is parsed only if something goes wrong. */
+/** Makes the finder for one bundle. The map is parsed only if something goes wrong. */
 export function placeFinder(scriptName: string, mapText: string): PlaceFinder {
   let parsed: { payload: SourceMapPayload; map: SourceMap } | undefined;
   return (error) => {

@@ -65,7 +65,10 @@ export class ApplicationGuard {
     await stores.persist(() => storage.write(this.#location, stamp));
   }
 
-  /** Never resolves. A standby that waited for its own term to refuse would leave the cluster without a leader. */
+  /**
+   * Compares this process's job with each leader's, and never resolves. A standby that waited for its own term to
+   * refuse would leave the cluster without a leader.
+   */
   async checkAsStandby(scope: Scope, manager: JobManager, storage: Storage): Promise<never> {
     for (let agreed: string | undefined; ; await scope.sleep(STANDBY_CHECK_MS)) {
       const session = manager.leader?.session.id;

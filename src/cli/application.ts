@@ -25,7 +25,7 @@ export interface ApplicationFlags extends JobFlags {
 export interface Application {
   config: Config;
   candidacy: Pick<Candidacy, "onlyJob" | "prepare">;
-  /** Resolves to the exit code. */
+  /** Runs the job, and resolves to the exit code. */
   run(host: Host, manager: JobManager): Promise<number>;
 }
 

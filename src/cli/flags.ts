@@ -31,7 +31,7 @@ export async function configFrom(flags: JobFlags): Promise<Config> {
   return flags.parallelism === undefined ? config : config.with({ "parallelism.default": flags.parallelism }, "-p");
 }
 
-/** Sorted by name, so that their order on the command line does not matter. */
+/** The job's arguments, sorted by name, so that their order on the command line does not matter. */
 export function argsFrom({ arg = [] }: JobFlags): Record<string, string> {
   const args = new Map<string, string>();
   for (const text of arg) {

@@ -62,7 +62,7 @@ export class Host {
     await this.#supervisor?.drain();
   }
 
-  /** Jobs are left as they are stored, for the next leader or the next `run`. */
+  /** Shuts the process's components down. Jobs are left as they are stored, for the next leader or the next `run`. */
   async close(): Promise<void> {
     if (this.#manager) await this.scope.within(HANDOVER_TIMEOUT_MS, this.#manager.withdraw(), ignore).catch(ignore);
     this.scope.close();

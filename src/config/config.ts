@@ -43,7 +43,7 @@ export class Config {
     return this.#set.has(key);
   }
 
-  /** Later settings win. Without `warn`, a key that only Flink knows is ignored in silence. */
+  /** Adds settings. Later settings win. Without `warn`, a key that only Flink knows is ignored in silence. */
   apply(settings: readonly Setting[], warn?: (message: string) => void): Config {
     if (settings.length === 0) return this;
     const set = new Map(this.#set);
@@ -60,12 +60,15 @@ export class Config {
     return this.apply(Object.entries(settings).map(([key, text]) => ({ key, text, place })));
   }
 
-  /** What was set, of the options that a job may choose for itself. */
+  /** The settings that were given, of the options that a job may choose for itself. */
   jobSettings(): Settings {
     return this.#settings((key) => TABLE[key].perJob);
   }
 
-  /** What was set, of the options that a worker needs to reach its peers and storage, and to run queries. */
+  /**
+   * The settings that were given, of the options that a worker needs to reach its peers and storage, and to run
+   * queries.
+   */
   workerSettings(): Settings {
     return this.#settings((key) => /^(security|s3|sql)\./.test(key));
   }

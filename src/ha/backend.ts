@@ -8,14 +8,17 @@ export interface Backend extends ElectionBackend, EntryBackend {
 
 export interface Grant {
   epoch: number;
-  /** Nobody else is granted the lease until this long after the last successful `acquire` or `renew` was sent. */
+  /**
+   * The length of the lease. Nobody else is granted the lease until this long after the last successful `acquire` or
+   * `renew` was sent.
+   */
   leaseMs: number;
 }
 
 export interface ElectionBackend {
   /** Takes the lease if it is free or has run out, and raises the epoch and publishes `address` in the same step. */
   acquire(sessionId: string, address: LeaderAddress): Promise<Grant | undefined>;
-  /** False if that session no longer holds the lease. Calls may overlap. */
+  /** Extends the lease. False if that session no longer holds the lease. Calls may overlap. */
   renew(sessionId: string): Promise<boolean>;
   /** Gives up the lease if that session holds it. */
   resign(sessionId: string): Promise<void>;

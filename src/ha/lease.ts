@@ -21,7 +21,7 @@ export class LeaseObserver {
     this.#clock = clock;
   }
 
-  /** Call this with every lease that is read: the wait starts when a renewal is first seen. */
+  /** Whether the lease is free. Call it with every lease that is read: the wait starts when a renewal is first seen. */
   isFree({ epoch, holder }: Lease): boolean {
     if (!holder) return true;
     const state = `${epoch}/${holder.renewals}`;

@@ -14,7 +14,7 @@ export function encodeStored(value: object, format = HA_FORMAT): string {
   return JSON.stringify({ format, ...value });
 }
 
-/** `isValid` looks at the fields that the caller relies on. */
+/** Decodes a stored object. `isValid` looks at the fields that the caller relies on. */
 export function decodeStored<T>(
   place: string,
   text: string,

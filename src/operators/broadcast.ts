@@ -15,7 +15,7 @@ export interface BroadcastValue {
   update(current: unknown, change: unknown): unknown;
 }
 
-/** With `waits`, records are put aside until all changes are in. */
+/** Gives handlers the broadcast value. With `waits`, records are put aside until all changes are in. */
 export function withBroadcast(logic: KeyedLogic, shared: { value: unknown }, waits: boolean): KeyedLogic {
   return {
     ...logic,

@@ -19,7 +19,7 @@ export function taggedOrder({ compare, recordOf }: RecordOrder): RecordOrder {
   };
 }
 
-/** True if the record has been put aside, until the timer at LOADED fires. */
+/** Holds a record back. True if the record has been put aside, until the timer at LOADED fires. */
 export function putAside(record: unknown, context: LibraryContext): boolean {
   if (context.watermark >= LOADED) return false;
   context.list(WAITING).push([record, context.time]);

@@ -59,7 +59,7 @@ export interface GrantedSlot extends SlotId {
 /** The ResourceManager's calls, fenced by the cluster leader's session. */
 export interface ResourceManagerApi {
   registerSupervisor(request: SupervisorRegistration): Promise<void>;
-  /** False if that registration has ended. */
+  /** A supervisor's sign of life. False if that registration has ended. */
   heartbeat(request: { node: string; registration: string; slots: SlotReport[] }): boolean;
   /** The supervisor is about to stop. Its slots are granted no more, and its jobs move. */
   drain(request: { node: string; registration: string }): void;
@@ -111,7 +111,7 @@ export interface SupervisorApi {
   /** Resolves once the task is no longer in `phase`. */
   observe(request: TaskId & { phase: TaskPhase }): Promise<TaskReport>;
   command(request: TaskId & { command: TaskCommand }): Promise<unknown>;
-  /** Resolves once the task has stopped, by force if need be. */
+  /** Stops a task. Resolves once the task has stopped, by force if need be. */
   stop(request: TaskId): Promise<TaskReport>;
 }
 

@@ -95,12 +95,12 @@ export interface TaskReport {
 
 /** What a JobMaster asks of a running task. */
 export interface TaskCommands {
-  /** Resolves once the subtask's share of the checkpoint is durable. */
+  /** Takes a checkpoint. Resolves once the subtask's share of the checkpoint is durable. */
   checkpoint(request: { id: number }): Promise<SubtaskSnapshot>;
   abortCheckpoint(request: { id: number }): void;
   /** Resolves once all output up to this stored checkpoint is committed. */
   commit(request: Pick<CheckpointPointer, "id" | "path">): Promise<void>;
-  /** So that nothing is read beyond the checkpoint that a job stops or rescales at. */
+  /** Pauses or resumes the sources, so that nothing is read beyond the checkpoint that a job stops or rescales at. */
   pauseSources(request: { paused: boolean }): void;
   /** Runs the sinks' last step. Sent to subtask 0, at the end of input or once the job has `stopped`. */
   finish(request: { stopped?: boolean }): Promise<void>;

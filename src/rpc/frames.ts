@@ -25,7 +25,7 @@ export class FrameReader {
     this.#buffered += chunk.length;
   }
 
-  /** Memory follows the bytes that have arrived, never the length that a peer claims. */
+  /** The next whole frame. Memory follows the bytes that have arrived, never the length that a peer claims. */
   next(): Buffer | undefined {
     if (this.#awaited === undefined) {
       if (this.#buffered < 4) return undefined;

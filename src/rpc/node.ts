@@ -52,7 +52,10 @@ export class RpcNode {
     scope.onClose(() => this.#endpoints.get(name) === endpoint && this.#endpoints.delete(name));
   }
 
-  /** Calls have no time limit: they end with their reply or their connection. Calls within this process do no I/O. */
+  /**
+   * A caller's end of an endpoint. Calls have no time limit: they end with their reply or their connection. Calls
+   * within this process do no I/O.
+   */
   gateway<Api extends Methods<Api>>(address: Address, endpoint: string, session: LeaderSession): Gateway<Api> {
     const call = (method: string, argument: unknown): Promise<unknown> => {
       const request = { endpoint, method, session, argument };

@@ -16,7 +16,7 @@ export interface Receiver {
 
 /** Carries frames in order and without loss, until it closes. */
 export interface Connection {
-  /** Frames are held back until there is a receiver. A later call replaces it. */
+  /** Sets the receiver. Frames are held back until there is a receiver. A later call replaces it. */
   receive(receiver: Receiver): void;
   /** Sends one frame made of `parts`, which must not change afterwards. Does nothing once closed. */
   send(...parts: Uint8Array[]): void;

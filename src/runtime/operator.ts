@@ -1,7 +1,10 @@
 import type { StateHandle } from "../protocol/checkpoint.ts";
 import type { RecordCounts } from "../protocol/job.ts";
 
-/** Event times in epoch milliseconds, by record. Undefined on a stream without event time. May be longer. */
+/**
+ * Event times in epoch milliseconds, by record. Undefined on a stream without event time. The array may be longer than
+ * its batch.
+ */
 export type Times = Float64Array | undefined;
 
 export const MAX_BATCH = 2048;

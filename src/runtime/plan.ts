@@ -56,7 +56,7 @@ export interface TransformNode extends Node {
 
 /** An operator that adds a value of its own to every checkpoint. */
 export interface StatefulOperator extends Operator, Partial<Pump> {
-  /** Called before any record, with what each subtask of the checkpoint had stored. */
+  /** Restores the operator. Called before any record, with what each subtask of the checkpoint had stored. */
   restore(values: unknown[]): void;
 }
 
@@ -79,7 +79,7 @@ export interface KeyedNode extends Node {
   keyOf: KeyOf;
   signature: string;
   logic: KeyedLogic;
-  /** Puts an operator without state in front of the step. */
+  /** Puts an operator without state in front of the keyed step. */
   ahead?(step: Operator & { readonly reached: number }, task: TaskContext): Operator;
 }
 
@@ -117,7 +117,7 @@ export interface ResourceContext {
 export interface Plan {
   /** Inputs come before the nodes that read them. */
   nodes: PlanNode[];
-  /** `open` resolves to what closes it. */
+  /** The job's resources. Each `open` resolves to what closes it. */
   resources: { step: Step; open(context: ResourceContext): Promise<() => unknown> }[];
   metrics: JobMetrics;
   /** Warnings for whoever submits the job. */

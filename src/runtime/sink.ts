@@ -53,7 +53,7 @@ export interface SinkWriter<T, Pending> {
    * keeps it hidden, and returns plain data that describes it, or nothing if there was none.
    */
   flush?(): Pending | undefined | Promise<Pending | undefined>;
-  /** Called last, also after a failure. It must keep what `flush` has returned. */
+  /** Closes the writer, also after a failure. It must keep what `flush` has returned. */
   close?(): void | Promise<void>;
 }
 
@@ -69,7 +69,10 @@ export interface Committer<Pending = unknown> {
 /** Where records go. With `commit` or a `committer`, output is exactly once; without it, at least once. */
 export interface Sink<T, Pending = unknown> {
   open(context: SinkContext): SinkWriter<T, Pending> | Promise<SinkWriter<T, Pending>>;
-  /** Called on one subtask before each attempt opens its writers. Throw to refuse the destination. */
+  /**
+   * Checks the destination. Called on one subtask before each attempt opens its writers. Throw to refuse the
+   * destination.
+   */
   check?(context: SinkContext): void | Promise<void>;
   /**
    * Shows output that a stored checkpoint lists. After a failure it is called again, by any subtask, so it must
@@ -85,7 +88,7 @@ export interface Sink<T, Pending = unknown> {
    * sinks.
    */
   readonly sweepsById?: boolean;
-  /** Called on one subtask after the last commit of a job that finished. It may be repeated. */
+  /** The sink's last step. Called on one subtask after the last commit of a job that finished. It may be repeated. */
   finish?(context: SinkContext): void | Promise<void>;
   /**
    * Called on one subtask when a job ends before its input does, after the last commit and `sweep`. The sink lets go of

@@ -118,7 +118,10 @@ export interface Source<T, S extends Split = Split, Position = unknown> {
   readonly needsDeadLetters?: boolean;
   /** A record without an event time is left out, as one that `context.skipped` reports is. */
   readonly skipsBadRecords?: boolean;
-  /** Called on one subtask when a job starts without a checkpoint. From then on, checkpoints keep the list. */
+  /**
+   * Lists the source's splits. Called on one subtask when a job starts without a checkpoint. From then on, checkpoints
+   * keep the list.
+   */
   splits(context: SourceContext): S[] | Promise<S[]>;
   /** Reads a split from `position`, or from its start if that is undefined. Usually a generator. */
   read(

@@ -7,11 +7,11 @@ import { formatS3Location, isS3Location, parseS3Location } from "./s3-location.t
 export interface Storage {
   /** A file's bytes. Undefined if there is no such file. */
   read(location: string): Promise<Uint8Array | undefined>;
-  /** The file appears whole or not at all, and is durable once this resolves. */
+  /** Writes a file. The file appears whole or not at all, and is durable once this resolves. */
   write(location: string, bytes: Uint8Array): Promise<void>;
   /** The names of the files directly in `folder`; none if it does not exist. */
   list(folder: string): Promise<string[]>;
-  /** Succeeds if the file is already gone. */
+  /** Deletes a file. It succeeds if the file is already gone. */
   remove(location: string): Promise<void>;
   removeFolder(folder: string): Promise<void>;
 }

@@ -12,7 +12,7 @@ export interface WorkerExit {
 
 export interface WorkerEvents {
   message(message: FromWorker): void;
-  /** Called once, and last. */
+  /** Reports the worker's exit. It is called once, and last. */
   exited(exit: WorkerExit): void;
 }
 

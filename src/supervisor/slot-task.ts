@@ -51,7 +51,7 @@ export class SlotTask {
     worker.send({ kind: "deploy", task: this.id, deployment: this.deployment });
   }
 
-  /** The first failure is kept: later ones follow from it. */
+  /** Changes the task's report. The first failure is kept: later ones follow from it. */
   update(changes: Partial<TaskReport>): void {
     const { phase, failure } = this.report;
     if (phase === "stopped") return;

@@ -87,7 +87,7 @@ export class Slot {
     return { slot: this.number, pid: worker?.handle.pid, worker: worker?.endpoint, allocation: this.allocation, task };
   }
 
-  /** The task starts once the worker has a port and has stopped the one before. */
+  /** Replaces the slot's task. The task starts once the worker has a port and has stopped the one before. */
   deploy(deployment: Deployment, jobMaster: JobMasterAddress): void {
     this.stopTask();
     this.task = new SlotTask(this.#nextTaskId++, this.#scope.child(), deployment, jobMaster);

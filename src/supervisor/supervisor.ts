@@ -204,7 +204,10 @@ export class Supervisor {
     return this.#rpc.gateway<JobMasterApi>(address, jobMasterEndpoint(deployment.jobId), session);
   }
 
-  /** Retried for as long as the task runs, as it may outlive its JobMaster and be adopted by the next. */
+  /**
+   * Passes a worker's request to its JobMaster. It is retried for as long as the task runs, as that may outlive its
+   * JobMaster and be adopted by the next.
+   */
   #askJobMaster(task: SlotTask, request: WorkerRequest): Promise<string | undefined> {
     return retry(task.scope, async () => {
       const jobMaster = this.#jobMasterOf(task);

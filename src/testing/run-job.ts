@@ -21,7 +21,7 @@ export interface RunOptions {
    * turns.
    */
   inputs?: Inputs | readonly Inputs[];
-  /** These inputs, or all, do not end. So windows and timers that are not yet due do not fire. */
+  /** The inputs that do not end, or true for all. Windows and timers that are not yet due then do not fire. */
   keepOpen?: boolean | readonly string[];
   /** The job's arguments. It gets each as text, as from `--arg`. */
   args?: Readonly<Record<string, string | number | boolean>>;
@@ -34,7 +34,7 @@ export interface RunOptions {
 }
 
 export interface RunResult {
-  /** What was committed, by the sink's id. */
+  /** The committed records, by the sink's id. */
   // biome-ignore lint/suspicious/noExplicitAny: a job's type does not tell its records
   outputs: Record<string, any[]>;
   records: RecordCounts;

@@ -21,11 +21,11 @@ export interface Outrun {
 
 export interface WatchEvents {
   opened(): void;
-  /** Returns whether to go on. */
+  /** Takes the object's new state, and returns whether to go on. */
   changed(object: ConfigMap): boolean;
 }
 
-// So that the server lets go of a watch whose client has vanished.
+// How long one watch lasts, so that the server lets go of a watch whose client has vanished.
 const WATCH_SECONDS = 300;
 
 /** The four calls that we make, all on one ConfigMap. */
@@ -55,7 +55,7 @@ export class ConfigMapClient {
     return reply.code === 409 ? { resent: reply.resent } : this.#object("create", reply);
   }
 
-  /** Writes only if the object is still `base`. */
+  /** Writes the ConfigMap only if it is still `base`. */
   async replace(base: ConfigMap, data: Record<string, string>): Promise<ConfigMap | Outrun> {
     assert(base.metadata.resourceVersion !== "", "a PUT without a resourceVersion would overwrite anything");
     // One empty item ends the tracking of who owns which field, which would repeat every key in every reply.

@@ -25,7 +25,10 @@ export class LeaseHistory {
     return isSpent(this.#newest) ? undefined : leaderOf(this.#newest);
   }
 
-  /** Call it with every reply, in order. Returns the lease to act on: `stored`, unless that has a spent epoch. */
+  /**
+   * Notes the lease of a reply. Call it with every reply, in order. Returns the lease to act on: `stored`, unless that
+   * has a spent epoch.
+   */
   replied(uid: string, stored: StoredLease): StoredLease {
     const replaced = this.#moveTo(uid);
     const lease = this.#corrected(stored);
@@ -33,7 +36,7 @@ export class LeaseHistory {
     return lease;
   }
 
-  /** Call it with every reply that says there is no ConfigMap. Returns the lease to act on. */
+  /** Notes a reply that says there is no ConfigMap. Returns the lease to act on. */
   missing(): StoredLease {
     if (!this.#moveTo(undefined)) return this.#see(this.#newest);
     // The holder may not know yet, so its lease is waited out. A count that it never had starts that wait anew.
@@ -41,7 +44,10 @@ export class LeaseHistory {
     return this.#see({ epoch: this.#spentEpoch, spentEpoch: this.#spentEpoch, holder });
   }
 
-  /** False if it takes a read to make sense of the event: nothing tells which of two ConfigMaps is the newer. */
+  /**
+   * Notes an event of the watch. False if it takes a read to make sense of the event: nothing tells which of two
+   * ConfigMaps is the newer.
+   */
   watched(uid: string, stored: StoredLease): boolean {
     if (uid !== this.#uid) return false;
     const lease = this.#corrected(stored);

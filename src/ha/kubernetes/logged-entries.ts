@@ -104,7 +104,7 @@ export class LoggedEntries {
     return { kind: swap };
   }
 
-  /** Callers share a read that has not started yet. */
+  /** Reads the entries. Callers share a read that has not started yet. */
   #read(): Promise<unknown> {
     this.#nextRead ??= this.#inTurn(() => {
       this.#nextRead = undefined;
@@ -148,7 +148,9 @@ export class LoggedEntries {
     return "head" in this.#root ? this.#root.released : [];
   }
 
-  /** Renewals of the lease do not take turns here, so slow storage never costs the term. */
+  /**
+   * Runs work on the log in order. Renewals of the lease do not take turns here, so slow storage never costs the term.
+   */
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
     const result = this.#turn.then(work);
     this.#turn = result.catch(ignore);

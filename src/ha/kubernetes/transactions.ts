@@ -47,7 +47,7 @@ export class Transactions {
     this.#labels = labels;
   }
 
-  /** `work` may run several times. If it throws, it must have changed nothing. */
+  /** Queues a step. `work` may run several times. If it throws, it must have changed nothing. */
   run<T>(kind: StepKind, work: (contents: Contents) => T): Promise<T> {
     const { promise, resolve, reject } = deferred<T>();
     const apply = (contents: Contents): (() => void) => {

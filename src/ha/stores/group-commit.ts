@@ -4,7 +4,8 @@ import type { EntryBackend, Operation } from "../backend.ts";
 import { notLeader } from "../election.ts";
 import type { Term } from "../leader-services.ts";
 
-// Well below ZooKeeper's 1 MB per request, and short enough not to hold up a renewal of the lease.
+// The limits of one transaction, well below ZooKeeper's 1 MB per request, and short enough not to hold up a renewal of
+// the lease.
 const MAX_OPERATIONS = 200;
 const MAX_CHARACTERS = 128 * 1024;
 

@@ -13,7 +13,7 @@ export interface JobResult {
   resume?: { runId: string; checkpointFolder: string; attempt: number; checkpoint?: CheckpointPointer };
   /** A folder of checkpoints that cleanup deletes. */
   discard?: string;
-  /** Whether cleanup is done. */
+  /** Whether the job's cleanup is done. */
   clean: boolean;
 }
 

@@ -57,7 +57,10 @@ export class ResultArchive {
     await stored;
   }
 
-  /** Resolves when the whole batch has gone. Until then the next leader would still find the result. */
+  /**
+   * Lets an archived result expire. Resolves when the whole batch has gone. Until then the next leader would still find
+   * the result.
+   */
   async remove(jobId: string): Promise<void> {
     const archive = this.#byJob.get(jobId);
     if (!archive) return;

@@ -178,7 +178,9 @@ export class ZooKeeperBackend implements Backend {
     }
   }
 
-  /** Sees the writes of others, and our own whose reply was lost, also on a server that lags. */
+  /**
+   * Reads after a sync, and so sees the writes of others, and our own whose reply was lost, also on a server that lags.
+   */
   async #readLatest<T>(request: Request<T>): Promise<T | undefined> {
     const [, value] = await Promise.all([this.#session.call(sync(request.path)), this.#session.call(request)]);
     return value;

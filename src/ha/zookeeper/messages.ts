@@ -129,7 +129,10 @@ export function getData(path: string): Request<NodeData> {
   };
 }
 
-/** The watch is set whether or not the node exists. It fires once, and ends with the connection. */
+/**
+ * Asks whether a node exists. The watch is set whether or not the node exists. It fires once, and ends with the
+ * connection.
+ */
 export function exists(path: string, { watch }: { watch: boolean }): Request<number> {
   return { opcode: OPCODE.exists, path, write: (writer) => writer.text(path).flag(watch), read: readVersion };
 }

@@ -48,7 +48,7 @@ export class Session {
     return this.#ticket.timeoutMs;
   }
 
-  /** Calls are sent in order, and never twice. Resolves to undefined if the node does not exist. */
+  /** Sends a request. Calls are sent in order, and never twice. Resolves to undefined if the node does not exist. */
   call<T>(request: Request<T>): Promise<T | undefined> {
     const call: Call<T> = { request, outcome: deferred() };
     if (this.scope.closed) call.outcome.reject(this.scope.reason);

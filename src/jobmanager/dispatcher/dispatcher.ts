@@ -44,7 +44,7 @@ export interface JobView {
   output?: JobOutput;
 }
 
-/** Results are read first, so that no ended job is ever locked or run again. */
+/** Reads what a term starts with. Results are read first, so that no ended job is ever locked or run again. */
 export async function readStores({ stores }: Pick<DispatcherEnvironment, "stores">): Promise<Recovered> {
   const results = await stores.results.list();
   const ended = new Set(results.map(({ status }) => status.jobId));
@@ -106,7 +106,7 @@ export class Dispatcher {
     return this.#active.has(jobId) || this.#ended.get(jobId) !== undefined;
   }
 
-  /** Resolves once the job is stored. False if that id was submitted before, and nothing has changed. */
+  /** Accepts a job. Resolves once the job is stored. False if that id was submitted before, and nothing has changed. */
   async submit(jobId: string, given: JobSpec, { attach, unansweredIn, deliver }: SubmitOptions = {}): Promise<boolean> {
     const { term, config, stores, random, checkpointRoot, onlyJob = jobId } = this.#environment;
     if (jobId !== onlyJob) throw applicationMode();
@@ -176,7 +176,9 @@ export class Dispatcher {
     );
   }
 
-  /** Resolves once the cancellation is stored and has begun. A job that is finishing may still finish. */
+  /**
+   * Cancels a job. Resolves once the cancellation is stored and has begun. A job that is finishing may still finish.
+   */
   async cancel(jobId: string): Promise<void> {
     const { status } = await this.view(jobId);
     if (!hasEnded(status.state)) await this.#active.get(jobId)?.cancel();

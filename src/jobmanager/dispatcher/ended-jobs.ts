@@ -56,7 +56,7 @@ export class EndedJobs {
     this.#cleaning.set(status.jobId, Promise.race([cleanup, stuck.promise]));
   }
 
-  /** Also resolves once the storage has refused several times. The cleanup goes on. */
+  /** Resolves once a job is cleaned up, or once the storage has refused several times. The cleanup then goes on. */
   async cleanedUp(jobId: string): Promise<void> {
     await this.#cleaning.get(jobId);
   }

@@ -9,7 +9,7 @@ import { prepareJob } from "./submission.ts";
 export interface RunRequest {
   bundle: string;
   spec: JobSpec;
-  /** Forget an unfinished run instead of continuing it. */
+  /** Whether to forget an unfinished run instead of continuing it. */
   fresh: boolean;
 }
 

@@ -73,7 +73,7 @@ export class CheckpointCoordinator {
     this.latest = latest;
   }
 
-  /** Whether any file may have been written. */
+  /** Whether any checkpoint file may have been written. */
   get used(): boolean {
     return this.#lastId > 0;
   }
@@ -126,7 +126,10 @@ export class CheckpointCoordinator {
     }
   }
 
-  /** True if the attempt is to end. If the attempt fails first, the demand stays for the next. */
+  /**
+   * Takes a requested checkpoint. True if the attempt is to end. If the attempt fails first, the request stays for the
+   * next.
+   */
   async #serve(execution: Execution, demand: Demand): Promise<boolean> {
     const { scope } = execution;
     if (demand.isNeeded?.() === false) {
@@ -215,7 +218,10 @@ export class CheckpointCoordinator {
     return metadata;
   }
 
-  /** A task times its sinks out, and names the one that hangs. The limit here is for a worker that cannot even do that. */
+  /**
+   * Has the sinks commit a checkpoint. A task times its sinks out, and names the one that hangs. The limit here is for
+   * a worker that cannot even do that.
+   */
   async #commit(execution: Execution, { id, path }: CheckpointPointer): Promise<void> {
     const { config } = this.#environment;
     const timeoutMs = config.get("execution.checkpointing.timeout");

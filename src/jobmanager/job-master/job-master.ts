@@ -57,7 +57,7 @@ export class JobMaster {
   readonly #attempts: Attempts;
   readonly #end = deferred<End>();
   #job: Job;
-  /** The step whose answer counts. */
+  /** The step under way, whose answer alone counts. */
   #step: Step | undefined;
 
   constructor(scope: Scope, run: JobToRun, environment: JobMasterEnvironment) {
@@ -242,7 +242,7 @@ export class JobMaster {
     }
   }
 
-  /** If the checkpoint fails, the attempt ends all the same. */
+  /** Ends the attempt after one more checkpoint. If the checkpoint fails, the attempt ends all the same. */
   #endAtCheckpoint(allocationId: string | undefined): void {
     const isNeeded = (): boolean =>
       !isEnding(this.#job) &&

@@ -74,7 +74,7 @@ export class JobMonitor {
     keep(this.#failures, { time: this.#clock.now(), error }, KEPT.failures);
   }
 
-  /** `kept` is given if the job's work counts only up to a checkpoint. */
+  /** Notes the job's end. `kept` is given if the job's work counts only up to a checkpoint. */
   ended(kept: CheckpointCounts | undefined): void {
     this.#sampleUntil(this.#clock.monotonic());
     this.#nextSampleMs = Number.POSITIVE_INFINITY;

@@ -39,7 +39,7 @@ export class OutputBuffer {
     while (!hasRoom() && this.#chunks.length > 1) this.#dropFirst();
   }
 
-  /** The reader has all that lies before `cursor`. True if there is more. */
+  /** Drops what has been read. The reader has all that lies before `cursor`. True if there is more. */
   confirm(cursor: number): boolean {
     this.expectReader();
     if (cursor > this.#firstCursor) {

@@ -42,12 +42,12 @@ export class SubtaskReports {
     if (tracks.has(0)) [this.attempt, this.#shown] = [attempt, tracks];
   }
 
-  /** The attempt has ended. */
+  /** Notes that the attempt has ended. */
   halt(): void {
     for (const track of this.#shown.values()) track.silentFromMs = Number.NEGATIVE_INFINITY;
   }
 
-  /** The interval of a subtask that stands still is empty. */
+  /** Each subtask's latest interval. The interval of a subtask that stands still is empty. */
   intervals(atMs: number, status?: Pick<JobStatus, "state" | "blocked">): Interval[] {
     const isDown = status !== undefined && status.state !== "RUNNING";
     return [...this.#shown].map(([subtask, { reports, silentFromMs }]) => {

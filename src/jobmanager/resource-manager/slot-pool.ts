@@ -99,7 +99,7 @@ export class SlotPool<Owner> {
     }
   }
 
-  /** Slots whose workers are up go first. */
+  /** Takes free slots, first those whose workers are up. */
   #take(count: number): PooledSlot<Owner>[] {
     const taken: PooledSlot<Owner>[] = [];
     for (const needsWorker of [true, false]) {

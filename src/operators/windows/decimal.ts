@@ -22,7 +22,7 @@ export function isDecimalText(text: string): boolean {
   return text.length <= LONGEST_TEXT && DECIMAL_TEXT.test(text);
 }
 
-/** Undefined for text that is not a decimal. Trailing zeros count towards the scale. */
+/** Reads decimal text. Undefined for text that is not a decimal. Trailing zeros count towards the scale. */
 export function parseDecimal(text: string): Decimal | undefined {
   const parts = text.length <= LONGEST_TEXT ? DECIMAL_TEXT.exec(text) : null;
   if (!parts) return undefined;

@@ -143,7 +143,7 @@ function collect<T>(cells: Cells, node: Node<T>, holds: Bound<T>, beyond: Bound<
   }
 }
 
-/** True if the node has become too large. */
+/** Inserts an item below a node. True if the node has become too large. */
 function insertInto<T>(cells: Cells, node: Node<T>, holds: Bound<T>, item: T): boolean {
   const items = Array.isArray(node) ? node : node.items;
   const at = firstWhere(items, holds);
@@ -160,7 +160,10 @@ function split<T>(parent: Branch<T>, at: number): void {
   parent.children.splice(at + 1, 0, later);
 }
 
-/** False if no item of the node fits. A branch may be left without items, for its parent to collapse. */
+/**
+ * Removes an item below a node. False if no item of the node fits. A branch may be left without items, for its parent
+ * to collapse.
+ */
 function removeFrom<T>(cells: Cells, node: Node<T>, holds: Bound<T>): boolean {
   if (Array.isArray(node)) return node.splice(firstWhere(node, holds), 1).length > 0;
   const at = firstWhere(node.items, holds);

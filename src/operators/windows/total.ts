@@ -29,12 +29,12 @@ const MEAN_PLACES = 20;
 interface Parts {
   kinds: number;
   scale: number;
-  /** A safe integer, which spares most terms the cost of a bigint. */
+  /** The part that is a safe integer, which spares most terms the cost of a bigint. */
   small: number;
   large: bigint;
   /** The terms that are no short decimals, as doubles whose bits do not overlap, the smallest first. */
   binary: number[];
-  /** 0, either infinity, or NaN once both have come. */
+  /** The infinite terms: 0, either infinity, or NaN once both have come. */
   infinite: number;
 }
 
@@ -117,7 +117,7 @@ function addNumber(parts: Parts, term: number): Parts {
   return parts;
 }
 
-/** `units` is a safe integer. */
+/** Adds `units`, a safe integer, at `scale` places. */
 function addUnits(parts: Parts, units: number, scale: number): Parts {
   if (scale > parts.scale) rescale(parts, scale);
   const term = units * POWERS_OF_TEN[parts.scale - scale];

@@ -147,7 +147,7 @@ export class DueWork {
     return true;
   }
 
-  /** `work` returns false if it has paused. */
+  /** Runs a handler. `work` returns false if it has paused. */
   #call(work: () => boolean): void {
     const { node, state, context } = this.#parts;
     try {

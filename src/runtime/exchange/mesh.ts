@@ -71,7 +71,7 @@ export class Mesh {
     return { beats: this.#beats, silent: silent.map(([subtask, { lastBeat }]) => [subtask, lastBeat]) };
   }
 
-  /** A peer whose worker has not reported a port yet is waited for. */
+  /** Connects to all peers. A peer whose worker has not reported a port yet is waited for. */
   async connect(): Promise<void> {
     await Promise.all(Array.from({ length: this.#deployment.subtask }, (_, peer) => this.#call(peer)));
     await this.#changes.until(this.#scope, () => this.#peers.size === this.#assignment.length - 1);

@@ -85,7 +85,7 @@ export class Network {
     return { outlets: pairs.map(([outlet]) => outlet), inlets: pairs.map(([, inlet]) => inlet) };
   }
 
-  /** Always takes the frame, as credits have bounded it. So one full channel never holds up another. */
+  /** Takes a peer's frame in any case, as credits have bounded it. So one full channel never holds up another. */
   receive(peer: number, frame: Buffer): void {
     const kind = kindOf(frame);
     if (kind === SPLITS || kind === READY) {

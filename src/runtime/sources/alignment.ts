@@ -15,7 +15,10 @@ export class Alignment {
     return Math.min(...this.#bySubtask);
   }
 
-  /** `watermark` is Infinity if all of the source's splits here are idle or have ended. */
+  /**
+   * Notes a source's watermark on this subtask. `watermark` is Infinity if all of the source's splits here are idle or
+   * have ended.
+   */
   report(source: unknown, watermark: number): void {
     const own = Math.min(...this.#own.set(source, watermark).values());
     if (own === this.#bySubtask[this.#subtask]) return;

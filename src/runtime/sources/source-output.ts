@@ -46,7 +46,7 @@ export class SourceOutput {
     return this.#idle || this.#watermark > START;
   }
 
-  /** Records that have no time go to `skipped`. */
+  /** Sends a batch on. Records that have no time go to `skipped`. */
   emit(whole: Batch, split: SplitState, skipped: SkippedRecord[]): void {
     let batch = whole;
     let times: Float64Array | undefined;

@@ -100,7 +100,10 @@ export class SourcePump implements Pump {
     return (!this.#mustWait() && this.#read()) || order !== undefined;
   }
 
-  /** `enumerator` is the coordinator's state, which subtask 0 stores beside its own splits. */
+  /**
+   * Adds the splits to a checkpoint. `enumerator` is the coordinator's state, which subtask 0 stores beside its own
+   * splits.
+   */
   barrier(barrier: Barrier, enumerator: string | undefined): void {
     const states = [...this.#states.values()];
     this.#output.judgeUnit("checkpoint");
@@ -277,7 +280,10 @@ export class SourcePump implements Pump {
     return this.#followsFloor ? (this.link as CoordinatorLink).guidance.floor : this.#highestInactive();
   }
 
-  /** The time of a batch runs until the chain can take the next, so backpressure shrinks batches too. */
+  /**
+   * Sets the size of the next batch. The time of a batch runs until the chain can take the next, so backpressure
+   * shrinks batches too.
+   */
   #resize(nowMs: number): void {
     if (!this.#lastBatch) return;
     const { startedMs, size } = this.#lastBatch;

@@ -164,7 +164,10 @@ export class SplitCoordinator {
     if (!this.#last) this.#ended.push(state);
   }
 
-  /** The floor stands still while a split is on its way, since nobody reports that split's watermark yet. */
+  /**
+   * Tells each reader what it may do with its watermark. The floor stands still while a split is on its way, since
+   * nobody reports that split's watermark yet.
+   */
   #guide(): void {
     const confirmed = this.#readers.every((reader) => reader.confirmed === reader.ordered);
     const lowest = Math.min(...this.#readers.map((reader) => reader.lowest));

@@ -50,7 +50,10 @@ export class SplitReader {
     }
   }
 
-  /** An endless split that has given an empty batch has caught up, and waits for news rather than for its service. */
+  /**
+   * Whether the split waits for an outside service. An endless split that has given an empty batch has caught up, and
+   * waits for news rather than for its service.
+   */
   get waitsForService(): boolean {
     const { bounded, splitsEnd, readsStandardInput } = this.#node.source;
     if (!this.#waiting || this.#sleeping > 0 || readsStandardInput) return false;

@@ -47,7 +47,10 @@ export class WaitingSplits {
     return this.#waiting.at(-1)?.holdsAt ?? END;
   }
 
-  /** No split is read meanwhile, so that which records are late does not depend on how fast the peeks are. */
+  /**
+   * Whether peeks are under way. No split is read meanwhile, so that which records are late does not depend on how fast
+   * the peeks are.
+   */
   get peeking(): boolean {
     return this.#unpeeked.length > 0;
   }

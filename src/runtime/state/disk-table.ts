@@ -72,7 +72,7 @@ export class DiskTable extends KeyedTable {
     }
   }
 
-  /** An empty key stays cached, or its old entry would be read back. */
+  /** Frees nothing: an empty key stays cached, or its old entry would be read back. */
   override freeIfEmpty(): void {}
 
   override trim(): void {

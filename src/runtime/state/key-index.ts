@@ -34,7 +34,7 @@ export class KeyIndex {
     }
   }
 
-  /** `key` must be absent. Throws if it is not a key. */
+  /** Adds a key, which must be absent. Throws if it is not a key. */
   add(key: Key, value: number): void {
     if (isInteger(key)) this.#integers.add(key | 0, value);
     else if (typeof key === "string") this.#strings.add(key, value);
@@ -45,7 +45,7 @@ export class KeyIndex {
     }
   }
 
-  /** `key` must be present. */
+  /** Removes a key, which must be present. */
   delete(key: Key): void {
     if (isInteger(key)) this.#integers.deleteAt(this.#integers.first(key | 0));
     else if (typeof key === "string") this.#strings.delete(key);

@@ -110,7 +110,7 @@ export class KeyedTable {
     }
   }
 
-  /** All that has been loaded counts as unchanged. */
+  /** Ends a restore: all that has been loaded counts as unchanged. */
   restored(): void {
     this.removed = [];
   }

@@ -16,7 +16,7 @@ export function hasNull(key: Key): boolean {
   return typeof key === "object" && (key === null || key.includes(null));
 }
 
-/** Checkpoints file state by this hash, so it can never change. Throws for what is not a key. */
+/** A key's hash. Checkpoints file state by this hash, so it can never change. Throws for what is not a key. */
 export function hashKey(key: unknown): number {
   if (typeof key === "number" && (key | 0) === key) return mix(key);
   if (typeof key === "string") return hashText(key, 0x811c9dc5);
