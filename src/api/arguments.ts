@@ -1,3 +1,4 @@
+// Checks a job's arguments, and explains the errors that a missing or misspelt one causes.
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { looksLike, nearest } from "../base/nearest.ts";
 import { describeIssues, type StandardSchema } from "../base/standard-schema.ts";

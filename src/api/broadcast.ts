@@ -1,3 +1,4 @@
+// Adds the nodes of `broadcast()`, and of the keyed steps that read its value.
 import { badArgument } from "../base/errors.ts";
 import {
   BROADCAST_SIGNATURE,

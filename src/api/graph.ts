@@ -1,3 +1,4 @@
+// Turns a plan into the graph that a client submits.
 import { fingerprintOf } from "../graph/fingerprint.ts";
 import { JOB_GRAPH_VERSION, type JobGraph } from "../graph/job-graph.ts";
 import type { Plan } from "../runtime/plan.ts";

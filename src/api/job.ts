@@ -1,3 +1,4 @@
+// `defineJob`, and the way from a job's definition to its plan.
 import { isMillraceError, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import type { StandardSchema } from "../base/standard-schema.ts";

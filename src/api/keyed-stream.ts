@@ -1,3 +1,4 @@
+// The methods of a stream after `keyBy()`.
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";

@@ -1,3 +1,4 @@
+// Checks the options of `mapAsync()`, and adds its node.
 import { toMs } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";

@@ -1,3 +1,4 @@
+// Collects a job's nodes, and gives each its name.
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import type { KeyedLogic } from "../runtime/keyed-logic.ts";

@@ -1,3 +1,4 @@
+// Checks the handlers of `process()` and `processWith()`, and adds their nodes.
 import type { Duration } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";

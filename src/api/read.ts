@@ -1,3 +1,4 @@
+// Checks the options of `job.read()`, and adds the source's node.
 import { type Duration, toMs } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";

@@ -1,3 +1,4 @@
+// What a job has beside its streams: resources, a log, counters and gauges.
 import { format } from "node:util";
 import { badArgument, MillraceError } from "../base/errors.ts";
 import type { LogLevel } from "../base/log.ts";

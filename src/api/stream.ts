@@ -1,3 +1,4 @@
+// The methods of a stream that is not keyed.
 import { badArgument } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import { checkCallback } from "../runtime/callbacks.ts";

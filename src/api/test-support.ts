@@ -1,3 +1,4 @@
+// Sources and runs that the tests of the builder share.
 import type { Job, ReadOptions, Source, Stream } from "../index.ts";
 import type { Deployment } from "../protocol/task.ts";
 import { range, TestRun } from "../runtime/test-support.ts";

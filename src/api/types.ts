@@ -1,3 +1,4 @@
+// The types of streams, as a job's author sees them in the editor.
 import type { Duration } from "../base/duration.ts";
 import type { Aggregate } from "../operators/windows/aggregates.ts";
 import type { TimeWindow, Window } from "../operators/windows/kinds.ts";

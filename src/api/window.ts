@@ -1,3 +1,4 @@
+// Checks a window and its options, chooses its logic, and adds its nodes.
 import { toMs } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";

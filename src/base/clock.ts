@@ -1,3 +1,5 @@
+// Time and timers behind one interface.
+
 /** Undoes a subscription or a timer. Calling it twice is harmless. */
 export type Stop = () => void;
 

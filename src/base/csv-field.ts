@@ -1,3 +1,5 @@
+// Writes one field of CSV, safe to open in a spreadsheet.
+
 /** A spreadsheet would run text that starts like a formula, so that gets an apostrophe. */
 export function spreadsheetText(text: string): string {
   return /^[\t\r]|^\s*[=+\-@＝＋－＠]/.test(text) ? `'${text}` : text;

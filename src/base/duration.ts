@@ -1,3 +1,4 @@
+// Reads and prints lengths of time.
 import { MillraceError } from "./errors.ts";
 
 /** Milliseconds, or text such as `"250ms"`, `"10s"`, `"5 min"`, `"1h"` or `"1d"`. */

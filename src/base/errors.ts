@@ -1,3 +1,5 @@
+// `MillraceError`, and the form in which errors cross processes.
+
 // `instanceof` fails when a job brings its own copy of this package, so errors carry a brand.
 const BRAND: unique symbol = Symbol.for("millrace.error");
 

@@ -1,3 +1,4 @@
+// The log of a process: levels, fields and its two forms of output.
 import { printable } from "./show.ts";
 
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;

@@ -1,3 +1,5 @@
+// The clock of tests, and of jobs that run inside a test.
+
 // Node's own timers, not the globals, which a test runner's fake timers replace.
 import { setImmediate } from "node:timers";
 import { Changes } from "./changes.ts";

@@ -1,3 +1,5 @@
+// Finds what a misspelt name was meant to be.
+
 /** The candidate that is the fewest edits away from `word`, ignoring case. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const wanted = word.slice(0, 200).toLowerCase();

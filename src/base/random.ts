@@ -1,3 +1,4 @@
+// Chance behind one interface, so that a simulation can seed it.
 import { randomUUID } from "node:crypto";
 
 export interface Random {

@@ -1,3 +1,4 @@
+// Repeats failed work with back-off.
 import type { Scope } from "./scope.ts";
 
 export interface RetryOptions {

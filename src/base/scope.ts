@@ -1,3 +1,4 @@
+// Lifetimes, which own all timers and waits.
 import { setMaxListeners } from "node:events";
 import type { Clock, Stop } from "./clock.ts";
 import { ignore } from "./deferred.ts";

@@ -1,3 +1,4 @@
+// Puts values and counts into the words of a message.
 import { inspect } from "node:util";
 
 const MAX_LENGTH = 300;

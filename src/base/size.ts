@@ -1,3 +1,5 @@
+// Reads a number of bytes that is written with a unit.
+
 export const SIZE_HINT = 'bytes, or a size such as "512mb" or "2gb"';
 
 export function parseSize(text: string): number | undefined {

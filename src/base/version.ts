@@ -1,3 +1,4 @@
+// The release, as package.json gives it.
 import { createRequire } from "node:module";
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;

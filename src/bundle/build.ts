@@ -1,3 +1,4 @@
+// Builds the bundle of a job file with esbuild.
 import { readFile, stat } from "node:fs/promises";
 import { basename, dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";

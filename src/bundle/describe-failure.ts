@@ -1,3 +1,4 @@
+// Turns whatever a job has thrown into an error for its author.
 import { codeOf, type ErrorData, isMillraceError, type MillraceError, messageOf, type Retry } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import { StepFailure, withoutKey } from "../runtime/step.ts";

@@ -1,3 +1,4 @@
+// The entry points of Millrace, which a bundle imports and does not contain.
 import { createRequire } from "node:module";
 import * as millrace from "../index.ts";
 

@@ -1,3 +1,4 @@
+// The layout of a bundle's text, and what a bundle expects of its host.
 import { MillraceError } from "../base/errors.ts";
 
 // A bundle is text: HEADER and a line end; the body of an async function of PARAMETERS, which ends by passing the

@@ -1,3 +1,4 @@
+// Supplies the modules that a bundle leaves out, when it is evaluated.
 import { createRequire, isBuiltin, Module } from "node:module";
 import { hostname } from "node:os";
 import { join } from "node:path";

@@ -1,3 +1,4 @@
+// The bundler's plug-in that leaves out Millrace, Node's modules and external packages.
 import { isBuiltin } from "node:module";
 import type { Plugin } from "esbuild";
 import { ENTRY_POINTS, importEntryPoint } from "./entry-points.ts";

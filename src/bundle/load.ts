@@ -1,3 +1,4 @@
+// Evaluates a bundle to the plan of its job.
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { runInThisContext } from "node:vm";

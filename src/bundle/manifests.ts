@@ -1,3 +1,4 @@
+// Finds packages, and reads what their package.json says.
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { MillraceError, messageOf } from "../base/errors.ts";

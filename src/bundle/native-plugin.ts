@@ -1,3 +1,4 @@
+// The bundler's plug-in that finds native addons, and says how to leave them out.
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join, sep } from "node:path";
 import type { PartialMessage, Plugin } from "esbuild";

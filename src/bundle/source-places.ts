@@ -1,3 +1,4 @@
+// Maps an error's stack to the lines of the job's author.
 import { SourceMap, type SourceMapPayload } from "node:module";
 
 export interface SourcePlace {

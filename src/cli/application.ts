@@ -1,3 +1,4 @@
+// Application mode: a cluster that runs the one job of its --job flag.
 import { createHash } from "node:crypto";
 import { badOption, MillraceError, withoutValues } from "../base/errors.ts";
 import { Outage } from "../base/outage.ts";

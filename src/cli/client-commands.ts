@@ -1,3 +1,4 @@
+// The commands that talk to a running cluster about its jobs.
 import { formatDuration } from "../base/duration.ts";
 import { plural, printable } from "../base/show.ts";
 import { HttpClient } from "../client/http-client.ts";

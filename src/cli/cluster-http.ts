@@ -1,3 +1,4 @@
+// Gives a command its connection to a cluster.
 import { ClusterHttp, splitUrls } from "../client/http.ts";
 import type { Config } from "../config/config.ts";
 import { type Credentials, readAuthorities, readIdentity } from "../rpc/certificates.ts";

@@ -1,3 +1,4 @@
+// `millrace jobmanager`, `supervisor` and `cluster`: the commands that run until they are stopped.
 import { systemClock } from "../base/clock.ts";
 import { deferred, ignore } from "../base/deferred.ts";
 import { stderrLog } from "../base/log.ts";

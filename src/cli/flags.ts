@@ -1,3 +1,4 @@
+// Turns the flags that commands share into options and job arguments.
 import { badOption } from "../base/errors.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfig } from "../config/load.ts";

@@ -1,3 +1,4 @@
+// Follows a job whose JobManager is in this process.
 import type { Scope } from "../base/scope.ts";
 import type { JobManager, Leadership } from "../jobmanager/job-manager.ts";
 import { hasEnded, type JobStatus } from "../protocol/job.ts";

@@ -1,3 +1,4 @@
+// Puts a process together from its real parts.
 import { systemClock } from "../base/clock.ts";
 import { deferred, ignore } from "../base/deferred.ts";
 import type { Log } from "../base/log.ts";

@@ -1,3 +1,5 @@
+// The files that `millrace init` writes.
+
 const JOB = `import { consoleSink, count, defineJob, generate, max, tumbling } from "millrace";
 
 export type Reading = { sensor: string; time: number; value: number };

@@ -1,3 +1,4 @@
+// `millrace init`: starts a project.
 import { lstatSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";

@@ -1,3 +1,4 @@
+// The command line: every command with its flags, and the exit codes.
 import { Command, CommanderError } from "commander";
 import { isMillraceError } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";

@@ -1,3 +1,4 @@
+// Shows a job's progress at a terminal.
 import { formatDuration } from "../base/duration.ts";
 import { plural } from "../base/show.ts";
 import { hasEnded, type JobStatus, type RecordCounts } from "../protocol/job.ts";

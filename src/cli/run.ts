@@ -1,3 +1,4 @@
+// `millrace run`: runs one job on this machine, and resumes it after an interruption.
 import { createHash, randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";

@@ -1,3 +1,4 @@
+// Prints a query's result in the chosen format.
 import { csvField, spreadsheetText } from "../base/csv-field.ts";
 import { printable } from "../base/show.ts";
 import type { SqlPage } from "../client/sql-session.ts";

@@ -1,3 +1,4 @@
+// The interactive prompt of `millrace sql`.
 import { readFile, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";

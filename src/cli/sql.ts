@@ -1,3 +1,4 @@
+// `millrace sql`: runs statements on a cluster, or on one that it starts for itself.
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";

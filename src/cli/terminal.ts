@@ -1,3 +1,4 @@
+// All that commands write to standard output and standard error.
 import { write } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";

@@ -1,3 +1,4 @@
+// A checked set of options, and the parts of it that jobs and workers get.
 import { badOption, MillraceError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { isFlinkOnly } from "./flink-only.ts";

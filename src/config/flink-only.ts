@@ -1,3 +1,5 @@
+// Recognises the keys that only Flink has a use for.
+
 const PREFIXES = [
   "akka.",
   "blob.",

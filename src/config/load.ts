@@ -1,3 +1,4 @@
+// Collects options from a file, the environment and the command line.
 import { resolve } from "node:path";
 import { badOption } from "../base/errors.ts";
 import { Config, OPTION_NAMES, type Setting } from "./config.ts";

@@ -1,3 +1,4 @@
+// Every option, with its type, default and description.
 import { LOG_LEVELS } from "../base/log.ts";
 import {
   delay,

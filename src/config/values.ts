@@ -1,3 +1,4 @@
+// The types that an option can have, each with its parser.
 import { DURATION_HINT, parseDuration } from "../base/duration.ts";
 import { parseSize, SIZE_HINT } from "../base/size.ts";
 

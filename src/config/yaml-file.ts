@@ -1,3 +1,4 @@
+// Reads settings from a YAML file, with the line of each.
 import { readFile, stat } from "node:fs/promises";
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseAllDocuments } from "yaml";
 import { decodeText } from "../base/decode.ts";

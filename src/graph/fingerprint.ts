@@ -1,3 +1,4 @@
+// Tells whether two processes have built the same job.
 import { createHash } from "node:crypto";
 import type { JobGraph } from "./job-graph.ts";
 

@@ -1,3 +1,4 @@
+// What the election and the stores need of a high-availability backend.
 import type { Stop } from "../base/clock.ts";
 import type { Leader, LeaderAddress } from "../protocol/cluster.ts";
 

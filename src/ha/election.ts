@@ -1,3 +1,4 @@
+// Stands for election, renews the lease, and ends the term when the lease is in doubt.
 import { Changes } from "../base/changes.ts";
 import { ignore } from "../base/deferred.ts";
 import { codeOf, MillraceError, messageOf } from "../base/errors.ts";

@@ -1,3 +1,4 @@
+// The contract of an election, and the leader of a cluster that has none.
 import type { Scope } from "../base/scope.ts";
 import type { Leader, LeaderAddress } from "../protocol/cluster.ts";
 import type { LeaderSession } from "../rpc/envelope.ts";

@@ -1,3 +1,4 @@
+// A lease as a stored record, and the rule for when it has run out.
 import type { Clock } from "../base/clock.ts";
 import type { Leader, LeaderAddress } from "../protocol/cluster.ts";
 

@@ -1,3 +1,4 @@
+// Works out what a transaction does to entries, without I/O.
 import type { CommitOutcome, Entry, Operation } from "./backend.ts";
 
 /** New entries by key. Undefined stands for a deleted one. */

@@ -1,3 +1,4 @@
+// Opens a term's stores, on a backend or in memory.
 import { ignore } from "../base/deferred.ts";
 import type { Log } from "../base/log.ts";
 import { retry } from "../base/retry.ts";

@@ -1,3 +1,4 @@
+// Chooses the backend, the election and the stores that the options ask for.
 import { isAbsolute } from "node:path";
 import type { Clock } from "../base/clock.ts";
 import { badOption } from "../base/errors.ts";

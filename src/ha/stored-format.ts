@@ -1,3 +1,4 @@
+// Encodes and decodes what is stored for high availability, with its version.
 import { MillraceError } from "../base/errors.ts";
 
 /** The version of what is stored for high availability, unless it names its own. docs/formats.md describes it. */

@@ -1,3 +1,4 @@
+// The JobManager: builds a leader's components for each term that it wins.
 import { Changes } from "../base/changes.ts";
 import { ignore } from "../base/deferred.ts";
 import { silentLog } from "../base/log.ts";

@@ -1,3 +1,4 @@
+// Lets the leader know its standbys.
 import { ignore } from "../base/deferred.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Config } from "../config/config.ts";

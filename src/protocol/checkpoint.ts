@@ -1,3 +1,4 @@
+// A checkpoint's metadata, and the handles that name its state.
 import type { RecordCounts } from "./job.ts";
 import type { NodeCounts } from "./monitoring.ts";
 

@@ -1,3 +1,4 @@
+// The calls between the ResourceManager, JobMasters and supervisors.
 import type { LeaderSession } from "../rpc/envelope.ts";
 import type { Address } from "../rpc/transport.ts";
 import type { LogLine } from "./monitoring.ts";

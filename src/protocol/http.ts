@@ -1,3 +1,4 @@
+// The requests and replies about jobs that clients and the JobManager share.
 import type { JobOutput, JobSpec, JobStatus } from "./job.ts";
 
 /** Every answer of a leader names its term here. Cursors, and jobs that are not recovered, belong to one term. */

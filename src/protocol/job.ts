@@ -1,3 +1,4 @@
+// What a job is submitted as, and what its status says.
 import { type ErrorData, MillraceError } from "../base/errors.ts";
 import type { JobGraph } from "../graph/job-graph.ts";
 

@@ -1,3 +1,4 @@
+// The figures and log lines that workers report and the dashboard shows.
 import type { ErrorData } from "../base/errors.ts";
 import type { LogLevel } from "../base/log.ts";
 import type { GraphNode } from "../graph/job-graph.ts";

@@ -1,3 +1,4 @@
+// What passes between SQL clients, the gateway and a query's worker.
 import { type ErrorData, MillraceError } from "../base/errors.ts";
 
 import type { Column } from "../schema/types.ts";

@@ -1,3 +1,4 @@
+// What a task is deployed with, is asked to do, and reports.
 import { formatDuration } from "../base/duration.ts";
 import { type ErrorData, MillraceError } from "../base/errors.ts";
 import type { CheckpointPointer, SubtaskSnapshot } from "./checkpoint.ts";

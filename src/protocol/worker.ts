@@ -1,3 +1,4 @@
+// The messages between a supervisor and its workers.
 import type { ErrorData } from "../base/errors.ts";
 import type { LogLevel } from "../base/log.ts";
 import type { JobMetrics, RecordCounts } from "./job.ts";

@@ -1,3 +1,4 @@
+// Checks the addresses that a process listens on and advertises.
 import { BlockList, isIP } from "node:net";
 import { codeOf, MillraceError, messageOf } from "../base/errors.ts";
 import type { Config } from "../config/config.ts";

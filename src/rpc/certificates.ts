@@ -1,3 +1,4 @@
+// Reads the TLS settings and their files.
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createSecureContext } from "node:tls";

@@ -1,3 +1,4 @@
+// Encodes and checks the requests and replies of RPC.
 import { type ErrorData, MillraceError } from "../base/errors.ts";
 
 /** Errors quote names, and a reply has to fit in a frame. */

@@ -1,3 +1,4 @@
+// Frames on a byte stream, and the limit on their size.
 import { MillraceError } from "../base/errors.ts";
 import { appendChunk } from "./chunks.ts";
 

@@ -1,3 +1,4 @@
+// Opens a connection: both ends prove the cluster's token.
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import { MillraceError } from "../base/errors.ts";
 import type { SocketConnection } from "./socket-connection.ts";

@@ -1,3 +1,4 @@
+// Matches replies to the calls on one connection.
 import { type Deferred, deferred } from "../base/deferred.ts";
 import { fromErrorData } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";

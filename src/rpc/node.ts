@@ -1,3 +1,4 @@
+// Hosts endpoints and calls them, each call fenced by a leader session.
 import { ignore } from "../base/deferred.ts";
 import { MillraceError, toErrorData } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";

@@ -1,3 +1,4 @@
+// A connection of frames over one socket.
 import type { Socket } from "node:net";
 import { FrameReader, frameTooLarge, MAX_FRAME_BYTES } from "./frames.ts";
 import type { Connection, Receiver } from "./transport.ts";

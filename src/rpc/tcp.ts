@@ -1,3 +1,4 @@
+// The real transport: TCP, with or without TLS.
 import { type AddressInfo, connect, createServer } from "node:net";
 import { codeOf, isMillraceError, MillraceError, messageOf } from "../base/errors.ts";
 import type { Config } from "../config/config.ts";

@@ -1,3 +1,4 @@
+// Explains why a TLS handshake failed.
 import { codeOf, messageOf } from "../base/errors.ts";
 
 export interface TlsFailure {

@@ -1,3 +1,4 @@
+// Makes the sockets of a transport that uses TLS.
 import { createServer, type Server, type Socket } from "node:net";
 import { connect, createSecureContext, createServer as createTlsServer } from "node:tls";
 import { ignore } from "../base/deferred.ts";

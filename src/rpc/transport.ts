@@ -1,3 +1,5 @@
+// The network behind one interface, so that a simulation can replace it.
+
 export interface Address {
   host: string;
   port: number;

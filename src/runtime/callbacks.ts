@@ -1,3 +1,4 @@
+// Checks the callbacks and values that a job's author gives to a step.
 import { type Duration, toMs } from "../base/duration.ts";
 import { badArgument } from "../base/errors.ts";
 import { show } from "../base/show.ts";

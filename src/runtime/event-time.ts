@@ -1,3 +1,4 @@
+// Turns what a job gives as an event time into epoch milliseconds.
 import { systemClock } from "../base/clock.ts";
 import { MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";

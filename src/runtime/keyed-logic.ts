@@ -1,3 +1,4 @@
+// The contract between a keyed step and its handlers.
 import type { Cells } from "./state/cells.ts";
 import type { Key } from "./state/keys.ts";
 import type { StateList } from "./state/state-list.ts";

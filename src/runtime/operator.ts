@@ -1,3 +1,4 @@
+// The contract between the operators of a chain.
 import type { StateHandle } from "../protocol/checkpoint.ts";
 import type { RecordCounts } from "../protocol/job.ts";
 

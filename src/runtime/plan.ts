@@ -1,3 +1,4 @@
+// A job's plan: its nodes, with the functions that they run.
 import type { LogLevel } from "../base/log.ts";
 import type { JobMetrics } from "../protocol/job.ts";
 import type { TimeUnit } from "./event-time.ts";

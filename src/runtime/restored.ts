@@ -1,3 +1,4 @@
+// Matches a checkpoint's state with the steps of the job that restores it.
 import { MillraceError } from "../base/errors.ts";
 import type { GraphNode } from "../graph/job-graph.ts";
 import {

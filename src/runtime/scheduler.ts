@@ -1,3 +1,4 @@
+// Shares a worker's thread between a subtask's pumps and the event loop.
 import type { Scope } from "../base/scope.ts";
 import type { Pump } from "./operator.ts";
 

@@ -1,3 +1,5 @@
+// The contract between a job and the place where its records come from.
+
 /** A part of a source that one subtask reads in order: a file, a byte range, a partition. It must be plain data. */
 export interface Split {
   /** The split's name, unique within the source. */

@@ -1,3 +1,5 @@
+// Compiles hot loops anew for each step, so that V8 can inline the step's callbacks.
+
 let copies = 0;
 
 /**

@@ -1,3 +1,4 @@
+// Ties an error to the step and the record that caused it.
 import { MillraceError } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 import { NotPlainData } from "./codec/kinds.ts";

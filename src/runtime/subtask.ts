@@ -1,3 +1,4 @@
+// One subtask's life: it restores, runs, takes checkpoints and commits.
 import { ignore } from "../base/deferred.ts";
 import type { Scope } from "../base/scope.ts";
 import type { CheckpointPointer, InlineHandle, SubtaskSnapshot } from "../protocol/checkpoint.ts";

@@ -1,3 +1,4 @@
+// Runs real subtasks inside a test's process.
 import { onTestFinished } from "vitest";
 import { Changes } from "../base/changes.ts";
 import { type Clock, systemClock } from "../base/clock.ts";

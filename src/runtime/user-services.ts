@@ -1,3 +1,4 @@
+// Gives a running job its resources and its log.
 import { ignore } from "../base/deferred.ts";
 import type { LogLevel } from "../base/log.ts";
 import type { Plan } from "./plan.ts";

@@ -1,3 +1,4 @@
+// Builds a subtask's operators from a plan.
 import { FanOut } from "./chain/fan-out.ts";
 import { KeyedOperator } from "./chain/keyed.ts";
 import { SinkOperator } from "./chain/sink-operator.ts";

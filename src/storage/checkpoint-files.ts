@@ -1,3 +1,4 @@
+// Writes and reads a checkpoint's metadata, and deletes the files that it has made obsolete.
 import {
   CHECKPOINT_FORMAT,
   type CheckpointMetadata,

@@ -1,3 +1,4 @@
+// Chooses a folder or S3 by the form of each location.
 import { Config, type Settings } from "../config/config.ts";
 import { directoryStorageFor } from "./directory.ts";
 import { S3Storage } from "./s3.ts";

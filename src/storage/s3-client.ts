@@ -1,3 +1,4 @@
+// Loads the AWS SDK, which is optional, and sets up its client.
 import { createRequire } from "node:module";
 import type { Readable } from "node:stream";
 import { ignore } from "../base/deferred.ts";

@@ -1,3 +1,4 @@
+// Bounds the time of a call to S3.
 import { deferred } from "../base/deferred.ts";
 
 /** The options of one call of the SDK. */

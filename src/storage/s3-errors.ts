@@ -1,3 +1,4 @@
+// Words the failures of requests to S3.
 import { MillraceError, messageOf } from "../base/errors.ts";
 import { formatS3Location, type S3Location } from "./s3-location.ts";
 import type { S3Options } from "./s3-options.ts";

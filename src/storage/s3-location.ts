@@ -1,3 +1,4 @@
+// Reads and prints `s3://` locations.
 import { badOption, type MillraceError } from "../base/errors.ts";
 
 // Flink's s3a:// and s3p:// choose between its two S3 plug-ins. Both name the same objects.

@@ -1,3 +1,4 @@
+// The options and limits of requests to S3.
 import { badOption } from "../base/errors.ts";
 import { Config, type Settings } from "../config/config.ts";
 

@@ -1,3 +1,4 @@
+// Storage on S3.
 import { addAbortSignal, type Readable } from "node:stream";
 import { ignore } from "../base/deferred.ts";
 import { codeOf, isMillraceError } from "../base/errors.ts";

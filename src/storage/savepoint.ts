@@ -1,3 +1,4 @@
+// Writes and opens savepoints.
 import { isMillraceError, MillraceError } from "../base/errors.ts";
 import { type CheckpointMetadata, type CheckpointPointer, filesOf, STATE_FILE_FORMAT } from "../protocol/checkpoint.ts";
 import { readMetadata, sealMetadata } from "./checkpoint-files.ts";

@@ -1,3 +1,4 @@
+// Guards a checkpoint's files with a version, a length and a checksum.
 import { crc32 } from "node:zlib";
 import { MillraceError } from "../base/errors.ts";
 

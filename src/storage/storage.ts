@@ -1,3 +1,4 @@
+// Durable files behind one interface, for folders, S3 and simulations.
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { badOption, codeOf, MillraceError, messageOf } from "../base/errors.ts";

@@ -1,3 +1,4 @@
+// Starts workers as child processes, and kills one that has frozen.
 import { fork } from "node:child_process";
 import type { Duplex } from "node:stream";
 import { fileURLToPath } from "node:url";

@@ -1,3 +1,4 @@
+// The start and end of workers behind one interface, so that a simulation can replace it.
 import type { FromWorker, ToWorker, WorkerSetup } from "../protocol/worker.ts";
 
 export interface WorkerExit {

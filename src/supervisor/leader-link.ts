@@ -1,3 +1,4 @@
+// A supervisor's registration and heartbeats.
 import { MillraceError, messageOf } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { Outage } from "../base/outage.ts";

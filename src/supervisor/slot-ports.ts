@@ -1,3 +1,4 @@
+// Reads `supervisor.slots.ports`.
 import { availableParallelism } from "node:os";
 import { badOption } from "../base/errors.ts";
 import type { Config } from "../config/config.ts";

@@ -1,3 +1,4 @@
+// Follows one task through its phases.
 import { Changes } from "../base/changes.ts";
 import { type Deferred, deferred } from "../base/deferred.ts";
 import { fromErrorData, MillraceError } from "../base/errors.ts";

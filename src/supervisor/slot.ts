@@ -1,3 +1,4 @@
+// Keeps a slot's worker running, and passes it its tasks.
 import type { Stop } from "../base/clock.ts";
 import { type Deferred, deferred } from "../base/deferred.ts";
 import { fromErrorData, MillraceError, toErrorData } from "../base/errors.ts";

@@ -1,3 +1,4 @@
+// The supervisor: follows the leader, and serves the calls about its slots.
 import { Changes } from "../base/changes.ts";
 import { deferred, ignore } from "../base/deferred.ts";
 import { MillraceError } from "../base/errors.ts";

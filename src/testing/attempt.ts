@@ -1,3 +1,4 @@
+// Runs one attempt of a job inside a test.
 import { Changes } from "../base/changes.ts";
 import type { LogLevel } from "../base/log.ts";
 import { Scope } from "../base/scope.ts";

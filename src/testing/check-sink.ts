@@ -1,3 +1,4 @@
+// `checkSink`: tests a sink against its contract.
 import { randomBytes } from "node:crypto";
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";

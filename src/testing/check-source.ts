@@ -1,3 +1,4 @@
+// `checkSource`: tests a source against its contract.
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";
 import type { Duration } from "../base/duration.ts";

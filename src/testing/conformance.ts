@@ -1,3 +1,4 @@
+// Compares values for the checks of sources and sinks.
 import { inspect } from "node:util";
 import { MillraceError } from "../base/errors.ts";
 import { plural, show } from "../base/show.ts";

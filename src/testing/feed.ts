@@ -1,3 +1,4 @@
+// Gives a job the records and watermarks of a test.
 import { Changes } from "../base/changes.ts";
 import type { Scope } from "../base/scope.ts";
 import { ownCopy } from "../runtime/callbacks.ts";

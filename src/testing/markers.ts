@@ -1,3 +1,4 @@
+// The markers that a test puts among its records: watermarks, checkpoints, crashes and clock moves.
 import { type Duration, toMs } from "../base/duration.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { wholeNumber } from "../runtime/callbacks.ts";

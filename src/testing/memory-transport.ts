@@ -1,3 +1,4 @@
+// A network in memory, for jobs that run inside a test.
 import type { Clock } from "../base/clock.ts";
 import type { Address, Connection, Listener, Receiver, Transport } from "../rpc/transport.ts";
 

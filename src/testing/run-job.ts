@@ -1,3 +1,4 @@
+// `runJob`: runs a whole job inside a test, on a manual clock.
 import { isJobDefinition, type JobDefinition, planOf } from "../api/job.ts";
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";

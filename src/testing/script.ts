@@ -1,3 +1,4 @@
+// Orders the inputs of a test into the script that `runJob` plays.
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { show } from "../base/show.ts";

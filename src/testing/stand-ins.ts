@@ -1,3 +1,4 @@
+// Replaces a job's sources, sinks and clock with those of a test.
 import { systemClock } from "../base/clock.ts";
 import type { ManualClock } from "../base/manual-clock.ts";
 import { Scope } from "../base/scope.ts";

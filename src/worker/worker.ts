@@ -1,3 +1,4 @@
+// Evaluates bundles and runs their subtasks, on a supervisor's messages.
 import { type Deferred, deferred } from "../base/deferred.ts";
 import { fromErrorData, MillraceError, toErrorData } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";

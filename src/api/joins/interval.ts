@@ -1,3 +1,4 @@
+// Adds the nodes of `intervalJoin()`.
 import { type Duration, toMs } from "../../base/duration.ts";
 import { badArgument } from "../../base/errors.ts";
 import { checkOptionNames } from "../../base/known-options.ts";

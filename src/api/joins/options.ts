@@ -1,3 +1,4 @@
+// Checks the `type` option that all joins share.
 import { oneOf } from "../../runtime/callbacks.ts";
 import type { Named } from "../../runtime/plan.ts";
 import type { JoinType } from "../types.ts";

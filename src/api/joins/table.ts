@@ -1,3 +1,4 @@
+// Adds the nodes of `tableJoin()`.
 import { checkOptionNames } from "../../base/known-options.ts";
 import { tableJoinLogic } from "../../operators/joins/table.ts";
 import { keyOfTagged, LEFT, RIGHT } from "../../operators/two-inputs.ts";

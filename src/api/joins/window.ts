@@ -1,3 +1,4 @@
+// Adds the nodes of `windowJoin()`.
 import { badArgument } from "../../base/errors.ts";
 import { checkOptionNames } from "../../base/known-options.ts";
 import { collecting, pairsOf } from "../../operators/joins/window.ts";

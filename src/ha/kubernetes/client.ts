@@ -1,3 +1,4 @@
+// Gets, creates, replaces and watches the cluster's ConfigMap.
 import type { IncomingMessage } from "node:http";
 import { assert } from "../../base/assert.ts";
 import type { Stop } from "../../base/clock.ts";

@@ -1,3 +1,4 @@
+// Sends requests to the Kubernetes API server over kept connections.
 import type { IncomingMessage } from "node:http";
 import { Agent, request } from "node:https";
 import { isIP } from "node:net";

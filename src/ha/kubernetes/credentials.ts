@@ -1,3 +1,4 @@
+// Reads and checks the tokens and certificates for the API server.
 import { readFileSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
 import { badOption, codeOf, type MillraceError, messageOf } from "../../base/errors.ts";

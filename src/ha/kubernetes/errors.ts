@@ -1,3 +1,4 @@
+// Words the failures of requests to the API server.
 import { codeOf, MillraceError, messageOf } from "../../base/errors.ts";
 import type { Credentials } from "./credentials.ts";
 

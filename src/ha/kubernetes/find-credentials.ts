@@ -1,3 +1,4 @@
+// Finds the API server and the credentials for it.
 import { existsSync } from "node:fs";
 import { isIPv6 } from "node:net";
 import { homedir } from "node:os";

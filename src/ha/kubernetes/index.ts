@@ -1,3 +1,4 @@
+// Opens the Kubernetes backend.
 import type { Clock } from "../../base/clock.ts";
 import { badOption } from "../../base/errors.ts";
 import type { Config } from "../../config/config.ts";

@@ -1,3 +1,4 @@
+// Reads credentials from kubeconfig files.
 import { dirname, resolve } from "node:path";
 import { parse, YAMLError } from "yaml";
 import { badOption } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// Follows the lease in the ConfigMap, to tell who leads.
 import type { Stop } from "../../base/clock.ts";
 import { ignore } from "../../base/deferred.ts";
 import type { Scope } from "../../base/scope.ts";

@@ -1,3 +1,4 @@
+// Keeps epochs rising, even if the ConfigMap is deleted.
 import { Changes } from "../../base/changes.ts";
 import type { Clock } from "../../base/clock.ts";
 import type { Leader } from "../../protocol/cluster.ts";

@@ -1,3 +1,4 @@
+// Batches all work on the ConfigMap into compare-and-swaps.
 import { isDeepStrictEqual } from "node:util";
 import { deferred } from "../../base/deferred.ts";
 import type { Scope } from "../../base/scope.ts";

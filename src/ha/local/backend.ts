@@ -1,3 +1,4 @@
+// The `local` backend: the lease and the entries in one LMDB database.
 import { open, type RootDatabase } from "lmdb";
 import type { Clock, Stop } from "../../base/clock.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";

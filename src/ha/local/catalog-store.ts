@@ -1,3 +1,4 @@
+// Keeps the SQL catalog in LMDB.
 import { existsSync } from "node:fs";
 import type { RootDatabase } from "lmdb";
 import type { Scope } from "../../base/scope.ts";

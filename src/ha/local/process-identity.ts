@@ -1,3 +1,4 @@
+// Tells whether the process that holds a local lease is still running.
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { codeOf } from "../../base/errors.ts";

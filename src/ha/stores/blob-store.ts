@@ -1,3 +1,4 @@
+// Keeps the payloads of jobs in storage.
 import { createHash } from "node:crypto";
 import { ignore } from "../../base/deferred.ts";
 import type { Storage } from "../../storage/storage.ts";

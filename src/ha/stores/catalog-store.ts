@@ -1,3 +1,4 @@
+// Keeps the SQL catalog across leaders.
 import { ignore } from "../../base/deferred.ts";
 import { MillraceError } from "../../base/errors.ts";
 import type { Storage } from "../../storage/storage.ts";

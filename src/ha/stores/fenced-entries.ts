@@ -1,3 +1,4 @@
+// Changes entries on behalf of one term.
 import { ignore } from "../../base/deferred.ts";
 import { isMillraceError } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";

@@ -1,3 +1,4 @@
+// Joins a term's writes into few transactions.
 import { Changes } from "../../base/changes.ts";
 import { type Deferred, deferred, ignore } from "../../base/deferred.ts";
 import type { EntryBackend, Operation } from "../backend.ts";

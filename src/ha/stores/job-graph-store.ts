@@ -1,3 +1,4 @@
+// Stores and locks the entry of each job that has not ended.
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import type { Entry, EntryBackend, Operation } from "../backend.ts";
 import { decodeStored, encodeStored, unreadable } from "../stored-format.ts";

@@ -1,3 +1,4 @@
+// Stores the result of each job that has ended.
 import { toErrorData } from "../../base/errors.ts";
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import { addCounts, hasEnded, type JobStatus } from "../../protocol/job.ts";

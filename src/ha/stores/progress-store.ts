@@ -1,3 +1,4 @@
+// Stores how far each job has come, fenced by its attempt.
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import type { Entry } from "../backend.ts";
 import { encodeStored } from "../stored-format.ts";

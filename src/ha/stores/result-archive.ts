@@ -1,3 +1,4 @@
+// Moves old results out of the backend into storage.
 import { type Deferred, deferred, ignore } from "../../base/deferred.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { decodeStored, encodeStored } from "../stored-format.ts";

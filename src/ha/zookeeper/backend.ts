@@ -1,3 +1,4 @@
+// The ZooKeeper backend: the lease, the entries and their locks as nodes.
 import { posix } from "node:path";
 import type { Clock, Stop } from "../../base/clock.ts";
 import { ignore } from "../../base/deferred.ts";

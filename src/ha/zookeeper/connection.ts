@@ -1,3 +1,4 @@
+// Speaks ZooKeeper's protocol on one socket, and notices when the server falls silent.
 import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import { type Deferred, deferred } from "../../base/deferred.ts";

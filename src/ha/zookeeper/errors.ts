@@ -1,3 +1,4 @@
+// Words the failures of connections and requests to ZooKeeper.
 import { MillraceError } from "../../base/errors.ts";
 import { CODE } from "./messages.ts";
 

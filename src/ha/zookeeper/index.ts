@@ -1,3 +1,4 @@
+// Opens the ZooKeeper backend.
 import type { Clock } from "../../base/clock.ts";
 import type { Config } from "../../config/config.ts";
 import type { Backend } from "../backend.ts";

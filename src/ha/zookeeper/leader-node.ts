@@ -1,3 +1,4 @@
+// The content of the node that names the leader.
 import type { Leader } from "../../protocol/cluster.ts";
 import { decodeStored, encodeStored } from "../stored-format.ts";
 

@@ -1,3 +1,4 @@
+// Follows the leader's node, to tell who leads.
 import { Changes } from "../../base/changes.ts";
 import type { Stop } from "../../base/clock.ts";
 import { ignore } from "../../base/deferred.ts";

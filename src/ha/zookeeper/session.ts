@@ -1,3 +1,4 @@
+// Keeps a ZooKeeper session alive across connections.
 import { randomInt } from "node:crypto";
 import { Changes } from "../../base/changes.ts";
 import type { Clock, Stop } from "../../base/clock.ts";

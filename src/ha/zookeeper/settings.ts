@@ -1,3 +1,4 @@
+// Reads and checks the options of the ZooKeeper backend.
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";

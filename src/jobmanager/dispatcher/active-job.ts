@@ -1,3 +1,4 @@
+// What the Dispatcher holds of a job that has not ended.
 import { Changes } from "../../base/changes.ts";
 import { deferred } from "../../base/deferred.ts";
 import { type ErrorData, MillraceError } from "../../base/errors.ts";

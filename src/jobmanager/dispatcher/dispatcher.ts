@@ -1,3 +1,4 @@
+// The Dispatcher, and its recovery of stored jobs at the start of a term.
 import { ignore } from "../../base/deferred.ts";
 import { badOption, type ErrorData, isMillraceError, MillraceError, messageOf, summaryOf } from "../../base/errors.ts";
 import type { Random } from "../../base/random.ts";

@@ -1,3 +1,4 @@
+// Cleans up after jobs that have ended, and lets their results expire.
 import { deferred } from "../../base/deferred.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";

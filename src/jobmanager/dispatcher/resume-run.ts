@@ -1,3 +1,4 @@
+// Prepares the store of `millrace run`, so that an unfinished run continues.
 import { basename } from "node:path";
 import { fromErrorData } from "../../base/errors.ts";
 import type { JobResult } from "../../ha/stores/job-result-store.ts";

@@ -1,3 +1,4 @@
+// Remembers savepoints by trigger id, so that a retried request takes no second one.
 import { ignore } from "../../base/deferred.ts";
 import type { Scope } from "../../base/scope.ts";
 

@@ -1,3 +1,4 @@
+// Checks a submitted job, and makes what is stored of it.
 import { badOption, MillraceError } from "../../base/errors.ts";
 import type { Config } from "../../config/config.ts";
 import { decodeStored, encodeStored } from "../../ha/stored-format.ts";

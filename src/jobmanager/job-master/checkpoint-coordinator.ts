@@ -1,3 +1,4 @@
+// Decides when a job takes a checkpoint, stores it, and has the sinks commit it.
 import { ignore } from "../../base/deferred.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";

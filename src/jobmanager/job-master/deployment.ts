@@ -1,3 +1,4 @@
+// Makes the message that deploys an attempt's tasks.
 import type { Config } from "../../config/config.ts";
 import type { StoredJob } from "../../ha/stores/job-graph-store.ts";
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";

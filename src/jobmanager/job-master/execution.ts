@@ -1,3 +1,4 @@
+// Deploys, watches, commands and stops the tasks of one attempt.
 import { Changes } from "../../base/changes.ts";
 import { ignore } from "../../base/deferred.ts";
 import { fromErrorData, isMillraceError, MillraceError, toErrorData } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// Holds what a job prints until a client reads it.
 import { Changes } from "../../base/changes.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { JobOutput } from "../../protocol/job.ts";

@@ -1,3 +1,4 @@
+// The request for a checkpoint that is then copied to a savepoint.
 import { deferred } from "../../base/deferred.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
 import type { CheckpointMetadata } from "../../protocol/checkpoint.ts";

@@ -1,3 +1,4 @@
+// Refuses a checkpoint folder that not all machines of a job can see.
 import { ignore } from "../../base/deferred.ts";
 import { MillraceError } from "../../base/errors.ts";
 import type { Random } from "../../base/random.ts";

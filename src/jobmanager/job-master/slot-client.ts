@@ -1,3 +1,4 @@
+// Gets and releases a job's slots.
 import { ignore } from "../../base/deferred.ts";
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import { retry } from "../../base/retry.ts";

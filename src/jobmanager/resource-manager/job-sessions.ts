@@ -1,3 +1,4 @@
+// Knows which JobMaster leads each job, and forgets a job that has had none for too long.
 import { Changes } from "../../base/changes.ts";
 import type { Stop } from "../../base/clock.ts";
 import { ignore } from "../../base/deferred.ts";

@@ -1,3 +1,4 @@
+// The ResourceManager: grants, reclaims and frees slots.
 import { deferred, ignore } from "../../base/deferred.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// Decides whether a new leader can adopt the tasks that supervisors report.
 import type { Slot } from "./supervisors.ts";
 
 /**

@@ -1,3 +1,4 @@
+// Decides which request gets which free slots.
 import type { Allocation, SlotReport } from "../../protocol/cluster.ts";
 
 /** A slot of a registered supervisor. `Owner` is whatever the caller keeps per supervisor. */

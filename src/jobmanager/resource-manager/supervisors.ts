@@ -1,3 +1,4 @@
+// Registers supervisors, and notices when one is lost.
 import { MillraceError, messageOf } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import type { Scope } from "../../base/scope.ts";

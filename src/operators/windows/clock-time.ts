@@ -1,3 +1,4 @@
+// Gives the records of a clock window their time.
 import { valueToBase64 } from "../../runtime/codec/general.ts";
 import { type Barrier, Chained, type Operator } from "../../runtime/operator.ts";
 import type { StatefulOperator } from "../../runtime/plan.ts";

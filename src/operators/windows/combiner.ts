@@ -1,3 +1,4 @@
+// Combines a window's records before they cross the exchange.
 import { failWith } from "../../runtime/chain/stateless.ts";
 import { type Barrier, Chained, MAX_BATCH, type Operator, type Times } from "../../runtime/operator.ts";
 import type { KeyOf } from "../../runtime/plan.ts";

@@ -1,3 +1,4 @@
+// Windows of a number of records.
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
 import type { Contribution, Folding } from "./folding.ts";
 

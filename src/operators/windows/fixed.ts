@@ -1,3 +1,4 @@
+// Windows whose bounds follow from a record's time alone.
 import { ownCopy } from "../../runtime/callbacks.ts";
 import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import type { Contribution, Folding } from "./folding.ts";

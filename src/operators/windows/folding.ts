@@ -1,3 +1,4 @@
+// Applies all aggregates of a window as one.
 import { badArgument } from "../../base/errors.ts";
 import { setField } from "../../base/set-field.ts";
 import { show } from "../../base/show.ts";

@@ -1,3 +1,5 @@
+// Cuts time into even spans, or into the days of a time zone.
+
 const DAY_MS = 86_400_000;
 /** No zone has ever been this far from UTC. */
 const FARTHEST_MS = 16 * 3_600_000;

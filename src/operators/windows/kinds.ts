@@ -1,3 +1,4 @@
+// The kinds of window that a job can ask for.
 import type { Duration } from "../../base/duration.ts";
 import { badArgument } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";

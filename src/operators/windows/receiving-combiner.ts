@@ -1,3 +1,4 @@
+// Combines a window's records after they have crossed the exchange.
 import type { Operator, Times } from "../../runtime/operator.ts";
 import type { Key } from "../../runtime/state/keys.ts";
 import type { Step } from "../../runtime/step.ts";

@@ -1,3 +1,4 @@
+// Session windows, which grow and merge as records come.
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
 import type { Contribution, Folding } from "./folding.ts";
 import {

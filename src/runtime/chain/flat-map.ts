@@ -1,3 +1,4 @@
+// The operator of `flatMap()`.
 import { Backlog } from "../backlog.ts";
 import { Emitter } from "../emitter.ts";
 import type { Barrier, Operator, Pump, Times } from "../operator.ts";

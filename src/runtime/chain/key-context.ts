@@ -1,3 +1,4 @@
+// The context that a keyed step's handlers are given.
 import type { Clock } from "../../base/clock.ts";
 import { badArgument, MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";

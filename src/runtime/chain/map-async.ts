@@ -1,3 +1,4 @@
+// The operator of `mapAsync()`: concurrent calls with timeouts, retries and dead letters.
 import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";

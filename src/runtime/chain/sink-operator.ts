@@ -1,3 +1,4 @@
+// The operator of `write()`, and the order in which sinks recover.
 import { deferred, ignore } from "../../base/deferred.ts";
 import type { InlineHandle } from "../../protocol/checkpoint.ts";
 import { valueFromBase64, valueToBase64 } from "../codec/general.ts";

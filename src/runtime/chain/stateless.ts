@@ -1,3 +1,4 @@
+// The operators of `map()` and `filter()`.
 import { Chained, type Operator, type Times } from "../operator.ts";
 import { HotLoop } from "../specialise.ts";
 import { asyncCallback, failureIn, isThenable, type Step } from "../step.ts";

@@ -1,3 +1,4 @@
+// Encodes and decodes batches of records.
 import { type ByteReader, ByteWriter, damaged } from "./bytes.ts";
 import { generateReader, generateWriter, type ReadColumns, type WriteColumns } from "./columnar.ts";
 import { writeValue } from "./general.ts";

@@ -1,3 +1,4 @@
+// Writes and reads numbers and text in a buffer.
 import { MillraceError } from "../../base/errors.ts";
 
 export function damaged(cause: string): MillraceError {

@@ -1,3 +1,4 @@
+// Generates the code that writes and reads records of one shape as columns.
 import { type ByteReader, type ByteWriter, damaged } from "./bytes.ts";
 import { readValue, writeValue } from "./general.ts";
 import type { Leaf, Shape } from "./shape.ts";

@@ -1,3 +1,4 @@
+// Copies plain data.
 import { foundAt, kindOf, MAX_DEPTH, NotPlainData } from "./kinds.ts";
 
 /** A deep copy. What is not plain data is an error if `strict`, and is otherwise shared with the original. */

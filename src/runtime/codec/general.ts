@@ -1,3 +1,4 @@
+// Encodes and decodes one value of any shape.
 import { setField } from "../../base/set-field.ts";
 import { ByteReader, ByteWriter, damaged } from "./bytes.ts";
 import { foundAt, kindOf, MAX_BIGINT_DIGITS, MAX_DEPTH, NotPlainData } from "./kinds.ts";

@@ -1,3 +1,5 @@
+// Defines plain data: the values that survive an exchange or a checkpoint.
+
 export const MAX_DEPTH = 200;
 /** Parsing takes more than linear time, so damaged text of any length could hold up a worker for minutes. */
 export const MAX_BIGINT_DIGITS = 1_000_000;

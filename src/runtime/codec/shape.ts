@@ -1,3 +1,4 @@
+// Finds the shape that a batch's records share.
 import { damaged } from "./bytes.ts";
 import { isInt32 } from "./general.ts";
 import { kindOf } from "./kinds.ts";

@@ -1,3 +1,4 @@
+// The two ends of a channel between subtasks, and their flow control.
 import type { Clock } from "../../base/clock.ts";
 import { WATERMARK, weightOf } from "./frames.ts";
 

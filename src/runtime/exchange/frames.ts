@@ -1,3 +1,4 @@
+// The frames that workers send each other.
 import { type BatchEncoder, readBatch } from "../codec/batch-codec.ts";
 import { ByteReader, ByteWriter, damaged } from "../codec/bytes.ts";
 import { valueFromBase64, valueToBase64 } from "../codec/general.ts";

@@ -1,3 +1,4 @@
+// The receiving side of an exchange.
 import type { Barrier, Operator, Pump } from "../operator.ts";
 import type { Inlet } from "./channel.ts";
 import { BARRIER, END, IDLE, readDataFrame, signalOf, TIMED_DATA, WATERMARK } from "./frames.ts";

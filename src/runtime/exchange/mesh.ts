@@ -1,3 +1,4 @@
+// Connects the subtasks of an attempt, and notices peers that fall silent.
 import { Changes } from "../../base/changes.ts";
 import { deferred, ignore } from "../../base/deferred.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// Routes a subtask's frames between its channels and its peers.
 import { Changes } from "../../base/changes.ts";
 import { damaged } from "../codec/bytes.ts";
 import { Alignment } from "../sources/alignment.ts";

@@ -1,3 +1,4 @@
+// The sending side of an exchange, and its ways to divide records.
 import { failWith } from "../chain/stateless.ts";
 import { BatchEncoder, MAX_RECORDS } from "../codec/batch-codec.ts";
 import { NotPlainData } from "../codec/kinds.ts";

@@ -1,3 +1,4 @@
+// Polls a source for the batches of one split.
 import { ignore } from "../../base/deferred.ts";
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";

@@ -1,3 +1,4 @@
+// Cuts a key's large state into pieces, each with an entry of its own.
 import type { KeyedTable } from "./keyed-table.ts";
 import { type Key, keyText } from "./keys.ts";
 import { NO_STATE } from "./slots.ts";

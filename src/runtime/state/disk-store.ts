@@ -1,3 +1,4 @@
+// The LMDB databases behind a table of the disk backend.
 import { createHash } from "node:crypto";
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";

@@ -1,3 +1,4 @@
+// The disk backend's table.
 import type { Transaction } from "lmdb";
 import { deferred } from "../../base/deferred.ts";
 import { NotPlainData } from "../codec/kinds.ts";

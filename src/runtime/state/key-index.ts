@@ -1,3 +1,4 @@
+// Finds a key's slot in a table.
 import { hashKey, hashText, type Key, keyText } from "./keys.ts";
 import { prefetched } from "./prefetch.ts";
 import { ProbeTable } from "./probe-table.ts";

@@ -1,3 +1,4 @@
+// Opens, restores, migrates and snapshots the tables of a keyed step.
 import { tmpdir } from "node:os";
 import { MillraceError } from "../../base/errors.ts";
 import { type KeyedHandle, type StateChain, TABLE_NAMES, type TableName } from "../../protocol/checkpoint.ts";

@@ -1,3 +1,4 @@
+// The heap backend's table, which the disk backend uses as its cache.
 import { setImmediate } from "node:timers/promises";
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";

@@ -1,3 +1,4 @@
+// What a key may be, its hash and text, and the key groups of a subtask.
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { asyncCallback, isThenable } from "../step.ts";

@@ -1,3 +1,5 @@
+// Warms the processor's cache ahead of a loop over state.
+
 /** A sum that is only there so that the compiler keeps the loops which write to it. */
 export const prefetched = { sum: 0 };
 

@@ -1,3 +1,4 @@
+// The open-addressed hash table under a key index.
 import { prefetched } from "./prefetch.ts";
 
 const FIRST_BITS = 3;

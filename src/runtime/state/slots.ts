@@ -1,3 +1,5 @@
+// The flags that say which slots of a table a snapshot must write.
+
 /** The value of a key that has no state. */
 export const NO_STATE: unique symbol = Symbol("no state");
 

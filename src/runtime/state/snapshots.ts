@@ -1,3 +1,4 @@
+// Writes and restores a table as a chain of state files.
 import type { StateChain } from "../../protocol/checkpoint.ts";
 import type { TaskContext } from "../task-context.ts";
 import type { KeyedTable } from "./keyed-table.ts";

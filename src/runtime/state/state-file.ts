@@ -1,3 +1,4 @@
+// Writes and reads the files that hold keyed state.
 import { isMillraceError } from "../../base/errors.ts";
 import { STATE_FILE_FORMAT } from "../../protocol/checkpoint.ts";
 import { damagedCheckpoint, seal, unseal } from "../../storage/sealed.ts";

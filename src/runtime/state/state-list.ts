@@ -1,3 +1,4 @@
+// The list behind `ctx.list()`.
 import { copyValue } from "../codec/copy.ts";
 import type { Cells } from "./cells.ts";
 

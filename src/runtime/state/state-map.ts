@@ -1,3 +1,4 @@
+// The map behind `ctx.map()`.
 import { copyValue } from "../codec/copy.ts";
 import type { Cells } from "./cells.ts";
 import { hashKey, isComposite, type Key, keyText, normalKey } from "./keys.ts";

@@ -1,3 +1,4 @@
+// Snapshots a table in turns with the records.
 import { copyValue } from "../codec/copy.ts";
 import type { GroupRange, Key } from "./keys.ts";
 import { prefetch } from "./prefetch.ts";

@@ -1,3 +1,5 @@
+// The timers of a keyed table.
+
 /** One key's timers: none, one, or several in rising order. */
 export type KeyTimers = undefined | number | number[];
 
