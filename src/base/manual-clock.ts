@@ -48,14 +48,14 @@ export class ManualClock implements Clock {
     });
   }
 
-  /** Makes `settle` wait for work that happens outside the runtime. */
+  /** Makes `untilIdle` wait for work that happens outside the runtime. */
   waitFor<T>(work: PromiseLike<T>, scope: Scope): Promise<T> {
     this.#busy++;
     return scope.guard(work).finally(() => this.#done());
   }
 
   /** Resolves once nothing more can happen without new input or time. */
-  async settle(scope?: Scope): Promise<void> {
+  async untilIdle(scope?: Scope): Promise<void> {
     do {
       if (scope) await this.#changes.until(scope, () => this.#busy === 0);
       // Promises that have just resolved may still schedule more.
@@ -65,7 +65,7 @@ export class ManualClock implements Clock {
   }
 
   async advance(ms: number, scope?: Scope): Promise<void> {
-    await this.settle(scope);
+    await this.untilIdle(scope);
     const endMs = this.#nowMs + ms;
     // A stride is whole seconds, so that ticks keep their phase.
     const strideMs = Math.floor(ms / STRIDES / 1_000) * 1_000;
@@ -74,7 +74,7 @@ export class ManualClock implements Clock {
       this.#nowMs = Math.min(endMs, Math.max(dueMs, this.#nowMs + (step < EXACT_STEPS ? 0 : strideMs)));
       for (const timer of [...this.#timers])
         if (timer.dueMs <= this.#nowMs && this.#timers.delete(timer)) timer.action();
-      await this.settle(scope);
+      await this.untilIdle(scope);
     }
   }
 

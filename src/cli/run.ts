@@ -30,7 +30,7 @@ export interface RunFlags extends JobFlags {
 }
 
 /** How long a signal waits for the sinks. What they leave then, the next run clears. */
-const SETTLE_TIMEOUT_MS = 10_000;
+const CANCEL_TIMEOUT_MS = 10_000;
 
 /** Hosts a JobManager and a supervisor for one job, on a `local` backend of that run's own. */
 export async function run(jobFile: string, flags: RunFlags): Promise<number> {
@@ -60,7 +60,7 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
     const running = runOn(host, backend, request, progress);
     let outcome = await Promise.race([running, host.signalled]);
     if (typeof outcome === "string" && spec.graph.commits) {
-      const ended = await host.scope.within(SETTLE_TIMEOUT_MS, running, ignore).catch(ignore);
+      const ended = await host.scope.within(CANCEL_TIMEOUT_MS, running, ignore).catch(ignore);
       // The job finished before the cancellation reached it, so there is nothing to resume.
       if (ended?.state === "FINISHED") outcome = ended;
     }

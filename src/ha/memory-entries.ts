@@ -1,5 +1,5 @@
 import type { CommitOutcome, Entry, EntryBackend, Operation } from "./backend.ts";
-import { planOperations, withoutLock } from "./operations.ts";
+import { effectOf, withoutLock } from "./operations.ts";
 
 /** Entries that end with their process, for jobs that are not recovered. */
 export class MemoryEntries implements EntryBackend {
@@ -20,9 +20,9 @@ export class MemoryEntries implements EntryBackend {
 
   async commit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome> {
     if (epoch !== this.epoch) return { kind: "fenced" };
-    const plan = planOperations((key) => this.entries.get(key), epoch, operations);
-    if (plan.kind !== "planned") return plan;
-    for (const [key, entry] of plan.changes) {
+    const effect = effectOf((key) => this.entries.get(key), epoch, operations);
+    if (effect.kind !== "applies") return effect;
+    for (const [key, entry] of effect.changes) {
       if (entry) this.entries.set(key, entry);
       else this.entries.delete(key);
     }

@@ -5,11 +5,11 @@ import type { CommitOutcome, Entry, Operation } from "./backend.ts";
 export type EntryChanges = Map<string, Entry | undefined>;
 
 /** What `operations` do to the entries that `read` shows, for backends that have no such operations of their own. */
-export function planOperations(
+export function effectOf(
   read: (key: string) => Entry | undefined,
   epoch: number,
   operations: readonly Operation[],
-): { kind: "planned"; changes: EntryChanges } | Extract<CommitOutcome, { index: number }> {
+): { kind: "applies"; changes: EntryChanges } | Extract<CommitOutcome, { index: number }> {
   const changes: EntryChanges = new Map();
   for (const [index, operation] of operations.entries()) {
     const { key } = operation;
@@ -17,7 +17,7 @@ export function planOperations(
     if (after === "conflict") return { kind: "conflict", index };
     if (operation.kind !== "absent") changes.set(key, after);
   }
-  return { kind: "planned", changes };
+  return { kind: "applies", changes };
 }
 
 function applyOperation(entry: Entry | undefined, epoch: number, operation: Operation): Entry | undefined | "conflict" {

@@ -43,7 +43,8 @@ export interface SupervisorRegistration {
   slots: SlotReport[];
 }
 
-export interface JobMasterSession {
+/** Names one JobMaster of one job, in its calls to the ResourceManager. */
+export interface JobMasterId {
   jobId: string;
   jobMasterLeaderId: string;
 }
@@ -64,13 +65,13 @@ export interface ResourceManagerApi {
   heartbeat(request: { node: string; registration: string; slots: SlotReport[] }): boolean;
   /** The supervisor is about to stop. Its slots are granted no more, and its jobs move. */
   drain(request: { node: string; registration: string }): void;
-  registerJobMaster(request: JobMasterSession & { address: Address }): Promise<RegistrationReply>;
+  registerJobMaster(request: JobMasterId & { address: Address }): Promise<RegistrationReply>;
   /** Gives back what the job holds, and resolves to `count` slots at once. The job keeps its place in the queue. */
-  requestSlots(request: JobMasterSession & { count: number }): Promise<GrantedSlot[]>;
+  requestSlots(request: JobMasterId & { count: number }): Promise<GrantedSlot[]>;
   /** After a change of leader: the slots of that attempt, by subtask, if all of its tasks are still running. */
-  claimRunning(request: JobMasterSession & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined>;
+  claimRunning(request: JobMasterId & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined>;
   /** The job has ended: frees its slots and forgets it. */
-  releaseJob(request: JobMasterSession): void;
+  releaseJob(request: JobMasterId): void;
 }
 
 /** A JobMaster's calls, fenced by the JobMaster's leader id. */

@@ -41,7 +41,10 @@ export interface Deployment {
   noCombining?: boolean;
   /** Where and how keyed state is kept on disk, if it is. */
   disk?: { directory?: string; cacheKeys: number };
-  /** Process nothing: only make the commits that `restore` lists, and discard all other pending output. */
+  /**
+   * The task is commit-only: it processes nothing, makes the commits that `restore` lists, and discards all other
+   * pending output. The field's name must not change, since a supervisor of another release would then run the job.
+   */
   settle?: boolean;
   /** How long a sink may take to open, commit, sweep or finish. */
   sinkTimeoutMs?: number;
@@ -88,7 +91,7 @@ export interface TaskReport {
   metrics?: JobMetrics;
   totals?: NodeTotals;
   pulse?: Pulse;
-  /** The task was deployed only to make owed commits and sweep. */
+  /** The task is commit-only. The name must not change, since a leader of another release would then adopt the task. */
   settling?: boolean;
   blocked?: boolean;
   failure?: TaskFailure;

@@ -24,7 +24,7 @@ export class SubtaskCheckpoint implements Barrier {
   }
 
   add(operatorId: string, handle: StateHandle | Promise<StateHandle>): void {
-    const entry = Promise.resolve(handle).then((settled): [string, StateHandle] => [operatorId, settled]);
+    const entry = Promise.resolve(handle).then((written): [string, StateHandle] => [operatorId, written]);
     entry.catch(ignore);
     if (this.#handles.push(entry) < this.#operators) return;
     Promise.all(this.#handles).then(

@@ -198,15 +198,15 @@ export class Subtask implements TaskCommands {
   }
 
   async #readCheckpoint(): Promise<RestoredState> {
-    const { restore, keyGroups, subtask, settle, dropState } = this.#task.deployment;
+    const { restore, keyGroups, subtask, settle: commitOnly, dropState } = this.#task.deployment;
     if (!restore) return new RestoredState(undefined);
     const metadata = await this.#task.scope.guard(readMetadata(this.#host.storage, restore.path));
     const restored = new RestoredState(metadata);
     if (subtask === 0) [this.#restoredCounts, this.#restoredNodes] = [metadata.records, metadata.nodes];
     // A commit-only task needs the sinks alone. But no sweep may run if one with pending output is no longer there to
     // commit it.
-    restored.claim(this.#plan.nodes, restore.path, dropState, settle ? "sink" : undefined);
-    if (!settle) assertSameKeyGroups(metadata, keyGroups, restore.path);
+    restored.claim(this.#plan.nodes, restore.path, dropState, commitOnly ? "sink" : undefined);
+    if (!commitOnly) assertSameKeyGroups(metadata, keyGroups, restore.path);
     return restored;
   }
 
@@ -223,12 +223,12 @@ export class Subtask implements TaskCommands {
       await connected;
       return (await this.#network.awaitSplits()) as SplitsBySource;
     }
-    const [shares] = await Promise.all([this.#planSplits(restored), connected]);
+    const [shares] = await Promise.all([this.#dealSplits(restored), connected]);
     for (let peer = 1; peer < shares.length; peer++) this.#network.sendSplits(peer, shares[peer]);
     return shares[0];
   }
 
-  async #planSplits(restored: RestoredState): Promise<SplitsBySource[]> {
+  async #dealSplits(restored: RestoredState): Promise<SplitsBySource[]> {
     const shares: SplitsBySource[] = Array.from({ length: this.#task.parallelism }, () => new Map());
     for (const node of this.#plan.nodes) {
       if (node.kind !== "source") continue;

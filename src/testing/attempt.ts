@@ -91,7 +91,7 @@ export class Attempt {
       plan.log = log;
     }
     await changes.until(scope, () => running === this.parallelism);
-    await clock.settle(scope);
+    await clock.untilIdle(scope);
   }
 
   async checkpoint(id: number): Promise<CheckpointPointer> {

@@ -78,7 +78,7 @@ async function play(run: Run, steps: Script["steps"], parallelism: number): Prom
   };
   const release = ({ feed, progress }: Release): Promise<void> => {
     feed.release(progress);
-    return run.clock.settle(attempt.scope);
+    return run.clock.untilIdle(attempt.scope);
   };
 
   try {

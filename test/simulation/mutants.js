@@ -15,7 +15,7 @@ export const MUTANTS = {
     ["ha/operations.ts", "entry.version !== operation.version", "false"],
   ],
   "the leader id check in registration": [
-    ["jobmanager/resource-manager/job-sessions.ts", "answer) !== jobMasterLeaderId)", "answer) === null)"],
+    ["jobmanager/resource-manager/job-registrations.ts", "answer) !== jobMasterLeaderId)", "answer) === null)"],
   ],
   "the replay of commits on restore": [["runtime/subtask.ts", "sink.recommit(", "Promise.resolve("]],
   "the order of result and cleanup": [

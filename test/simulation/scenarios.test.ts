@@ -105,7 +105,7 @@ test("tasks that hear from no leader stop after supervisor.orphan-timeout, and t
   expect(job.end).toMatchObject({ state: "FINISHED", restarts: 1 });
 });
 
-test("a task that was only settling is not adopted as the job's own", async () => {
+test("a commit-only task is not adopted as the job's own", async () => {
   const { cluster, running, runUntil, killLeader, expectCleanEnd } = await start();
   const job = await running(LEDGER, 1);
   job.cancelRequested = true;

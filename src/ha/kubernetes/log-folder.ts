@@ -2,7 +2,7 @@
 import { ignore } from "../../base/deferred.ts";
 import type { Scope } from "../../base/scope.ts";
 import { type Storage, storageFailure } from "../../storage/storage.ts";
-import { inWindows } from "../windows.ts";
+import { inBatches } from "../in-batches.ts";
 import { damagedLog } from "./errors.ts";
 import {
   decodeLogFile,
@@ -74,7 +74,7 @@ export class LogFolder {
       this.#nextSweep = undefined;
       const first = sequenceOf(snapshot);
       const names = await this.#list(logOf(snapshot)).catch(() => []);
-      await inWindows(
+      await inBatches(
         REMOVALS_AT_ONCE,
         names.filter((name) => sequenceOf(name) < first),
         (name) => this.#call("remove", name, (location) => this.#storage.remove(location)).catch(ignore),
@@ -91,7 +91,7 @@ export class LogFolder {
       (name) => isLogFileName(name) && sequenceOf(name) >= first && sequenceOf(name) < sequenceOf(head.name),
     );
     const fetch = async (name: string) => [name, await this.#read(name).catch(() => undefined)] as const;
-    return new Map(await inWindows(READS_AT_ONCE, names, fetch));
+    return new Map(await inBatches(READS_AT_ONCE, names, fetch));
   }
 
   async #read(name: string): Promise<NamedFile> {

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ignore } from "../../base/deferred.ts";
 import { isMillraceError } from "../../base/errors.ts";
 import type { CommitOutcome, Entry, Operation } from "../backend.ts";
-import { type EntryChanges, planOperations } from "../operations.ts";
+import { type EntryChanges, effectOf } from "../operations.ts";
 import type { Root } from "./contents.ts";
 import { contended, type Target } from "./errors.ts";
 import { logOf, sequenceOf } from "./log-file.ts";
@@ -72,12 +72,12 @@ export class LoggedEntries {
     this.#writer = undefined;
     if (reads && (await this.#catchUp(epoch)) === "fenced") return { kind: "fenced" };
 
-    const plan = planOperations((key) => this.#entry(key), epoch, operations);
+    const effect = effectOf((key) => this.#entry(key), epoch, operations);
     // With no swap to prove that the replica was current, an answer has to rest on a read.
-    if (plan.kind !== "planned") return reads ? plan : undefined;
+    if (effect.kind !== "applies") return reads ? effect : undefined;
     const migrates = "inline" in this.#root && this.#root.inline.length > 0;
-    if (plan.changes.size === 0 && !migrates) return reads ? { kind: "done" } : undefined;
-    return this.#append(epoch, plan.changes);
+    if (effect.changes.size === 0 && !migrates) return reads ? { kind: "done" } : undefined;
+    return this.#append(epoch, effect.changes);
   }
 
   async #append(epoch: number, changes: EntryChanges): Promise<CommitOutcome | undefined> {

@@ -81,8 +81,8 @@ export class Transactions {
   }
 
   async #round(steps: Step[]): Promise<void> {
-    let draft = this.#cached && this.#plan(this.#cached, steps);
-    if (!draft?.contents.changed) draft = this.#plan(await this.#read(), steps);
+    let draft = this.#cached && this.#draft(this.#cached, steps);
+    if (!draft?.contents.changed) draft = this.#draft(await this.#read(), steps);
     const { base, contents, answers } = draft;
     if (contents.changed) {
       const { data } = contents;
@@ -94,7 +94,7 @@ export class Transactions {
     for (const answer of answers) answer();
   }
 
-  #plan(
+  #draft(
     { object, lease, needsRepair }: Snapshot,
     steps: readonly Step[],
   ): { base: ConfigMap | undefined; contents: Contents; answers: (() => void)[] } {

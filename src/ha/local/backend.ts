@@ -7,7 +7,7 @@ import type { Leader, LeaderAddress } from "../../protocol/cluster.ts";
 import { type Access, openWithAccess } from "../../storage/access.ts";
 import type { Backend, CommitOutcome, Entry, Grant, Operation } from "../backend.ts";
 import { type Lease, LeaseObserver, leaderOf } from "../lease.ts";
-import { planOperations, withoutLock } from "../operations.ts";
+import { effectOf, withoutLock } from "../operations.ts";
 import { decodeStored, encodeStored } from "../stored-format.ts";
 import { livenessOf, type ProcessIdentity, THIS_PROCESS } from "./process-identity.ts";
 
@@ -111,9 +111,9 @@ export class LocalBackend implements Backend {
   async commit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome> {
     return this.#db.transaction((): CommitOutcome => {
       if (this.#lease().epoch !== epoch) return { kind: "fenced" };
-      const plan = planOperations((key) => this.#entry(key), epoch, operations);
-      if (plan.kind !== "planned") return plan;
-      for (const [key, entry] of plan.changes) this.#setEntry(key, entry);
+      const effect = effectOf((key) => this.#entry(key), epoch, operations);
+      if (effect.kind !== "applies") return effect;
+      for (const [key, entry] of effect.changes) this.#setEntry(key, entry);
       return { kind: "done" };
     });
   }

@@ -6,11 +6,11 @@ import { Outage } from "../../base/outage.ts";
 import { retry } from "../../base/retry.ts";
 import type { Entry, EntryBackend, Operation } from "../backend.ts";
 import type { Term } from "../leader-services.ts";
-import { planOperations } from "../operations.ts";
+import { effectOf } from "../operations.ts";
 import { GroupCommit } from "./group-commit.ts";
 
 /** Gives the operations that make `entry` as it should be: none if it already is. It may throw to give up. */
-export type Plan = (entry: Entry | undefined) => Operation[];
+export type EntryEdit = (entry: Entry | undefined) => Operation[];
 
 /** The backend as one term sees it: every call is retried until its outcome is known, or the term ends. */
 export class FencedEntries {
@@ -36,8 +36,8 @@ export class FencedEntries {
   }
 
   /** Changes to one key happen in the order of their calls. Resolves to the entry as it then is. */
-  change(key: string, plan: Plan, { reread = false, canWait = false } = {}): Promise<Entry | undefined> {
-    const run = (): Promise<Entry | undefined> => this.#change(key, plan, reread, canWait);
+  change(key: string, edit: EntryEdit, { reread = false, canWait = false } = {}): Promise<Entry | undefined> {
+    const run = (): Promise<Entry | undefined> => this.#change(key, edit, reread, canWait);
     const result = this.#busy.get(key)?.then(run) ?? run();
     const turn: Promise<unknown> = result
       .catch(ignore)
@@ -59,11 +59,11 @@ export class FencedEntries {
     return result;
   }
 
-  #change(key: string, plan: Plan, reread: boolean, canWait: boolean): Promise<Entry | undefined> {
+  #change(key: string, edit: EntryEdit, reread: boolean, canWait: boolean): Promise<Entry | undefined> {
     let unsure = reread;
     return this.persist(async () => {
       const entry = unsure ? await this.#backend.get(key) : this.#known.get(key);
-      const operations = plan(entry);
+      const operations = edit(entry);
       if (operations.length === 0 && !unsure) return entry;
       unsure = true;
       // The operations are written even if there is nothing left to do. What we have just read may be the work of a
@@ -72,8 +72,8 @@ export class FencedEntries {
       if (outcome === "conflict") throw CONFLICT;
 
       const own = operations.filter((operation) => operation.key === key);
-      const planned = planOperations(() => entry, this.term.session.epoch, own);
-      const after = planned.kind === "planned" && planned.changes.has(key) ? planned.changes.get(key) : entry;
+      const effect = effectOf(() => entry, this.term.session.epoch, own);
+      const after = effect.kind === "applies" && effect.changes.has(key) ? effect.changes.get(key) : entry;
       if (after) this.#known.set(key, after);
       else this.#known.delete(key);
       return after;

@@ -2,7 +2,7 @@
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import type { Entry } from "../backend.ts";
 import { encodeStored } from "../stored-format.ts";
-import type { FencedEntries, Plan } from "./fenced-entries.ts";
+import type { EntryEdit, FencedEntries } from "./fenced-entries.ts";
 import { decodeJob, type JobProgress, jobKey, type StoredJob } from "./job-graph-store.ts";
 
 /** A job's attempt and its checkpoint pointer. */
@@ -57,12 +57,12 @@ export class ProgressStore {
     { canWait = false } = {},
   ): ReturnType<FencedEntries["change"]> {
     const key = jobKey(jobId);
-    const plan: Plan = (entry) => {
+    const edit: EntryEdit = (entry) => {
       const changed = changes(entry);
       if (!entry || !changed) return [];
       const value = encodeStored({ ...decodeJob(jobId, entry), ...changed });
       return [{ kind: "update", key, value, version: entry.version }];
     };
-    return this.#entries.change(key, plan, { canWait });
+    return this.#entries.change(key, edit, { canWait });
   }
 }

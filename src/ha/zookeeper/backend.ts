@@ -5,19 +5,19 @@ import { ignore } from "../../base/deferred.ts";
 import { isMillraceError } from "../../base/errors.ts";
 import type { Leader, LeaderAddress } from "../../protocol/cluster.ts";
 import type { Backend, CommitOutcome, Entry, Grant, Operation } from "../backend.ts";
-import { inWindows } from "../windows.ts";
+import { inBatches } from "../in-batches.ts";
 import { replyError } from "./errors.ts";
 import { decodeLeader, encodeLeader } from "./leader-node.ts";
 import { LeaderWatch } from "./leader-watch.ts";
 import { ANY_VERSION, type Change, CODE, getChildren, getData, type Request, sync } from "./messages.ts";
-import { Session } from "./session.ts";
+import { ZooKeeperSession } from "./session.ts";
 import type { ZooKeeperSettings } from "./settings.ts";
 
 const PERSISTENT_NODES = ["jobs", "results", "archives", "catalog", "epoch"];
 const LOCK = /^lock-(\d+)$/;
 const PRECONDITIONS = [CODE.noNode, CODE.nodeExists, CODE.badVersion, CODE.notEmpty];
 /** Requests that a long listing or release has under way at once. A renewal may have to wait for that many. */
-const WINDOW = 100;
+const REQUESTS_AT_ONCE = 100;
 
 /**
  * Under the cluster's node:
@@ -29,7 +29,7 @@ const WINDOW = 100;
  */
 export class ZooKeeperBackend implements Backend {
   readonly #settings: ZooKeeperSettings;
-  readonly #session: Session;
+  readonly #zooKeeper: ZooKeeperSession;
   readonly #watch: LeaderWatch;
   readonly #epochPath: string;
   readonly #leaderPath: string;
@@ -39,10 +39,10 @@ export class ZooKeeperBackend implements Backend {
 
   constructor(settings: ZooKeeperSettings, clock: Clock) {
     this.#settings = settings;
-    this.#session = new Session(settings, clock);
+    this.#zooKeeper = new ZooKeeperSession(settings, clock);
     this.#epochPath = this.#path("epoch");
     this.#leaderPath = this.#path("leader");
-    this.#watch = new LeaderWatch(this.#session, this.#leaderPath);
+    this.#watch = new LeaderWatch(this.#zooKeeper, this.#leaderPath);
   }
 
   acquire(sessionId: string, address: LeaderAddress): Promise<Grant | undefined> {
@@ -55,7 +55,7 @@ export class ZooKeeperBackend implements Backend {
     if (this.#held?.id !== sessionId) return false;
     // While the epoch is ours, any leader node is too. A read would not do: a server that is cut off still answers it.
     const proof = [this.#fence(this.#held.epoch), check(this.#leaderPath, ANY_VERSION)];
-    return !(await this.#session.transact(proof, PRECONDITIONS));
+    return !(await this.#zooKeeper.transact(proof, PRECONDITIONS));
   }
 
   async resign(sessionId: string): Promise<void> {
@@ -64,7 +64,7 @@ export class ZooKeeperBackend implements Backend {
     const node = await this.#readLatest(getData(this.#leaderPath));
     const holder = node && decodeLeader(this.#leaderPath, node.data).session;
     if (holder?.id !== sessionId) return;
-    await this.#session.transact([this.#fence(holder.epoch), remove(this.#leaderPath)], PRECONDITIONS);
+    await this.#zooKeeper.transact([this.#fence(holder.epoch), remove(this.#leaderPath)], PRECONDITIONS);
   }
 
   watchLeader(listener: (leader: Leader | undefined) => void, trouble: (error: unknown) => void): Stop {
@@ -75,7 +75,7 @@ export class ZooKeeperBackend implements Backend {
     const path = this.#path(key);
     const [node, children] = await Promise.all([
       this.#readLatest(getData(path)),
-      this.#session.call(getChildren(path)),
+      this.#zooKeeper.call(getChildren(path)),
     ]);
     if (!node || !children) return undefined;
     const locks = children.flatMap((name) => LOCK.exec(name)?.[1] ?? []).map(Number);
@@ -84,9 +84,9 @@ export class ZooKeeperBackend implements Backend {
 
   async list(folder: string): Promise<Omit<Entry, "locks">[]> {
     const names = (await this.#readLatest(getChildren(this.#path(folder)))) ?? [];
-    const entries = await inWindows(WINDOW, names.sort(), async (name) => {
+    const entries = await inBatches(REQUESTS_AT_ONCE, names.sort(), async (name) => {
       const key = `${folder}/${name}`;
-      const node = await this.#session.call(getData(this.#path(key)));
+      const node = await this.#zooKeeper.call(getData(this.#path(key)));
       return node ? [{ key, value: node.data, version: node.version }] : [];
     });
     return entries.flat();
@@ -107,29 +107,31 @@ export class ZooKeeperBackend implements Backend {
 
   async release(epoch: number, keys: readonly string[]): Promise<void> {
     // Each lock is removed alone, as one missing lock would undo a joint transaction.
-    await inWindows(WINDOW, keys, (key) => this.#session.transact([remove(this.#lockPath(key, epoch))], [CODE.noNode]));
+    await inBatches(REQUESTS_AT_ONCE, keys, (key) =>
+      this.#zooKeeper.transact([remove(this.#lockPath(key, epoch))], [CODE.noNode]),
+    );
   }
 
   close(): Promise<void> {
-    return this.#session.close();
+    return this.#zooKeeper.close();
   }
 
   async #acquire(id: string, address: LeaderAddress): Promise<Grant | undefined> {
     // Even a refused transaction goes to every server's disk, so a standby only looks.
     if (await this.#readLatest(getData(this.#leaderPath))) return undefined;
-    const present = (await this.#session.call(getChildren(this.#settings.base))) ?? [];
+    const present = (await this.#zooKeeper.call(getChildren(this.#settings.base))) ?? [];
     for (const name of PERSISTENT_NODES) if (!present.includes(name)) await this.#ensure(this.#path(name));
 
-    const last = await this.#session.call(getData(this.#epochPath));
+    const last = await this.#zooKeeper.call(getData(this.#epochPath));
     if (!last) throw replyError(this.#settings.quorum, this.#epochPath, CODE.noNode);
     const session = { id, epoch: last.version + 1 };
     const changes: Change[] = [
       { kind: "setData", path: this.#epochPath, data: "", version: last.version },
       this.#create(this.#leaderPath, encodeLeader({ ...address, session }), { ephemeral: true }),
     ];
-    if (await this.#session.transact(changes, PRECONDITIONS)) return undefined;
+    if (await this.#zooKeeper.transact(changes, PRECONDITIONS)) return undefined;
     this.#held = session;
-    return { epoch: session.epoch, leaseMs: this.#session.timeoutMs };
+    return { epoch: session.epoch, leaseMs: this.#zooKeeper.timeoutMs };
   }
 
   /**
@@ -138,10 +140,10 @@ export class ZooKeeperBackend implements Backend {
    */
   async #ensure(path: string): Promise<void> {
     const create = [this.#create(path, "")];
-    const refusal = await this.#session.transact(create, [CODE.nodeExists, CODE.noNode]);
+    const refusal = await this.#zooKeeper.transact(create, [CODE.nodeExists, CODE.noNode]);
     if (refusal?.code !== CODE.noNode) return;
     await this.#ensure(posix.dirname(path));
-    await this.#session.transact(create, [CODE.nodeExists]);
+    await this.#zooKeeper.transact(create, [CODE.nodeExists]);
   }
 
   async #commit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome> {
@@ -149,7 +151,7 @@ export class ZooKeeperBackend implements Backend {
       this.#changesFor(epoch, operation).map((change) => ({ change, index })),
     );
     const changes = [this.#fence(epoch), ...steps.map(({ change }) => change)];
-    const refusal = await this.#session.transact(changes, PRECONDITIONS);
+    const refusal = await this.#zooKeeper.transact(changes, PRECONDITIONS);
     if (!refusal) return { kind: "done" };
     if (refusal.index === 0) return { kind: "fenced" };
 
@@ -183,7 +185,7 @@ export class ZooKeeperBackend implements Backend {
    * Reads after a sync, and so sees the writes of others, and our own whose reply was lost, also on a server that lags.
    */
   async #readLatest<T>(request: Request<T>): Promise<T | undefined> {
-    const [, value] = await Promise.all([this.#session.call(sync(request.path)), this.#session.call(request)]);
+    const [, value] = await Promise.all([this.#zooKeeper.call(sync(request.path)), this.#zooKeeper.call(request)]);
     return value;
   }
 

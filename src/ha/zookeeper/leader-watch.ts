@@ -7,28 +7,28 @@ import type { Scope } from "../../base/scope.ts";
 import type { Leader } from "../../protocol/cluster.ts";
 import { decodeLeader } from "./leader-node.ts";
 import { exists, getData, removeWatch, sync } from "./messages.ts";
-import type { Session } from "./session.ts";
+import type { ZooKeeperSession } from "./session.ts";
 
 interface Watcher {
   listener(leader: Leader | undefined): void;
   trouble(error: unknown): void;
-  /** The session id that this watcher last heard of. Null before the first report. */
+  /** The leader session id that this watcher last heard of. Null before the first report. */
   reported: string | undefined | null;
 }
 
 /** Serves any number of listeners from one watch. One read follows another, which keeps the reports in order. */
 export class LeaderWatch {
-  readonly #session: Session;
+  readonly #zooKeeper: ZooKeeperSession;
   readonly #path: string;
   readonly #watchers = new Set<Watcher>();
   readonly #wake = new Changes();
   #following: Scope | undefined;
   #stale = false;
 
-  constructor(session: Session, path: string) {
-    this.#session = session;
+  constructor(zooKeeper: ZooKeeperSession, path: string) {
+    this.#zooKeeper = zooKeeper;
     this.#path = path;
-    session.watchesEnded.listen(() => this.#refresh());
+    zooKeeper.watchesEnded.listen(() => this.#refresh());
   }
 
   add(listener: Watcher["listener"], trouble: Watcher["trouble"]): Stop {
@@ -36,7 +36,7 @@ export class LeaderWatch {
     this.#watchers.add(watcher);
     this.#refresh();
     if (!this.#following) {
-      const scope = this.#session.scope.child();
+      const scope = this.#zooKeeper.scope.child();
       this.#following = scope;
       scope.spawn(
         () => this.#follow(scope),
@@ -47,7 +47,7 @@ export class LeaderWatch {
       if (!this.#watchers.delete(watcher) || this.#watchers.size > 0) return;
       this.#following?.close();
       this.#following = undefined;
-      this.#session.call(removeWatch(this.#path)).catch(ignore);
+      this.#zooKeeper.call(removeWatch(this.#path)).catch(ignore);
     };
   }
 
@@ -78,9 +78,9 @@ export class LeaderWatch {
     this.#stale = false;
     // The watch goes first, so that no change falls between the two.
     const [, , node] = await Promise.all([
-      this.#session.call(sync(this.#path)),
-      this.#session.call(exists(this.#path, { watch: true })),
-      this.#session.call(getData(this.#path)),
+      this.#zooKeeper.call(sync(this.#path)),
+      this.#zooKeeper.call(exists(this.#path, { watch: true })),
+      this.#zooKeeper.call(getData(this.#path)),
     ]);
     return node && decodeLeader(this.#path, node.data);
   }

@@ -16,7 +16,7 @@ const CLOSE_WAIT_MS = 1_000;
 const MAX_PAUSE_MS = 1_000;
 
 /** A session with the ensemble, carried from server to server, and followed by a new one when it has expired. */
-export class Session {
+export class ZooKeeperSession {
   readonly scope: Scope;
   /** Tells when a watch has fired, or all have been lost with their connection. Whoever reads again re-arms theirs. */
   readonly watchesEnded = new Changes();

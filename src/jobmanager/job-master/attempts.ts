@@ -7,7 +7,7 @@ import type { GrantedSlot, JobMasterAddress, SupervisorApi } from "../../protoco
 import { addCounts, type JobStatus } from "../../protocol/job.ts";
 import type { Gateway } from "../../rpc/node.ts";
 import type { CheckpointCoordinator } from "./checkpoint-coordinator.ts";
-import { deploymentOf, type JobToRun, SETTLE_TIMEOUT_MS } from "./deployment.ts";
+import { COMMIT_ONLY_TIMEOUT_MS, deploymentOf, type JobToRun } from "./deployment.ts";
 import { Execution } from "./execution.ts";
 import { ENDED_ON_REQUEST, type Job, type Outcome, type Step } from "./job-state.ts";
 import type { SlotClient } from "./slot-client.ts";
@@ -38,7 +38,7 @@ export class Attempts {
   readonly #environment: AttemptEnvironment;
   /** The life of the current attempt. It closes at the first failure, with that as its reason. */
   #scope: Scope;
-  #settling = false;
+  #commitOnly = false;
   #figures: Figures = { records: addCounts([]) };
 
   constructor(jobScope: Scope, environment: AttemptEnvironment) {
@@ -50,7 +50,7 @@ export class Attempts {
   /** The figures of the last attempt that processed anything. */
   get figures(): Figures {
     const { records = this.#figures.records, metrics = this.#figures.metrics } =
-      (this.#settling ? undefined : this.execution) ?? {};
+      (this.#commitOnly ? undefined : this.execution) ?? {};
     return { records, metrics };
   }
 
@@ -98,7 +98,7 @@ export class Attempts {
         return { kind: "slots-granted", slots };
       }
       case "deploy":
-        return this.#deploy(scope, step.slots, step.settle);
+        return this.#deploy(scope, step.slots, step.commitOnly);
       case "process":
         return this.#process(step.start);
       default:
@@ -138,16 +138,16 @@ export class Attempts {
     }
   }
 
-  async #deploy(scope: Scope, slots: GrantedSlot[], settle: boolean): Promise<Outcome> {
+  async #deploy(scope: Scope, slots: GrantedSlot[], commitOnly: boolean): Promise<Outcome> {
     const { run, checkpoints, address } = this.#environment;
-    const execution = this.#newExecution(scope, slots, settle);
-    execution.deploy(deploymentOf(run, checkpoints.latest, settle), address);
-    if (!settle) {
+    const execution = this.#newExecution(scope, slots, commitOnly);
+    execution.deploy(deploymentOf(run, checkpoints.latest, commitOnly), address);
+    if (!commitOnly) {
       await execution.untilRunning();
       return { kind: "tasks-running" };
     }
     // The task's own limit comes first and names the sink. This one is for a worker that cannot even say so.
-    scope.after(SETTLE_TIMEOUT_MS + run.config.get("heartbeat.timeout"), () => giveUp(scope));
+    scope.after(COMMIT_ONLY_TIMEOUT_MS + run.config.get("heartbeat.timeout"), () => giveUp(scope));
     await execution.untilEnded();
     return { kind: "tasks-ended" };
   }
@@ -176,10 +176,10 @@ export class Attempts {
     return { kind: "tasks-stopped", failure, owesCommits: checkpoints.owesCommits };
   }
 
-  #newExecution(scope: Scope, slots: GrantedSlot[], settling: boolean): Execution {
+  #newExecution(scope: Scope, slots: GrantedSlot[], commitOnly: boolean): Execution {
     const { run, job, supervisorOf } = this.#environment;
     scope.throwIfClosed();
-    this.#settling = settling;
+    this.#commitOnly = commitOnly;
     this.execution = new Execution(scope, job().attempt, slots, supervisorOf, run.monitor);
     return this.execution;
   }

@@ -44,7 +44,7 @@ export interface CheckpointEnvironment {
 }
 
 /** A checkpoint that someone has asked for. It is served by the first attempt that gets that far. */
-export interface Demand {
+export interface CheckpointRequest {
   /** The attempt ends with this checkpoint, so sources read nothing beyond it. */
   isLast: boolean;
   /** Called once the checkpoint's output is committed. No other checkpoint is taken meanwhile. */
@@ -60,7 +60,7 @@ export class CheckpointCoordinator {
   /** What the job waits for, while checkpoints fail or a commit is slow. */
   waitingFor: string | undefined;
   /** The requests that wait, oldest first. */
-  readonly demands: Demand[] = [];
+  readonly requests: CheckpointRequest[] = [];
   readonly #environment: CheckpointEnvironment;
   readonly #outage: Outage;
   #lastId = 0;
@@ -97,7 +97,7 @@ export class CheckpointCoordinator {
     if (this.latest?.attempt === execution.attempt) await this.#commit(execution, this.latest);
   }
 
-  /** Resolves to true when all input has ended and all output is committed, and to false after a demand that `isLast`. */
+  /** Resolves to true when all input has ended and all output is committed, and to false after a request that `isLast`. */
   async runUntilEnd(
     execution: Execution,
     { commits, enumerates }: { commits: boolean; enumerates?: boolean },
@@ -112,9 +112,9 @@ export class CheckpointCoordinator {
     const firstDelaysMs = enumerates && start === "fresh" ? [...FIRST_DELAYS_MS] : [];
     for (let delayMs = { fresh: intervalMs, restarted: catchUpMs, adopted: 0 }[start]; ; ) {
       const soonestMs = Math.min(delayMs, firstDelaysMs.shift() ?? delayMs);
-      const ended = await execution.untilEnded(soonestMs, () => this.demands.length > 0);
-      if (this.demands.length > 0 && !ended) {
-        if (await this.#serve(execution, this.demands[0])) return false;
+      const ended = await execution.untilEnded(soonestMs, () => this.requests.length > 0);
+      if (this.requests.length > 0 && !ended) {
+        if (await this.#serve(execution, this.requests[0])) return false;
         continue;
       }
       if (ended && !commits) return true;
@@ -131,19 +131,20 @@ export class CheckpointCoordinator {
    * Takes a requested checkpoint. True if the attempt is to end. If the attempt fails first, the request stays for the
    * next.
    */
-  async #serve(execution: Execution, demand: Demand): Promise<boolean> {
+  async #serve(execution: Execution, request: CheckpointRequest): Promise<boolean> {
     const { scope } = execution;
-    if (demand.isNeeded?.() === false) {
-      this.demands.shift();
+    if (request.isNeeded?.() === false) {
+      this.requests.shift();
       return false;
     }
-    if (demand.isLast) await execution.command("pauseSources", { paused: true });
+    if (request.isLast) await execution.command("pauseSources", { paused: true });
     const taken = await this.#take(execution);
-    const failure = "id" in taken ? await scope.guard(demand.use(taken).catch((error: unknown) => ({ error }))) : taken;
-    this.demands.shift();
-    if (!failure) return demand.isLast;
-    demand.failed(failure.error);
-    if (demand.isLast) await execution.command("pauseSources", { paused: false });
+    const failure =
+      "id" in taken ? await scope.guard(request.use(taken).catch((error: unknown) => ({ error }))) : taken;
+    this.requests.shift();
+    if (!failure) return request.isLast;
+    request.failed(failure.error);
+    if (request.isLast) await execution.command("pauseSources", { paused: false });
     return false;
   }
 

@@ -8,7 +8,7 @@ import type { Deployment } from "../../protocol/task.ts";
 import type { JobMonitor } from "./job-monitor.ts";
 
 /** Someone waits for a job that is ending, so its sinks get no longer than this. */
-export const SETTLE_TIMEOUT_MS = 60_000;
+export const COMMIT_ONLY_TIMEOUT_MS = 60_000;
 
 export interface JobToRun {
   jobId: string;
@@ -26,7 +26,7 @@ export interface JobToRun {
 export function deploymentOf(
   { jobId, spec, stored, config }: JobToRun,
   restore: CheckpointPointer | undefined,
-  settle: boolean,
+  commitOnly: boolean,
 ): Omit<Deployment, "subtask" | "assignment" | "attempt"> {
   const disk = {
     directory: config.get("state.backend.disk.directory"),
@@ -46,8 +46,11 @@ export function deploymentOf(
     resetWatermarks: config.get("execution.state-recovery.reset-watermarks"),
     noCombining: !config.get("pipeline.combine"),
     disk: config.get("state.backend.type") === "disk" ? disk : undefined,
-    settle,
-    sinkTimeoutMs: Math.min(config.get("execution.checkpointing.timeout"), settle ? SETTLE_TIMEOUT_MS : Infinity),
+    settle: commitOnly,
+    sinkTimeoutMs: Math.min(
+      config.get("execution.checkpointing.timeout"),
+      commitOnly ? COMMIT_ONLY_TIMEOUT_MS : Infinity,
+    ),
     heartbeatTimeoutMs: config.get("heartbeat.timeout"),
   };
 }

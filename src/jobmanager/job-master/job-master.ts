@@ -14,7 +14,7 @@ import type { RpcNode } from "../../rpc/node.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { assertParallelismFits } from "../dispatcher/submission.ts";
 import { Attempts } from "./attempts.ts";
-import { CheckpointCoordinator, type Demand } from "./checkpoint-coordinator.ts";
+import { CheckpointCoordinator, type CheckpointRequest } from "./checkpoint-coordinator.ts";
 import type { JobToRun } from "./deployment.ts";
 import {
   type Effect,
@@ -28,11 +28,11 @@ import {
   type Transition,
   transition,
 } from "./job-state.ts";
-import { savepointDemand, savepointFailed } from "./savepoint-demand.ts";
+import { savepointCheckpoint, savepointFailed } from "./savepoint-checkpoint.ts";
 import type { SharedStorage } from "./shared-storage.ts";
 import { SlotClient } from "./slot-client.ts";
 
-const MAX_DEMANDS = 16;
+const MAX_CHECKPOINT_REQUESTS = 16;
 
 type End = Extract<Effect, { kind: "end" }>;
 
@@ -160,12 +160,12 @@ export class JobMaster {
       if (current && stop) this.#handle({ kind: "stop-saved", stoppedAt: { savepoint, records } });
       return current;
     };
-    const demand = savepointDemand({ ...this.#environment, ...this.#run.stored, newFolder, stop, accept });
+    const request = savepointCheckpoint({ ...this.#environment, ...this.#run.stored, newFolder, stop, accept });
     if (isEnding(this.#job)) throw jobEnded(this.#run.jobId, this.#job.state);
-    if (this.#checkpoints.demands.length >= MAX_DEMANDS)
-      throw savepointFailed(`${MAX_DEMANDS} requests are waiting for a checkpoint already.`);
-    this.#demand(demand);
-    return this.#scope.guard(demand.path);
+    if (this.#checkpoints.requests.length >= MAX_CHECKPOINT_REQUESTS)
+      throw savepointFailed(`${MAX_CHECKPOINT_REQUESTS} requests are waiting for a checkpoint already.`);
+    this.#requestCheckpoint(request);
+    return this.#scope.guard(request.path);
   }
 
   rescale(parallelism: number): void {
@@ -215,8 +215,8 @@ export class JobMaster {
         break;
       case "refuse-savepoints": {
         const { because } = effect;
-        for (const demand of this.#checkpoints.demands.splice(0))
-          demand.failed(typeof because === "string" ? jobEnded(jobId, because) : fromErrorData(because));
+        for (const request of this.#checkpoints.requests.splice(0))
+          request.failed(typeof because === "string" ? jobEnded(jobId, because) : fromErrorData(because));
         break;
       }
       case "record-failure":
@@ -249,20 +249,20 @@ export class JobMaster {
       (allocationId === undefined
         ? this.#job.rescaledTo !== this.#job.parallelism
         : this.#attempts.execution?.holds(allocationId) === true);
-    if (this.#checkpoints.demands.some((demand) => demand.isNeeded?.())) return;
+    if (this.#checkpoints.requests.some((request) => request.isNeeded?.())) return;
     const failed = (): void => void (isNeeded() && this.#job.phase.name === "processing" && this.#attempts.interrupt());
-    this.#demand({ isLast: true, use: async () => {}, failed, isNeeded });
+    this.#requestCheckpoint({ isLast: true, use: async () => {}, failed, isNeeded });
   }
 
-  #demand(demand: Demand): void {
-    this.#checkpoints.demands.push(demand);
+  #requestCheckpoint(request: CheckpointRequest): void {
+    this.#checkpoints.requests.push(request);
     this.#attempts.execution?.wake();
   }
 
   #waitingFor(): string | undefined {
     const step = this.#step;
     if (step?.kind === "request-slots") return plural(step.count, "free slot");
-    if (step?.kind === "deploy" && step.settle && this.#checkpoints.owesCommits)
+    if (step?.kind === "deploy" && step.commitOnly && this.#checkpoints.owesCommits)
       return "its sinks to commit the last checkpoint";
     return this.#checkpoints.waitingFor;
   }

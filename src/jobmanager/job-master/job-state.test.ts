@@ -27,7 +27,7 @@ const EVENTS = {
 const NEW = { attempt: 0, restarts: 0, begun: false };
 const BEGUN = { attempt: 4, restarts: 1, begun: true };
 const RUNS = "stored granted running";
-const SETTLES = `${RUNS} cancel asked stored granted`;
+const COMMITS_ONLY = `${RUNS} cancel asked stored granted`;
 
 function after(story, stored = NEW, settings = {}, commits = true) {
   const rules = { config: Config.defaults.with({ "parallelism.default": "1", ...settings }), commits };
@@ -66,12 +66,12 @@ test.each([
   ["stored cancel asked", "CANCELLING ended 1/0: refuse-savepoints CANCELED"],
   [`${RUNS} broke cancel`, "CANCELLING stopping-tasks 1/0: "],
   [`${RUNS} broke cancel badInput`, "CANCELLING storing-attempt 2/0: refuse-savepoints store-attempt"],
-  [`${SETTLES} ended`, "CANCELLING ended 2/0: CANCELED"],
-  [`${SETTLES} evacuate`, "CANCELLING deploying 2/0: "],
-  [`${SETTLES} broke owedHang`, "CANCELLING ended 2/0: CANCELED"],
-  [`${SETTLES}${" broke owedOutage paused".repeat(9)}`, "CANCELLING storing-attempt 11/0: store-attempt"],
-  [`${SETTLES}${" broke owedBug paused".repeat(2)} broke owedBug`, "CANCELLING ended 4/0: CANCELED"],
-  [`${SETTLES}${" broke outage paused".repeat(2)} broke outage`, "CANCELLING ended 4/0: CANCELED"],
+  [`${COMMITS_ONLY} ended`, "CANCELLING ended 2/0: CANCELED"],
+  [`${COMMITS_ONLY} evacuate`, "CANCELLING deploying 2/0: "],
+  [`${COMMITS_ONLY} broke owedHang`, "CANCELLING ended 2/0: CANCELED"],
+  [`${COMMITS_ONLY}${" broke owedOutage paused".repeat(9)}`, "CANCELLING storing-attempt 11/0: store-attempt"],
+  [`${COMMITS_ONLY}${" broke owedBug paused".repeat(2)} broke owedBug`, "CANCELLING ended 4/0: CANCELED"],
+  [`${COMMITS_ONLY}${" broke outage paused".repeat(2)} broke outage`, "CANCELLING ended 4/0: CANCELED"],
 ])("a new job, after [%s], is %s", (story, expected) => {
   expect(summary(after(story))).toBe(expected);
 });
@@ -86,7 +86,7 @@ test.each([
   expect(summary(after(story, stored))).toBe(expected);
 });
 
-test("a job that commits nothing ends without settling, and one that may not restart is not moved", () => {
+test("a job that commits nothing ends without a commit-only attempt, and one that may not restart is not moved", () => {
   expect(summary(after(`${RUNS} cancel asked`, NEW, {}, false))).toMatch(/CANCELED$/);
   expect(after(`${RUNS} evacuate`, NEW, { "restart-strategy.type": "none" })).toHaveLength(1);
 });

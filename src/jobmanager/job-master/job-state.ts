@@ -10,7 +10,7 @@
 //   adopting → processing, or → storing-attempt
 //   any of these → stopping-tasks → pausing, storing-attempt or ended
 //
-// A job that is FAILING or CANCELLING makes attempts too, which settle: a single task makes the commits that the last
+// A job that is FAILING or CANCELLING makes commit-only attempts: a single task makes the commits that the last
 // checkpoint lists and sweeps the rest. Those go from deploying to ended.
 import { assert } from "../../base/assert.ts";
 import { formatDuration } from "../../base/duration.ts";
@@ -23,8 +23,8 @@ import type { EndState, JobState, JobStatus } from "../../protocol/job.ts";
 import { SINK_TIMEOUT, type TaskFailure } from "../../protocol/task.ts";
 import { afterFailure, afterProgress, type Blame, NO_BLAME } from "./restart-policy.ts";
 
-const SETTLE_TRIES = 3;
-const SETTLE_RETRY_MS = 500;
+const COMMIT_ONLY_TRIES = 3;
+const COMMIT_ONLY_RETRY_MS = 500;
 /** How long an ending job waits for a slot when there is nothing to commit, only leftovers to sweep. */
 const SWEEP_SLOT_WAIT_MS = 2_000;
 
@@ -36,7 +36,7 @@ export type StoppedAt = Pick<JobStatus, "savepoint" | "records">;
 export type Phase =
   | { name: "adopting" | "pausing" | "storing-attempt" | "awaiting-slots" | "deploying" }
   | { name: "processing"; stoppedAt?: StoppedAt }
-  | { name: "stopping-tasks"; settling: boolean; stoppedAt?: StoppedAt }
+  | { name: "stopping-tasks"; commitOnly: boolean; stoppedAt?: StoppedAt }
   | { name: "ended" };
 
 export interface Job {
@@ -54,7 +54,7 @@ export interface Job {
   /** Whether any attempt may have reached a worker. */
   readonly deployed: boolean;
   readonly blame: Blame;
-  readonly failedSettlings: number;
+  readonly failedCommitOnlyAttempts: number;
   readonly error?: ErrorData;
 }
 
@@ -86,7 +86,7 @@ export type Step =
   | { kind: "store-attempt" }
   /** A `patient` request is repeated when it times out: lost machines never fail a job that has run. */
   | { kind: "request-slots"; count: number; patient: boolean; withinMs?: number }
-  | { kind: "deploy"; slots: GrantedSlot[]; settle: boolean }
+  | { kind: "deploy"; slots: GrantedSlot[]; commitOnly: boolean }
   | { kind: "process"; start: "fresh" | "restarted" | "adopted" };
 
 export type Effect =
@@ -114,7 +114,7 @@ export function start(stored: JobProgress, rules: Rules): Transition {
     rescaling: false,
     deployed: stored.attempt > 0,
     blame: NO_BLAME,
-    failedSettlings: 0,
+    failedCommitOnlyAttempts: 0,
   };
   if (stored.cancelled) return windUp({ ...job, state: "CANCELLING" }, rules);
   return stored.begun ? [job, { kind: "adopt" }] : beginAttempt(job);
@@ -167,31 +167,31 @@ export function rescaleRefusal({ rescaling, rescaledTo = 0, phase }: Job, parall
 
 function advance(job: Job, outcome: Outcome, rules: Rules): Transition {
   const { phase, state } = job;
-  const settling = isEnding(job);
+  const commitOnly = isEnding(job);
   const at = (name: Phase["name"], kind: Outcome["kind"]): boolean => phase.name === name && outcome.kind === kind;
   if (at("adopting", "nothing-to-adopt")) return beginAttempt({ ...job, state: "RESTARTING" }, 1);
-  if (at("pausing", "paused")) return beginAttempt(job, settling ? 0 : 1);
+  if (at("pausing", "paused")) return beginAttempt(job, commitOnly ? 0 : 1);
   if (phase.name === "storing-attempt" && outcome.kind === "attempt-stored") {
-    const withinMs = settling && !outcome.owesCommits ? SWEEP_SLOT_WAIT_MS : undefined;
+    const withinMs = commitOnly && !outcome.owesCommits ? SWEEP_SLOT_WAIT_MS : undefined;
     return [
       { ...job, phase: { name: "awaiting-slots" } },
-      { kind: "request-slots", count: settling ? 1 : job.parallelism, patient: state !== "CREATED", withinMs },
+      { kind: "request-slots", count: commitOnly ? 1 : job.parallelism, patient: state !== "CREATED", withinMs },
     ];
   }
   if (phase.name === "awaiting-slots" && outcome.kind === "slots-granted") {
     return [
       { ...job, phase: { name: "deploying" }, deployed: true },
-      { kind: "deploy", slots: outcome.slots, settle: settling },
+      { kind: "deploy", slots: outcome.slots, commitOnly },
     ];
   }
-  if (at("adopting", "tasks-running") || (at("deploying", "tasks-running") && !settling)) return process(job);
+  if (at("adopting", "tasks-running") || (at("deploying", "tasks-running") && !commitOnly)) return process(job);
   if (at("processing", "tasks-ended")) return finish(job);
-  if (at("deploying", "tasks-ended") && settling) return end(job);
+  if (at("deploying", "tasks-ended") && commitOnly) return end(job);
   assert(
     phase.name === "stopping-tasks" && outcome.kind === "tasks-stopped",
     `a job that is ${phase.name} was told ${outcome.kind}`,
   );
-  if (phase.settling) return settlingFailed(job, outcome.failure, outcome.owesCommits);
+  if (phase.commitOnly) return commitOnlyFailed(job, outcome.failure, outcome.owesCommits);
   if (phase.stoppedAt) return finish(job, phase.stoppedAt);
   return state === "CANCELLING" ? windUp(job, rules) : attemptFailed(job, outcome.failure, rules);
 }
@@ -223,9 +223,9 @@ function redeploy(job: Job, allocationId?: string): Transition {
   return job.phase.name === "pausing" || job.phase.name === "stopping-tasks" ? [job] : stopTasks(job, false);
 }
 
-function stopTasks(job: Job, settling: boolean): Transition {
+function stopTasks(job: Job, commitOnly: boolean): Transition {
   const stoppedAt = job.phase.name === "processing" ? job.phase.stoppedAt : undefined;
-  return [{ ...job, phase: { name: "stopping-tasks", settling, stoppedAt } }, { kind: "stop-tasks" }];
+  return [{ ...job, phase: { name: "stopping-tasks", commitOnly, stoppedAt } }, { kind: "stop-tasks" }];
 }
 
 function attemptFailed(job: Job, failure: TaskFailure, rules: Rules): Transition {
@@ -256,14 +256,14 @@ function windUp(job: Job, { commits }: Rules): Transition {
 }
 
 /** Commits that are owed wait out any outage of the cluster. Leftovers are worth a few tries. */
-function settlingFailed(job: Job, failure: TaskFailure, owesCommits: boolean): Transition {
+function commitOnlyFailed(job: Job, failure: TaskFailure, owesCommits: boolean): Transition {
   const passing = failure.retry === "always" && failure.code !== SINK_TIMEOUT;
-  const failedSettlings = job.failedSettlings + (owesCommits && passing ? 0 : 1);
+  const failedCommitOnlyAttempts = job.failedCommitOnlyAttempts + (owesCommits && passing ? 0 : 1);
   const hopeless = !passing && (!owesCommits || failure.retry !== "limited");
-  if (!hopeless && failedSettlings < SETTLE_TRIES) {
+  if (!hopeless && failedCommitOnlyAttempts < COMMIT_ONLY_TRIES) {
     return [
-      { ...job, phase: { name: "pausing" }, failedSettlings },
-      { kind: "pause", delayMs: SETTLE_RETRY_MS },
+      { ...job, phase: { name: "pausing" }, failedCommitOnlyAttempts },
+      { kind: "pause", delayMs: COMMIT_ONLY_RETRY_MS },
     ];
   }
   if (!owesCommits) return end(job);

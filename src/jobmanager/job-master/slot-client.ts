@@ -3,7 +3,7 @@ import { ignore } from "../../base/deferred.ts";
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import { retry } from "../../base/retry.ts";
 import type { Scope } from "../../base/scope.ts";
-import type { GrantedSlot, JobMasterSession, ResourceManagerApi } from "../../protocol/cluster.ts";
+import type { GrantedSlot, JobMasterId, ResourceManagerApi } from "../../protocol/cluster.ts";
 import type { Gateway } from "../../rpc/node.ts";
 import type { Address } from "../../rpc/transport.ts";
 
@@ -11,28 +11,28 @@ import type { Address } from "../../rpc/transport.ts";
 export class SlotClient {
   readonly #scope: Scope;
   readonly #resourceManager: Gateway<ResourceManagerApi>;
-  readonly #session: JobMasterSession;
+  readonly #jobMaster: JobMasterId;
   readonly #address: Address;
   #registration: Promise<void> | undefined;
 
-  constructor(scope: Scope, resourceManager: Gateway<ResourceManagerApi>, session: JobMasterSession, address: Address) {
+  constructor(scope: Scope, resourceManager: Gateway<ResourceManagerApi>, jobMaster: JobMasterId, address: Address) {
     this.#scope = scope;
     this.#resourceManager = resourceManager;
-    this.#session = session;
+    this.#jobMaster = jobMaster;
     this.#address = address;
   }
 
   /** Requests slots. Rejects with NO_SLOTS when the request times out. */
   request(scope: Scope, count: number): Promise<GrantedSlot[]> {
-    return this.#call(scope, () => this.#resourceManager.requestSlots({ ...this.#session, count }));
+    return this.#call(scope, () => this.#resourceManager.requestSlots({ ...this.#jobMaster, count }));
   }
 
   claimRunning(scope: Scope, attempt: number, count: number): Promise<GrantedSlot[] | undefined> {
-    return this.#call(scope, () => this.#resourceManager.claimRunning({ ...this.#session, attempt, count }));
+    return this.#call(scope, () => this.#resourceManager.claimRunning({ ...this.#jobMaster, attempt, count }));
   }
 
   release(): Promise<void> {
-    return this.#call(this.#scope, () => this.#resourceManager.releaseJob(this.#session));
+    return this.#call(this.#scope, () => this.#resourceManager.releaseJob(this.#jobMaster));
   }
 
   /** The ResourceManager has ended the registration. The job's slots are kept for a while, so it registers at once. */
@@ -57,7 +57,7 @@ export class SlotClient {
 
   #register(): Promise<void> {
     this.#registration ??= retry(this.#scope, async () => {
-      const reply = await this.#resourceManager.registerJobMaster({ ...this.#session, address: this.#address });
+      const reply = await this.#resourceManager.registerJobMaster({ ...this.#jobMaster, address: this.#address });
       if (reply.kind === "declined") throw new MillraceError("NOT_REGISTERED", { message: reply.reason });
     });
     return this.#registration;

@@ -11,7 +11,7 @@ import {
   type Allocation,
   type ClusterStatus,
   type GrantedSlot,
-  type JobMasterSession,
+  type JobMasterId,
   RESOURCE_MANAGER,
   type ResourceManagerApi,
   type SlotReport,
@@ -19,7 +19,7 @@ import {
 } from "../../protocol/cluster.ts";
 import type { RpcNode } from "../../rpc/node.ts";
 import { formatAddress } from "../../rpc/transport.ts";
-import { JobSessions, type KnownJob } from "./job-sessions.ts";
+import { JobRegistrations, type KnownJob } from "./job-registrations.ts";
 import { findAttempt } from "./running-tasks.ts";
 import { SlotPool } from "./slot-pool.ts";
 import { type RegisteredSupervisor, type Slot, Supervisors } from "./supervisors.ts";
@@ -41,7 +41,7 @@ export class ResourceManager {
   readonly #environment: ResourceManagerEnvironment;
   readonly #pool = new SlotPool<RegisteredSupervisor>();
   readonly #supervisors: Supervisors;
-  readonly #jobs: JobSessions;
+  readonly #jobs: JobRegistrations;
 
   /** The slots of `recovered` jobs are kept until their JobMasters have decided about them. */
   constructor(term: Term, environment: ResourceManagerEnvironment, recovered: readonly string[] = []) {
@@ -49,7 +49,7 @@ export class ResourceManager {
     this.#term = term;
     this.#environment = environment;
     this.#supervisors = new Supervisors(term, rpc, config.get("heartbeat.timeout"), log);
-    this.#jobs = new JobSessions(term, {
+    this.#jobs = new JobRegistrations(term, {
       ...environment,
       forgotten: (job) => {
         this.#freeAll(job);
@@ -68,7 +68,7 @@ export class ResourceManager {
       registerJobMaster: (request) => this.#jobs.register(request),
       requestSlots: (request) => this.#requestSlots(request),
       claimRunning: (request) => this.#claimRunning(request),
-      releaseJob: (session) => this.#jobs.registered(session).job.scope.close(),
+      releaseJob: (jobMaster) => this.#jobs.registered(jobMaster).job.scope.close(),
     });
   }
 
@@ -112,7 +112,10 @@ export class ResourceManager {
 
   #evacuate({ allocation }: Slot, reason?: string): void {
     if (!allocation) return;
-    this.#jobs.get(allocation.jobId)?.session?.gateway.evacuate({ allocationId: allocation.id, reason }).catch(ignore);
+    this.#jobs
+      .get(allocation.jobId)
+      ?.registration?.gateway.evacuate({ allocationId: allocation.id, reason })
+      .catch(ignore);
   }
 
   #lose({ slots, address, scope }: RegisteredSupervisor): void {
@@ -123,7 +126,7 @@ export class ResourceManager {
       if (!slot.allocation) continue;
       const job = this.#jobs.get(slot.allocation.jobId);
       job?.slots.delete(slot);
-      job?.session?.gateway.slotLost({ allocationId: slot.allocation.id, reason }).catch(ignore);
+      job?.registration?.gateway.slotLost({ allocationId: slot.allocation.id, reason }).catch(ignore);
     }
     this.#pool.match();
   }
@@ -140,7 +143,7 @@ export class ResourceManager {
       if (!allocation) continue;
       const news = { allocationId: allocation.id, worker: report.worker, task: current ? report.task : undefined };
       const job = this.#jobs.get(allocation.jobId);
-      job?.session?.gateway.slotReported(news).catch(ignore);
+      job?.registration?.gateway.slotReported(news).catch(ignore);
       job?.adoption?.notify();
     }
   }
@@ -148,12 +151,12 @@ export class ResourceManager {
   async #claimRunning({
     attempt,
     count,
-    ...name
-  }: JobMasterSession & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined> {
-    const { job, session } = this.#jobs.registered(name);
+    ...jobMaster
+  }: JobMasterId & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined> {
+    const { job, registration } = this.#jobs.registered(jobMaster);
     const find = (): ReturnType<typeof findAttempt> => findAttempt(job.slots, attempt, count);
     const timeoutMs = this.#environment.config.get("jobmanager.adoption-timeout");
-    await job.adoption?.until(session.scope, () => find() !== "incomplete", timeoutMs);
+    await job.adoption?.until(registration.scope, () => find() !== "incomplete", timeoutMs);
     const found = job.adoption && find();
     job.adoption = undefined;
     if (typeof found !== "object") return undefined;
@@ -162,11 +165,11 @@ export class ResourceManager {
     return found.map(grantOf);
   }
 
-  async #requestSlots({ count, ...name }: JobMasterSession & { count: number }): Promise<GrantedSlot[]> {
-    const { job, session } = this.#jobs.registered(name);
+  async #requestSlots({ count, ...jobMaster }: JobMasterId & { count: number }): Promise<GrantedSlot[]> {
+    const { job, registration } = this.#jobs.registered(jobMaster);
     job.adoption = undefined;
     job.request?.close();
-    const waiting = session.scope.child();
+    const waiting = registration.scope.child();
     job.request = waiting;
 
     const granted = deferred<GrantedSlot[]>();

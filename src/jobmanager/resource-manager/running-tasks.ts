@@ -15,7 +15,7 @@ export function findAttempt(
     const { task } = slot.report;
     // An older attempt's task was cut off before, and says nothing of this one.
     if (task && task.attempt < attempt) continue;
-    // A settling task has processed nothing. Taking its end for the job's would lose the rest of the input.
+    // A commit-only task has processed nothing. Taking its end for the job's would lose the rest of the input.
     if (task?.attempt !== attempt || task.settling || (task.phase !== "running" && task.phase !== "ended"))
       return "broken";
     bySubtask.set(task.subtask, slot);

@@ -13,15 +13,15 @@ import {
   timelineOfChunks,
 } from "./timeline.ts";
 
-type Session = [start: number, end: number, emitted: boolean, accumulators: unknown[]];
+type SessionWindow = [start: number, end: number, emitted: boolean, accumulators: unknown[]];
 
 /**
  * A key's session windows, earliest first, so those that have been emitted come before the others. A timer is set for
  * `due`.
  */
-type Sessions = {
+type SessionWindows = {
   due: number;
-  all: Timeline<Session>;
+  all: Timeline<SessionWindow>;
   /** The end of the last session that is gone, for as long as a record at that time could start another. */
   closed?: number;
 };
@@ -31,7 +31,7 @@ type Sessions = {
  * A session that grows keeps its old timer, which then sets the next. That is cheaper than moving it with each record.
  */
 export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding): KeyedLogic {
-  const arm = (sessions: Sessions, context: LibraryContext): void => {
+  const arm = (sessions: SessionWindows, context: LibraryContext): void => {
     const { all } = sessions;
     const open = first(context.cells, all, ([, , emitted]) => !emitted);
     const oldest = first(context.cells, all, always)?.[1] ?? (sessions.closed as number) + gapMs;
@@ -42,14 +42,14 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
   };
 
   return {
-    state: (): Sessions => ({ due: Number.POSITIVE_INFINITY, all: [], closed: undefined }),
-    migrate: (old) => ({ ...(old as Sessions), all: timelineOfChunks((old as { all: Session[][] }).all) }),
-    pageOut: (sessions, cells) => pageOut(cells, (sessions as Sessions).all),
+    state: (): SessionWindows => ({ due: Number.POSITIVE_INFINITY, all: [], closed: undefined }),
+    migrate: (old) => ({ ...(old as SessionWindows), all: timelineOfChunks((old as { all: SessionWindow[][] }).all) }),
+    pageOut: (sessions, cells) => pageOut(cells, (sessions as SessionWindows).all),
     onRecord(record, context) {
       const { time, watermark } = context;
-      const sessions = context.state as Sessions;
+      const sessions = context.state as SessionWindows;
       const { all } = sessions;
-      const reaches = ([, end]: Session): boolean => end >= time;
+      const reaches = ([, end]: SessionWindow): boolean => end >= time;
       const touched = between(context.cells, all, reaches, ([start]) => start > time + gapMs);
       const start = Math.min(time, touched[0]?.[0] ?? time);
       const end = Math.max(time + gapMs, touched.at(-1)?.[1] ?? time);
@@ -64,14 +64,14 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
       const accumulators = folding.add(merged, record as Contribution);
       const emitted = end <= watermark;
       for (let surplus = touched.length - 1; surplus > 0; surplus--) remove(context.cells, all, reaches);
-      const session: Session = [start, end, emitted, accumulators];
+      const session: SessionWindow = [start, end, emitted, accumulators];
       if (touched.length > 0) Object.assign(touched[touched.length - 1], session);
       else insert(context.cells, all, reaches, session);
       arm(sessions, context);
       return emitted ? whenDue([folding.result(context, start, end, accumulators, true)], context) : undefined;
     },
     onTimer(time, context) {
-      const sessions = context.state as Sessions;
+      const sessions = context.state as SessionWindows;
       const { all } = sessions;
       const outputs: unknown[] = [];
       for (const session of between(
@@ -84,7 +84,7 @@ export function sessionLogic(gapMs: number, latenessMs: number, folding: Folding
         session[2] = true;
         outputs.push(folding.result(context, start, end, accumulators, latenessMs > 0));
       }
-      const stays = ([, end]: Session): boolean => end + latenessMs > time;
+      const stays = ([, end]: SessionWindow): boolean => end + latenessMs > time;
       const closed = between(context.cells, all, always, stays).at(-1)?.[1] ?? sessions.closed;
       sessions.closed = closed !== undefined && closed + gapMs + latenessMs > context.watermark ? closed : undefined;
       dropUntil(context.cells, all, stays);

@@ -24,7 +24,7 @@ export interface DueWorkParts {
   context: KeyContext;
   output: HandlerOutput;
   /** Called after handlers have run, when none is halfway. */
-  settle(): void;
+  afterHandlers(): void;
 }
 
 /**
@@ -128,7 +128,7 @@ export class DueWork {
     if (this.#paused) this.#call(() => this.#parts.output.resume());
     let more = true;
     for (let done = 0; more && !this.#paused && done < MAX_BATCH; done++) more = next();
-    if (!this.#paused) this.#parts.settle();
+    if (!this.#paused) this.#parts.afterHandlers();
     return !more;
   }
 

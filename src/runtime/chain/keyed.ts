@@ -54,7 +54,7 @@ export class KeyedOperator implements Operator, Pump {
     this.#state = state;
     this.#context = context;
     this.#backlog = new Backlog(next);
-    this.#due = new DueWork({ node, logic, state, context, output, settle: () => this.#settle() });
+    this.#due = new DueWork({ node, logic, state, context, output, afterHandlers: () => this.#afterHandlers() });
     this.#parts = {
       table: state.main,
       context,
@@ -110,7 +110,7 @@ export class KeyedOperator implements Operator, Pump {
       if (times !== undefined) this.#due.present = Math.max(this.#due.present, times[records.length - 1]);
       if (!loop(records, times)) return false;
       if (this.#earlyChecks > 0) this.#checkEarly();
-      return this.#settle();
+      return this.#afterHandlers();
     });
     this.#backlog.add(() => this.#due.fireEventTimers());
   }
@@ -166,7 +166,7 @@ export class KeyedOperator implements Operator, Pump {
   }
 
   /** After handlers have run: sends their outputs on, lets go of their slots, and sets the alarm for the next clock timer. */
-  #settle(): void {
+  #afterHandlers(): void {
     const { table, emptied, emitter } = this.#parts;
     while (emptied.length > 0) table.freeIfEmpty(emptied.pop() as number);
     this.#storing(() => this.#state.trim());

@@ -60,7 +60,7 @@ test("amendments reach later attempts, and go with their checkpoint", async () =
   await expect(store.amend("key", 3n)).rejects.toMatchObject({ code: "ATTEMPT_REPLACED" });
 });
 
-test("a job that settles releases its sinks after their commits", async () => {
+test("a commit-only task releases its sinks after their commits", async () => {
   const { run, found, released, start } = keeping();
   await start();
   await run.checkpoint({ commit: false });

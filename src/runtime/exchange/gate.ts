@@ -9,10 +9,10 @@ export class Gate implements Pump {
   readonly #next: Operator;
   readonly #barrierFor: (id: number) => Barrier;
   #watermark = Number.NEGATIVE_INFINITY;
-  /** The checkpoint being aligned, if it is above `#settled`. */
+  /** The checkpoint being aligned, if it is above `#lastEnded`. */
   #aligning = 0;
   /** The last checkpoint that passed or was given up. */
-  #settled = 0;
+  #lastEnded = 0;
   #turn = 0;
   #idle = false;
 
@@ -47,7 +47,7 @@ export class Gate implements Pump {
 
   /** Ends the alignment of this checkpoint or an earlier one, and ignores their barriers from now on. */
   abandon(id: number): void {
-    this.#settled = Math.max(this.#settled, id);
+    this.#lastEnded = Math.max(this.#lastEnded, id);
     if (this.#aligning <= id) for (const inlet of this.#inlets) inlet.blocked = false;
   }
 
@@ -89,7 +89,7 @@ export class Gate implements Pump {
   }
 
   #align(inlet: Inlet, id: number): void {
-    if (id <= this.#settled) return;
+    if (id <= this.#lastEnded) return;
     if (id > this.#aligning) this.abandon(id - 1);
     this.#aligning = id;
     inlet.blocked = true;

@@ -128,9 +128,9 @@ export class SourcePump implements Pump {
       if (!scope.closed) log("warn", line, `${line} ${messageOf(error)}`);
     };
     const told = (async () => this.#node.source.checkpointed?.(states, sourceContext(this.#node, this.#task)))();
-    const settled = told.catch(warn);
-    closing(settled);
-    if (this.#ended || this.paused) await scope.within(CONFIRM_WITHIN_MS, settled, noAnswer).catch(warn);
+    const answered = told.catch(warn);
+    closing(answered);
+    if (this.#ended || this.paused) await scope.within(CONFIRM_WITHIN_MS, answered, noAnswer).catch(warn);
   }
 
   #mustWait(): boolean {

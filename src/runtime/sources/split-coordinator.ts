@@ -171,10 +171,10 @@ export class SplitCoordinator {
   #guide(): void {
     const confirmed = this.#readers.every((reader) => reader.confirmed === reader.ordered);
     const lowest = Math.min(...this.#readers.map((reader) => reader.lowest));
-    const settled = confirmed && !this.#enumeratorHolds;
+    const allSplitsKnown = confirmed && !this.#enumeratorHolds;
     if (confirmed) this.#waking = false;
-    if (settled) this.#floor = Math.max(this.#floor, lowest < END ? lowest : this.#highest);
-    this.#timeIdleness(settled && lowest === END);
+    if (allSplitsKnown) this.#floor = Math.max(this.#floor, lowest < END ? lowest : this.#highest);
+    this.#timeIdleness(allSplitsKnown && lowest === END);
     for (const subtask of this.#readers.keys()) this.#tell(subtask);
   }
 

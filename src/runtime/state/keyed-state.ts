@@ -150,7 +150,7 @@ export class KeyedState {
 }
 
 function migrateValues(value: unknown, _key: string, logic: KeyedLogic, version: number): unknown {
-  return logic.migrate ? settled(logic.migrate(value, version), "migrate") : value;
+  return logic.migrate ? synchronous(logic.migrate(value, version), "migrate") : value;
 }
 
 function migrateCell(value: unknown, cell: string, { migrateItem }: KeyedLogic, version: number): unknown {
@@ -158,13 +158,13 @@ function migrateCell(value: unknown, cell: string, { migrateItem }: KeyedLogic, 
   const prefix = [LIST_PREFIX, MAP_PREFIX].find((each) => name.startsWith(each));
   if (!migrateItem || !prefix || name === LIST_PREFIX + WAITING) return value;
   const migrated = (item: unknown): unknown =>
-    settled(migrateItem(item, name.slice(prefix.length), version), "migrateItem");
+    synchronous(migrateItem(item, name.slice(prefix.length), version), "migrateItem");
   return prefix === LIST_PREFIX
     ? (value as unknown[]).map(migrated)
     : (value as [unknown, unknown][]).map(([key, item]) => [key, migrated(item)]);
 }
 
-function settled(value: unknown, what: string): unknown {
+function synchronous(value: unknown, what: string): unknown {
   if (isThenable(value)) throw asyncCallback(what, value);
   return value;
 }

@@ -4,7 +4,7 @@ import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts"
 import type { CheckpointMetadata } from "../../protocol/checkpoint.ts";
 import { writeSavepoint } from "../../storage/savepoint.ts";
 import type { Storage } from "../../storage/storage.ts";
-import type { Demand } from "./checkpoint-coordinator.ts";
+import type { CheckpointRequest } from "./checkpoint-coordinator.ts";
 
 export interface SavepointOrder {
   storage: Storage;
@@ -16,13 +16,13 @@ export interface SavepointOrder {
   accept(folder: string, metadata: CheckpointMetadata): boolean;
 }
 
-export function savepointDemand({
+export function savepointCheckpoint({
   storage,
   checkpointFolder,
   newFolder,
   stop,
   accept,
-}: SavepointOrder): Demand & { path: Promise<string> } {
+}: SavepointOrder): CheckpointRequest & { path: Promise<string> } {
   const saved = deferred<string>();
   return {
     path: saved.promise,

@@ -8,7 +8,7 @@ import type { Config } from "../../config/config.ts";
 import type { JobLeaders, Term } from "../../ha/leader-services.ts";
 import {
   type JobMasterApi,
-  type JobMasterSession,
+  type JobMasterId,
   jobMasterEndpoint,
   type RegistrationReply,
 } from "../../protocol/cluster.ts";
@@ -19,7 +19,7 @@ import type { Slot } from "./supervisors.ts";
 /** This error is made once, as it is passed whenever a job ends, and a stack trace is dear. */
 const CONNECTION_LOST = closed("its connection was lost");
 
-export interface Session {
+export interface JobRegistration {
   leaderId: string;
   address: Address;
   gateway: Gateway<JobMasterApi>;
@@ -34,7 +34,7 @@ export interface KnownJob {
   /** The job's place in the queue for slots. */
   ticket: number;
   slots: Set<Slot>;
-  session?: Session;
+  registration?: JobRegistration;
   /** Closes the job's waiting request for slots. */
   request?: Scope;
   cancelExpiry?: Stop;
@@ -42,7 +42,7 @@ export interface KnownJob {
   adoption?: Changes;
 }
 
-export interface JobSessionsEnvironment {
+export interface JobRegistrationsEnvironment {
   config: Config;
   rpc: RpcNode;
   leaders: JobLeaders;
@@ -51,13 +51,13 @@ export interface JobSessionsEnvironment {
 }
 
 /** The registration of JobMasters at the ResourceManager (FLINK-4537). */
-export class JobSessions {
+export class JobRegistrations {
   readonly #term: Term;
-  readonly #environment: JobSessionsEnvironment;
+  readonly #environment: JobRegistrationsEnvironment;
   readonly #jobs = new Map<string, KnownJob>();
   #nextTicket = 1;
 
-  constructor(term: Term, environment: JobSessionsEnvironment) {
+  constructor(term: Term, environment: JobRegistrationsEnvironment) {
     this.#term = term;
     this.#environment = environment;
     term.scope.every(environment.config.get("heartbeat.interval"), () => this.#sendHeartbeats());
@@ -83,7 +83,7 @@ export class JobSessions {
     jobId,
     address,
     jobMasterLeaderId,
-  }: JobMasterSession & { address: Address }): Promise<RegistrationReply> {
+  }: JobMasterId & { address: Address }): Promise<RegistrationReply> {
     const { config, rpc, leaders } = this.#environment;
     const { scope, session } = this.#term;
     const gateway = rpc.gateway<JobMasterApi>(address, jobMasterEndpoint(jobId), {
@@ -117,7 +117,7 @@ export class JobSessions {
 
     // 4. Record it. 5. Acknowledge: a repeat changes nothing, and a newer leader replaces the older.
     const job = this.#jobs.get(jobId) ?? this.#add(jobId);
-    const known = job.session;
+    const known = job.registration;
     if (known?.leaderId !== jobMasterLeaderId || formatAddress(known.address) !== formatAddress(address)) {
       known?.scope.close(closed("another JobMaster has registered for the job"));
       this.#open(job, { leaderId: jobMasterLeaderId, address, gateway, scope: job.scope.child(), unansweredBeats: 0 });
@@ -126,9 +126,9 @@ export class JobSessions {
   }
 
   /** The job of a registered JobMaster. Job id plus leader id names the registration. */
-  registered({ jobId, jobMasterLeaderId }: JobMasterSession): { job: KnownJob; session: Session } {
+  registered({ jobId, jobMasterLeaderId }: JobMasterId): { job: KnownJob; registration: JobRegistration } {
     const job = this.#jobs.get(jobId);
-    if (job?.session?.leaderId === jobMasterLeaderId) return { job, session: job.session };
+    if (job?.registration?.leaderId === jobMasterLeaderId) return { job, registration: job.registration };
     throw closed("it is not registered");
   }
 
@@ -141,23 +141,23 @@ export class JobSessions {
       if (!this.#term.scope.closed) this.#environment.forgotten(job);
     });
     this.#environment.leaders.watch(job.scope, id, (leaderId) => {
-      if (leaderId !== job.session?.leaderId) job.session?.scope.close(closed("it no longer leads the job"));
+      if (leaderId !== job.registration?.leaderId) job.registration?.scope.close(closed("it no longer leads the job"));
     });
     return job;
   }
 
-  #open(job: KnownJob, session: Session): void {
+  #open(job: KnownJob, registration: JobRegistration): void {
     job.cancelExpiry?.();
-    job.session = session;
-    session.scope.onClose(() => {
-      job.session = undefined;
+    job.registration = registration;
+    registration.scope.onClose(() => {
+      job.registration = undefined;
       if (job.scope.closed) return;
-      session.gateway.disconnected({ reason: messageOf(session.scope.reason) }).catch(ignore);
+      registration.gateway.disconnected({ reason: messageOf(registration.scope.reason) }).catch(ignore);
       this.#expireLater(job);
     });
-    const connection = session.scope.child();
-    connection.onClose(() => session.scope.close(CONNECTION_LOST));
-    this.#environment.rpc.tie(connection, session.address);
+    const connection = registration.scope.child();
+    connection.onClose(() => registration.scope.close(CONNECTION_LOST));
+    this.#environment.rpc.tie(connection, registration.address);
   }
 
   #expireLater(job: KnownJob): void {
@@ -169,12 +169,12 @@ export class JobSessions {
   #sendHeartbeats(): void {
     const { config } = this.#environment;
     const allowed = config.get("heartbeat.timeout") / config.get("heartbeat.interval");
-    for (const { session } of this.#jobs.values()) {
-      if (!session) continue;
-      if (session.unansweredBeats++ >= allowed) session.scope.close(closed("it answers no heartbeats"));
+    for (const { registration } of this.#jobs.values()) {
+      if (!registration) continue;
+      if (registration.unansweredBeats++ >= allowed) registration.scope.close(closed("it answers no heartbeats"));
       else {
-        session.gateway.identify().then(() => {
-          session.unansweredBeats = 0;
+        registration.gateway.identify().then(() => {
+          registration.unansweredBeats = 0;
         }, ignore);
       }
     }
