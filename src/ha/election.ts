@@ -1,4 +1,5 @@
 // Stands for election, renews the lease, and ends the term when the lease is in doubt.
+import { assert } from "../base/assert.ts";
 import { Changes } from "../base/changes.ts";
 import { ignore } from "../base/deferred.ts";
 import { codeOf, MillraceError, messageOf } from "../base/errors.ts";
@@ -87,6 +88,7 @@ export class Election implements LeaderServices {
           await changes.until(scope, () => vacated, pollMs);
           continue;
         }
+        assert(!this.#term, "the lease is given up while its term is still under way");
         // Resign also when the outcome is unknown: a lease that nobody serves would keep everyone waiting.
         await retry(scope, () => backend.resign(sessionId), { maxDelayMs: pollMs });
         // Standbys go first, in case the trouble lies with this process.
@@ -106,6 +108,7 @@ export class Election implements LeaderServices {
     sentAtMs: number,
     lead: (term: Term) => void,
   ): Promise<void> {
+    assert(!this.#term, "a lease was won while the last term was still under way");
     const scope = parent.child();
     const { clock } = scope;
     const log = this.#options.log.with({ epoch });

@@ -1,3 +1,4 @@
+import { assert } from "../base/assert.ts";
 import { deferred, ignore } from "../base/deferred.ts";
 import { MillraceError } from "../base/errors.ts";
 import type { StateHandle, SubtaskSnapshot } from "../protocol/checkpoint.ts";
@@ -24,6 +25,7 @@ export class SubtaskCheckpoint implements Barrier {
   }
 
   add(operatorId: string, handle: StateHandle | Promise<StateHandle>): void {
+    assert(this.#handles.length < this.#operators, `checkpoint ${this.id} got more shares than there are operators`);
     const entry = Promise.resolve(handle).then((written): [string, StateHandle] => [operatorId, written]);
     entry.catch(ignore);
     if (this.#handles.push(entry) < this.#operators) return;

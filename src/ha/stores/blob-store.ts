@@ -1,4 +1,5 @@
 // Keeps the payloads of jobs in storage.
+import { assert } from "../../base/assert.ts";
 import { createHash } from "node:crypto";
 import { ignore } from "../../base/deferred.ts";
 import type { Storage } from "../../storage/storage.ts";
@@ -77,7 +78,9 @@ export class BlobStore {
 
   /** The text of a pinned blob. */
   textOf(name: string): string {
-    return (this.#byName.get(name) as Blob).text;
+    const blob = this.#byName.get(name);
+    assert(blob, `the blob ${name} was read without being pinned`);
+    return blob.text;
   }
 
   unpin(name: string): void {

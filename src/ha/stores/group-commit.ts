@@ -1,4 +1,5 @@
 // Joins a term's writes into few transactions.
+import { assert } from "../../base/assert.ts";
 import { Changes } from "../../base/changes.ts";
 import { type Deferred, deferred, ignore } from "../../base/deferred.ts";
 import type { EntryBackend, Operation } from "../backend.ts";
@@ -102,7 +103,7 @@ export class GroupCommit {
       end += operations.length;
       return result.index < end;
     });
-    if (!culprit) throw new Error(`the backend refused operation ${result.index}, which was not sent`);
+    assert(culprit, `the backend refused operation ${result.index}, which was not sent`);
     culprit.outcome.resolve(result.kind);
     this.#queue.unshift(...group.filter((write) => write !== culprit));
   }

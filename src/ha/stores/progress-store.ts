@@ -1,4 +1,5 @@
 // Stores how far each job has come, fenced by its attempt.
+import { assert } from "../../base/assert.ts";
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import type { Entry } from "../backend.ts";
 import { encodeStored } from "../stored-format.ts";
@@ -27,6 +28,7 @@ export class ProgressStore {
       return (job.checkpoint?.id ?? 0) >= checkpoint.id ? undefined : { checkpoint };
     };
     const stored = await this.#update(jobId, advance, { canWait: true });
+    assert(stored.attempt >= checkpoint.attempt, "a checkpoint was taken by an attempt that was never stored");
     return stored.checkpoint?.path === checkpoint.path;
   }
 

@@ -1,4 +1,5 @@
 // Decides when a job takes a checkpoint, stores it, and has the sinks commit it.
+import { assert } from "../../base/assert.ts";
 import { ignore } from "../../base/deferred.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
@@ -198,6 +199,7 @@ export class CheckpointCoordinator {
       return { error };
     }
 
+    assert(metadata.subtasks.length === execution.hosts.length, `checkpoint ${id} lacks the share of a subtask`);
     // No time limit from here on: the write may land whatever we decide.
     if (!(await scope.guard(progress.storeCheckpoint(jobId, pointer)))) {
       throw new MillraceError("ATTEMPT_REPLACED", {
@@ -207,6 +209,7 @@ export class CheckpointCoordinator {
     }
     note();
     this.#environment.monitor.latest = { id, records: metadata.records, nodes: metadata.nodes };
+    assert(id > (this.latest?.id ?? 0), `checkpoint ${id} was stored after a later one`);
     this.latest = pointer;
     this.waitingFor = undefined;
     this.#outage.ended();
@@ -225,6 +228,7 @@ export class CheckpointCoordinator {
    * a worker that cannot even do that.
    */
   async #commit(execution: Execution, { id, path }: CheckpointPointer): Promise<void> {
+    assert(path === this.latest?.path, `checkpoint ${id} is being committed, but is not the latest stored one`);
     const { config } = this.#environment;
     const timeoutMs = config.get("execution.checkpointing.timeout");
     const slowMs = Math.min(SLOW_COMMIT_MS, timeoutMs / 2);

@@ -1,4 +1,5 @@
 // Knows which JobMaster leads each job, and forgets a job that has had none for too long.
+import { assert } from "../../base/assert.ts";
 import { Changes } from "../../base/changes.ts";
 import type { Stop } from "../../base/clock.ts";
 import { ignore } from "../../base/deferred.ts";
@@ -133,6 +134,7 @@ export class JobRegistrations {
   }
 
   #add(id: string): KnownJob {
+    assert(!this.#jobs.has(id), `job ${id} is known to the ResourceManager twice`);
     const job: KnownJob = { id, scope: this.#term.scope.child(), ticket: this.#nextTicket++, slots: new Set() };
     this.#jobs.set(id, job);
     job.scope.onClose(() => {
@@ -147,6 +149,7 @@ export class JobRegistrations {
   }
 
   #open(job: KnownJob, registration: JobRegistration): void {
+    assert(!job.registration, `job ${job.id} has two registered JobMasters`);
     job.cancelExpiry?.();
     job.registration = registration;
     registration.scope.onClose(() => {

@@ -1,4 +1,5 @@
 // The ResourceManager: grants, reclaims and frees slots.
+import { assert } from "../../base/assert.ts";
 import { deferred, ignore } from "../../base/deferred.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
@@ -207,6 +208,7 @@ export class ResourceManager {
 
   async #allocate(job: KnownJob, slots: Slot[]): Promise<GrantedSlot[]> {
     const allocations = slots.map((slot): Allocation => {
+      assert(!slot.allocation && !slot.removed, "a slot was granted that is taken or gone");
       slot.allocation = { id: this.#environment.random.id(), jobId: job.id };
       job.slots.add(slot);
       return slot.allocation;
@@ -234,7 +236,8 @@ export class ResourceManager {
 
   /** Calls to a supervisor arrive in order, so the slot can be granted again at once. */
   #free(job: KnownJob, slot: Slot): void {
-    slot.owner.gateway.free({ allocationId: (slot.allocation as Allocation).id }).catch(ignore);
+    assert(slot.allocation?.jobId === job.id, `job ${job.id} freed a slot that it does not hold`);
+    slot.owner.gateway.free({ allocationId: slot.allocation.id }).catch(ignore);
     slot.allocation = undefined;
     job.slots.delete(slot);
     this.#pool.giveBack(slot);

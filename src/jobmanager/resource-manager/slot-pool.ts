@@ -1,4 +1,5 @@
 // Decides which request gets which free slots.
+import { assert } from "../../base/assert.ts";
 import type { Allocation, SlotReport } from "../../protocol/cluster.ts";
 
 /** A slot of a registered supervisor. `Owner` is whatever the caller keeps per supervisor. */
@@ -60,11 +61,13 @@ export class SlotPool<Owner> {
   }
 
   giveBack(slot: PooledSlot<Owner>): void {
+    assert(!slot.allocation, "a slot came back to the pool while a job still holds it");
     this.#lent.delete(slot);
     if (!slot.removed) this.#free.add(slot);
   }
 
   enqueue(request: SlotRequest<Owner>): void {
+    assert(!this.#queue.includes(request), "a request for slots was queued twice");
     this.#queue.splice(this.#queue.findLastIndex(({ ticket }) => ticket < request.ticket) + 1, 0, request);
   }
 
@@ -81,6 +84,7 @@ export class SlotPool<Owner> {
 
   /** Grants what can be granted. Call it after a round of changes. */
   match(): void {
+    assert(this.#free.size <= this.#total, "more slots are free than the pool has");
     const passed: SlotRequest<Owner>[] = [];
     for (let at = 0; at < this.#queue.length && this.#free.size > 0; ) {
       const request = this.#queue[at];

@@ -1,4 +1,5 @@
 // The receiving side of an exchange.
+import { assert } from "../../base/assert.ts";
 import type { Barrier, Operator, Pump } from "../operator.ts";
 import type { Inlet } from "./channel.ts";
 import { BARRIER, END, IDLE, readDataFrame, signalOf, TIMED_DATA, WATERMARK } from "./frames.ts";
@@ -91,6 +92,8 @@ export class Gate implements Pump {
   #align(inlet: Inlet, id: number): void {
     if (id <= this.#lastEnded) return;
     if (id > this.#aligning) this.abandon(id - 1);
+    assert(id >= this.#aligning, "the barrier of an abandoned checkpoint is being aligned");
+    assert(!inlet.blocked, "a channel was read while it waited at a barrier");
     this.#aligning = id;
     inlet.blocked = true;
     // The barrier is asked for at first sight, since that also starts the checkpoint at this subtask's own sources.

@@ -3,6 +3,7 @@
 // Every message carries the last checkpoint that its sender has begun, and its receiver begins that one first. So a
 // checkpoint never holds the effect of a message without its cause. A message that crosses a checkpoint is made up for:
 // the coordinator keeps a split until it hears of its end, and the reader keeps it until the coordinator has heard.
+import { assert } from "../../base/assert.ts";
 import type { Stop } from "../../base/clock.ts";
 import { valueToBase64 } from "../codec/general.ts";
 import type { SourceNode } from "../plan.ts";
@@ -104,13 +105,16 @@ export class SplitCoordinator {
 
   receive(subtask: number, { confirmed, ended, lowest, highest }: Report): void {
     const reader = this.#readers[subtask];
+    assert(confirmed <= reader.ordered, "a reader confirmed an order that was never given");
     reader.confirmed = confirmed;
     reader.lowest = lowest;
     reader.openSplits -= ended.length;
+    assert(reader.openSplits >= 0, "a reader ended more splits than it was dealt");
     this.#highest = Math.max(this.#highest, highest);
     for (const state of ended) {
-      this.#open.delete(state.serial as number);
-      reader.taken.push(state.serial as number);
+      assert(state.serial !== undefined && this.#open.has(state.serial), "a split ended that was not open");
+      this.#open.delete(state.serial);
+      reader.taken.push(state.serial);
       this.#takeBack(state);
     }
     this.#guide();

@@ -1,4 +1,5 @@
 // The heap backend's table, which the disk backend uses as its cache.
+import { assert } from "../../base/assert.ts";
 import { setImmediate } from "node:timers/promises";
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
@@ -113,6 +114,7 @@ export class KeyedTable {
 
   /** Ends a restore: all that has been loaded counts as unchanged. */
   restored(): void {
+    assert(!this.#scan, "a table was restored in the middle of a snapshot");
     this.removed = [];
   }
 

@@ -1,4 +1,5 @@
 // Writes and restores a table as a chain of state files.
+import { assert } from "../../base/assert.ts";
 import type { StateChain } from "../../protocol/checkpoint.ts";
 import type { TaskContext } from "../task-context.ts";
 import type { KeyedTable } from "./keyed-table.ts";
@@ -63,6 +64,7 @@ export class Snapshots {
     const before = whole.includes(0) ? this.#chain : this.#emptyChain();
     const chain = Promise.all([before, this.#upload(prefix, this.#table.capture(whole))]).then(
       ([{ firstGroup, files, since }, added]) => {
+        assert(since.length === whole.length, "a snapshot builds on a chain of other key groups");
         const starts = since.map((index, group) => (whole[group] ? files.length : index));
         const obsolete = Math.min(...starts);
         return {

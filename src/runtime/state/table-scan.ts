@@ -1,4 +1,5 @@
 // Snapshots a table in turns with the records.
+import { assert } from "../../base/assert.ts";
 import { copyValue } from "../codec/copy.ts";
 import type { GroupRange, Key } from "./keys.ts";
 import { prefetch } from "./prefetch.ts";
@@ -50,6 +51,7 @@ export class TableScan {
     writer: StateFileWriter,
   ) {
     const { range, flags, keys, timers } = table;
+    assert(whole.length === range.end - range.first, "a scan needs one flag for each key group of its table");
     this.writer = writer;
     this.#table = table;
     this.#whole = whole;
