@@ -12,9 +12,16 @@ import { assertDeadLettersRead, type ReadOptions, read } from "./read.ts";
 import { type JobServices, servicesOf } from "./services.ts";
 import type { SourceStream } from "./types.ts";
 
+/** What the callback of `defineJob` builds a job from. */
 export interface Job<Args = Record<string, string>> extends JobServices {
   /** The job's arguments, from `--arg NAME=VALUE`. */
   readonly args: Args;
+  /**
+   * Starts a stream from a source. Checkpoints file its positions under `id`, which must be unique in the job. Give
+   * `eventTime` if windows, joins or timers are to go by the records' own times.
+   * @example
+   * job.read("orders", fileSource<Order>("orders.jsonl"), { eventTime: (order) => order.placed, maxDelay: "1 min" })
+   */
   read<T>(id: string, source: Source<T>, options?: ReadOptions<T>): SourceStream<T>;
 }
 
@@ -27,8 +34,22 @@ const PLAN: unique symbol = Symbol.for("millrace.plan");
 
 type Planner = (args: Readonly<Record<string, string>>) => Plan;
 
-/** `build` runs in the client and again in each worker, and must add the same steps each time. */
+/**
+ * Defines a job, which its file exports by default. `build` runs in the client and again in each worker, and must add
+ * the same steps each time.
+ * @example
+ * export default defineJob("copy", (job) => {
+ *   job.read("in", fileSource(job.args.input)).write("out", consoleSink());
+ * });
+ */
 export function defineJob<Result = void>(name: string, build: ((job: Job) => Result) & NotAsync<Result>): JobDefinition;
+/**
+ * Defines a job whose arguments are checked and typed by a schema, such as one of zod, valibot or ArkType.
+ * @example
+ * export default defineJob("copy", { args: z.object({ input: z.string() }) }, (job) => {
+ *   job.read("in", fileSource(job.args.input)).write("out", consoleSink());
+ * });
+ */
 export function defineJob<Args, Result = void>(
   name: string,
   options: { args: StandardSchema<Args> },

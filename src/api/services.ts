@@ -27,11 +27,31 @@ export interface Gauge {
 }
 
 export interface JobServices {
-  /** Opened in each subtask before its first record, and closed when it stops for any reason but a crash. */
+  /**
+   * Something that each subtask opens before its first record, and closes when it stops for any reason but a crash.
+   * Callbacks use its `value`.
+   * @example
+   * const pool = job.resource(() => new Pool(), (opened) => opened.end());
+   */
   resource<T>(open: (context: ResourceContext) => T | Promise<T>, close?: (value: T) => unknown): Resource<T>;
+  /**
+   * The job's log, for callbacks to write to.
+   * @example
+   * job.log.warn("No rate for", order.currency);
+   */
   readonly log: Logger;
-  /** The job's status shows the sum over all subtasks. It starts from 0 with each restart. */
+  /**
+   * A count that callbacks `add` to. The job's status shows the sum over all subtasks. It starts from 0 with each
+   * restart.
+   * @example
+   * const refunds = job.counter("refunds");
+   */
   counter(name: string): Counter;
+  /**
+   * A figure that callbacks `set`. The job's status shows the sum over all subtasks.
+   * @example
+   * const cached = job.gauge("cached");
+   */
   gauge(name: string): Gauge;
 }
 

@@ -17,45 +17,109 @@ export type Outputs<Out> = (Iterable<Out> & object) | undefined | null | void;
 
 /** A stream may feed several branches, and none sees another's changes to a record. */
 export interface Stream<T> {
+  /**
+   * Turns each record into one other. For a callback that returns a promise, use `mapAsync`.
+   * @example
+   * orders.map((order) => ({ ...order, total: order.price * order.quantity }))
+   */
   map<Out>(callback: ((record: T) => Out) & NotAsync<Out>): Stream<Out>;
+  /**
+   * Keeps the records that pass a type guard, and narrows their type.
+   * @example
+   * events.filter((event): event is Click => event.type === "click")
+   */
   filter<Kept extends T>(predicate: (record: T) => record is Kept): Stream<Kept>;
+  /**
+   * Keeps the records for which `predicate` is truthy.
+   * @example
+   * orders.filter((order) => order.price > 100)
+   */
   filter<Verdict>(predicate: ((record: T) => Verdict) & NotAsync<Verdict>): Stream<T>;
+  /**
+   * Turns each record into any number of others: return an array, another iterable or nothing.
+   * @example
+   * lines.flatMap((line) => line.split(" "))
+   */
   flatMap<Out>(callback: (record: T) => Outputs<Out>): Stream<Out>;
-  /** Each record has one result, but after a restart it may be called for again. */
+  /**
+   * Turns each record into one other by a call that takes time, several calls at once. Each record has one result, but
+   * after a restart the call may be made again.
+   * @example
+   * orders.mapAsync("lookup", (order, { signal }) => findCustomer(order.customer, signal), { retries: 2 })
+   */
   mapAsync<Out>(
     id: string,
     callback: (record: T, context: CallContext) => PromiseLike<Out>,
     options?: MapAsyncOptions,
   ): FallibleStream<Out, DeadLetter<T>>;
-  /** The records of all the streams, in no set order. It has event time if all of them have. */
+  /**
+   * The records of all the streams, in no set order. The result has event time if all of them have.
+   * @example
+   * webOrders.union(shopOrders, phoneOrders)
+   */
   union<Others extends unknown[]>(...others: { [I in keyof Others]: Stream<Others[I]> }): Stream<T | Others[number]>;
-  /** Spreads the records evenly over all subtasks. */
+  /**
+   * Spreads the records evenly over all subtasks, as ahead of slow work on a source with few splits.
+   * @example
+   * pages.rebalance().map(render)
+   */
   rebalance(): Stream<T>;
-  /** Applies a reusable piece of pipeline. */
+  /**
+   * Applies a reusable piece of pipeline.
+   * @example
+   * orders.pipe(withoutTestOrders)
+   */
   pipe<Result>(piece: (stream: Stream<T>) => Result): Result;
+  /**
+   * Groups the records by key, for windows, joins and steps with state. All records of a key go to one subtask. The key
+   * must depend on the record alone, and may be an array of several fields.
+   * @example
+   * orders.keyBy((order) => order.customer)
+   */
   keyBy<K extends Key>(keyOf: (record: T) => K): KeyedStream<T, K>;
-  /** Folds this stream into one value, which every key of a `process` step can read. `update` may change it in place. */
+  /**
+   * Folds this stream into one value, which every key of a `process` step can read. `update` may change it in place.
+   * @example
+   * const limit = changes.broadcast(() => 100, (_current, change) => change.limit);
+   */
   broadcast<Value>(
     initial: (() => Value) & NotAsync<Value>,
     update: (current: Value, change: T) => NoInfer<Value>,
   ): Broadcast<Value>;
+  /**
+   * Sends the records to a sink. Checkpoints file its pending output under `id`, which must be unique in the job.
+   * @example
+   * totals.write("report", fileSink("out"))
+   */
   write(id: string, sink: Sink<T>): void;
 }
 
 export interface FallibleStream<T, Letter> extends Stream<T> {
-  /** The records that could not be processed. Reading this stream keeps them from failing the job. */
+  /**
+   * The records that could not be processed. Reading this stream keeps them from failing the job.
+   * @example
+   * enriched.deadLetters().write("failed", fileSink("failed"))
+   */
   deadLetters(): Stream<Letter>;
 }
 
 export type SourceStream<T> = FallibleStream<T, BadRecord>;
 
 export interface StreamWithLate<T, Late> extends Stream<T> {
-  /** The records that came too late for this step. */
+  /**
+   * The records that came too late for this step.
+   * @example
+   * totals.late().write("late", fileSink("late"))
+   */
   late(): Stream<Late>;
 }
 
 export interface ProcessedStream<T, Late = unknown> extends StreamWithLate<T, Late> {
-  /** What the handlers gave to `ctx.emit(output, …)`. */
+  /**
+   * The records that the handlers gave to `ctx.emit(output, …)`.
+   * @example
+   * checked.side(suspicious).write("alerts", consoleSink())
+   */
   side<Side>(output: SideOutput<Side>): Stream<Side>;
 }
 
@@ -77,13 +141,41 @@ export interface MapAsyncOptions {
   retryDelay?: Duration;
 }
 
+/** A stream after `keyBy`. Each step on it keeps state by key, which checkpoints file under the step's `id`. */
 export interface KeyedStream<T, K> {
+  /**
+   * Cuts each key's records into windows: `tumbling`, `sliding`, `session`, `calendarDays` or `countWindow`. Follow it
+   * with `aggregate` or `reduce`.
+   * @example
+   * byCustomer.window("hourly", tumbling("1h")).aggregate({ orders: count() })
+   */
   window(id: string, window: Window, options?: WindowOptions): WindowedStream<T, K>;
+  /**
+   * Runs your own handlers, with state and timers for each key. What a handler returns or yields is the output.
+   * @example
+   * byCustomer.process("spending", {
+   *   state: () => ({ total: 0 }),
+   *   *onRecord(order, ctx) {
+   *     ctx.state.total += order.price;
+   *     yield { customer: ctx.key, total: ctx.state.total };
+   *   },
+   * })
+   */
   process<State = undefined, Out = never, TimerOut = never, ClockOut = never, Shared = undefined>(
     id: string,
     handlers: ProcessHandlers<T, K, State, Out, TimerOut, ClockOut, Shared>,
   ): ProcessedStream<Out | TimerOut | ClockOut, T>;
-  /** As `process`, for this stream on the left and `right`, whose keys share their state. */
+  /**
+   * As `process`, for two streams: this one on the left, and `right`. Equal keys of both share their state.
+   * @example
+   * byCustomer.processWith("credit", limitsByCustomer, {
+   *   state: () => ({ limit: 0 }),
+   *   onLeft: (order, ctx) => (order.price > ctx.state.limit ? [order] : []),
+   *   onRight(change, ctx) {
+   *     ctx.state.limit = change.limit;
+   *   },
+   * })
+   */
   processWith<
     Right,
     State = undefined,
@@ -98,28 +190,50 @@ export interface KeyedStream<T, K> {
     handlers: StateHandlers<K, State, TimerOut, ClockOut, Shared> & {
       /** As for `process`. At one time the left records come first, so a function compares two of one side. */
       ordered?: Ordering<T | Right>;
+      /** Handles a record of the left stream, and returns or yields its outputs. */
       onLeft(record: T, context: KeyedContext<K, State, Shared>): Outputs<LeftOut>;
+      /** Handles a record of the right stream, and returns or yields its outputs. */
       onRight(record: Right, context: KeyedContext<K, State, Shared>): Outputs<RightOut>;
     },
   ): ProcessedStream<LeftOut | RightOut | TimerOut | ClockOut, T | Right>;
-  /** Emits each key's running result after each of its records. */
+  /**
+   * Emits each key's running result after each of its records.
+   * @example
+   * byCustomer.reduce("dearest", (best, order) => (order.price > best.price ? order : best))
+   */
   reduce(id: string, combine: (result: T, record: T) => T): Stream<T>;
-  /** Keeps each key's first record. With `ttl`, a key that has been absent for that long counts as new. */
+  /**
+   * Keeps each key's first record. With `ttl`, a key that has been absent for that long counts as new.
+   * @example
+   * orders.keyBy((order) => order.id).deduplicate("once", { ttl: "1d" })
+   */
   deduplicate(id: string, options?: { ttl?: Duration; ordered?: Ordering<T> }): StreamWithLate<T, T>;
-  /** Pairs each record with those of `right` from `before` its time to `after` it, both included. */
+  /**
+   * Pairs each record with those of `right` from `before` its time to `after` it, both included.
+   * @example
+   * ordersById.intervalJoin("paid", paymentsByOrder, { after: "30 min" })
+   */
   intervalJoin<Right, Type extends JoinType = "inner">(
     id: string,
     right: KeyedStream<Right, K>,
     options: { before?: Duration; after?: Duration; type?: Type },
   ): StreamWithLate<Joined<K, T, Right, Type>, T | Right>;
-  /** Pairs the records that share a window. */
+  /**
+   * Pairs the records of both streams that share a key and a window.
+   * @example
+   * viewsByPage.windowJoin("same-hour", clicksByPage, tumbling("1h"))
+   */
   windowJoin<Right, Type extends JoinType = "inner">(
     id: string,
     right: KeyedStream<Right, K>,
     window: TimeWindow,
     options?: { type?: Type },
   ): StreamWithLate<Joined<K, T, Right, Type> & { start: number; end: number }, T | Right>;
-  /** Pairs each record with the latest of `table` for its key: as of its own time, if both streams have event time. */
+  /**
+   * Pairs each record with the latest of `table` for its key: as of its own time, if both streams have event time.
+   * @example
+   * ordersByCurrency.tableJoin("priced", ratesByCurrency, { type: "left" })
+   */
   tableJoin<Right, Type extends "inner" | "left" = "inner">(
     id: string,
     table: KeyedStream<Right, K>,
@@ -145,10 +259,16 @@ export type Ordering<T> = boolean | ((first: T, second: T) => number);
 export interface StateHandlers<K, State, TimerOut, ClockOut, Shared> {
   /** Makes a key's first state. */
   state?: (() => State) & NotAsync<State>;
+  /** Handles a timer of `ctx.setTimer` once the watermark has reached it, and returns or yields its outputs. */
   onTimer?(time: number, context: KeyedContext<K, State, Shared>): Outputs<TimerOut>;
+  /** Handles a timer of `ctx.setClockTimer` once the clock has reached it, and returns or yields its outputs. */
   onClockTimer?(time: number, context: KeyedContext<K, State, Shared>): Outputs<ClockOut>;
-  /** A key's state, maps and lists are forgotten this long after its latest record: in event time if the stream has it. Unless the step is `ordered`, that is once the watermark has passed that time. */
+  /**
+   * A key's state, maps and lists are forgotten this long after its latest record: in event time if the stream has it.
+   * Unless the step is `ordered`, that is once the watermark has passed that time.
+   */
   ttl?: Duration;
+  /** The value that the handlers read as `ctx.broadcast`. */
   broadcast?: Broadcast<Shared>;
   /** The version of the state's shape. Raise it when the shape changes. Defaults to 1. */
   version?: number;
@@ -162,7 +282,9 @@ export interface StateHandlers<K, State, TimerOut, ClockOut, Shared> {
 
 export interface ProcessHandlers<T, K, State, Out, TimerOut = Out, ClockOut = Out, Shared = undefined>
   extends StateHandlers<K, State, TimerOut, ClockOut, Shared> {
+  /** Whether `onRecord` gets each key's records in event-time order. Defaults to false: as they arrive. */
   ordered?: Ordering<T>;
+  /** Handles a record, and returns or yields its outputs. */
   onRecord(record: T, context: KeyedContext<K, State, Shared>): Outputs<Out>;
 }
 
@@ -177,9 +299,19 @@ export interface WindowOptions {
 export type WindowResult<K, Results> = { key: K; start: number; end: number } & Results;
 
 export interface WindowedStream<T, K> {
+  /**
+   * Emits one record for each key and window, with `key`, `start`, `end` and a field for each aggregate.
+   * @example
+   * hourly.aggregate({ orders: count(), revenue: sum((order) => order.price) })
+   */
   aggregate<Results extends object>(
     aggregates: { [Name in keyof Results]: Aggregate<T, Results[Name]> } & { key?: never; start?: never; end?: never },
   ): StreamWithLate<WindowResult<K, Results>, T>;
-  /** `combine` also gets partial results, in no set order, so it must be associative and commutative. */
+  /**
+   * Folds each window's records into one, which is emitted as `value`. `combine` also gets partial results, in no set
+   * order, so it must be associative and commutative.
+   * @example
+   * hourlyPrices.reduce((first, second) => Math.max(first, second))
+   */
   reduce(combine: (first: T, second: T) => T): StreamWithLate<WindowResult<K, { value: T }>, T>;
 }

@@ -1,6 +1,7 @@
 // Keeps the payloads of jobs in storage.
-import { assert } from "../../base/assert.ts";
+
 import { createHash } from "node:crypto";
+import { assert } from "../../base/assert.ts";
 import { ignore } from "../../base/deferred.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { unreadable } from "../stored-format.ts";

@@ -1,6 +1,7 @@
 // The heap backend's table, which the disk backend uses as its cache.
-import { assert } from "../../base/assert.ts";
+
 import { setImmediate } from "node:timers/promises";
+import { assert } from "../../base/assert.ts";
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { KeyIndex } from "./key-index.ts";
