@@ -34,7 +34,7 @@ export function connectionError(quorum: string, failures: readonly Failure[]): M
   });
 }
 
-/** The error for an error code that the caller has no use for. */
+/** Words a reply's code that the caller has no use for. */
 export function replyError(quorum: string, path: string, code: number): MillraceError {
   const name = nameOf(code);
   switch (code) {
