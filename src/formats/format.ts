@@ -77,6 +77,8 @@ export interface Planning {
   splitBytes: number;
   /** Whether the layout must keep what it takes to plan rows that are appended later. */
   growing?: boolean;
+  /** Lends another window at the start of the text, if that can be read twice. */
+  again?<T>(use: (unread: Pick<Planning, "window" | "places">) => Promise<T>): Promise<T>;
   /** Hears of a decision that the user may not expect. */
   note?(message: string): void;
 }

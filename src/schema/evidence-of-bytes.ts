@@ -1,5 +1,6 @@
 // Adds the usual values to a column's evidence straight from a file's bytes, several times faster than through strings.
 import { addNumber, addText, DATES, type Evidence, Kind, Trait } from "./evidence.ts";
+import { knownTime } from "./known-values.ts";
 import { AMOUNT_SCALE, EXACT_DIGITS, PRINTED_DIGITS } from "./numbers.ts";
 import { DAYS_IN_MONTH, parseTime } from "./times.ts";
 
@@ -64,6 +65,11 @@ function isNoNews({ traits }: Evidence): boolean {
 export class TextOfBytes {
   /** Earlier dates, by their length. Each has 0 where any digit will do. */
   readonly #patterns: (Uint8Array | undefined)[] = [];
+
+  /** Patterns for the dates that add nothing. */
+  get knownTimes(): string[] {
+    return this.#patterns.flatMap((template) => (template ? knownTime(Buffer.from(template).toString("latin1")) : []));
+  }
 
   /** False if the text must be added as a string. */
   addKnown(evidence: Evidence, bytes: Uint8Array, start: number, end: number): boolean {

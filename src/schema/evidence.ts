@@ -51,7 +51,7 @@ export interface Evidence {
   /** The most digits ahead of a number's point, and behind it. */
   wholeDigits: number;
   scale: number;
-  /** The largest size of a number, roughly. */
+  /** Roughly the largest size of a number. It is on the same side as that of the limit of every integer type. */
   largest: number;
   /** The most digits behind a second. */
   secondDigits: number;

@@ -97,17 +97,16 @@ export class FileReader<T = unknown> {
   }
 
   /** Lends an unread window on the file's text. */
-  async withText<R>(
-    { file, handle, signal, onPadding }: OpenFile,
-    use: (planning: Planning) => Promise<R>,
-  ): Promise<R> {
+  async withText<R>(open: OpenFile, use: (planning: Planning) => Promise<R>): Promise<R> {
+    const { file, handle, signal, onPadding } = open;
     const { options, limits } = this;
     const places = new FilePlaces(file);
     const window = new TextWindow(feedOf(file, handle, limits.readBytes, onPadding), places, limits, signal);
     try {
       const [chosen, name] = [options.format !== undefined, basename(file.path)];
       const verbatim = SINK_FILE.test(name) ? "sink" : INSERTED_FILE.test(name) ? "insert" : undefined;
-      return await use({ window, places, options, chosen, verbatim, splitBytes: Number.POSITIVE_INFINITY });
+      const again: Planning["again"] = (next) => this.withText(open, ({ window, places }) => next({ window, places }));
+      return await use({ window, places, options, chosen, verbatim, again, splitBytes: Number.POSITIVE_INFINITY });
     } finally {
       await window.close();
     }

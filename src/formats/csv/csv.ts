@@ -7,7 +7,7 @@ import { fitSchema } from "./fit-schema.ts";
 import { declaredFields, type Header, readHeader } from "./header.ts";
 import { type PlannedRows, planRows } from "./plan-rows.ts";
 import { type Dialect, isBlank, problemOf, type Row, rowCutter } from "./rows.ts";
-import type { Totals } from "./summary-rows.ts";
+import { SUMS_NEEDED, type Totals } from "./summary-rows.ts";
 import { reconcileColumns, reconcileNames } from "./survey.ts";
 import { type Column, type Decimal, guess } from "./values.ts";
 
@@ -23,12 +23,8 @@ export interface CsvLayout extends Dialect {
 }
 
 export const csvFormat: TextFormat<CsvLayout> = {
-  async plan(planning) {
-    const header = await readHeader(planning);
-    return header ? rangesOf(await planRows(planning, header, () => false), header, planning) : [];
-  },
-
-  survey,
+  plan: (planning) => withSums(planning, plan),
+  survey: (planning) => withSums(planning, survey),
 
   reconcile(inputs) {
     const layouts = inputs.flatMap(({ ranges }) => ranges.slice(0, 1)).map(({ layout }) => layout);
@@ -79,6 +75,21 @@ export const csvFormat: TextFormat<CsvLayout> = {
     }
   },
 };
+
+/** Goes through the text once more, adding up every row, if one may hold totals. */
+async function withSums<T>(planning: Planning, work: (planning: Planning) => Promise<T>): Promise<T> {
+  try {
+    return await work(planning);
+  } catch (error) {
+    if (error !== SUMS_NEEDED || !planning.again) throw error;
+    return planning.again((unread) => work({ ...planning, ...unread, again: undefined }));
+  }
+}
+
+async function plan(planning: Planning): Promise<Range<CsvLayout>[]> {
+  const header = await readHeader(planning);
+  return header ? rangesOf(await planRows(planning, header, () => false), header, planning) : [];
+}
 
 async function survey(planning: Planning): Promise<Survey<CsvLayout>> {
   const header = await readHeader(planning);

@@ -4,7 +4,9 @@ import { Kind } from "../../schema/evidence.ts";
 import { putYearFirst } from "../../schema/times.ts";
 import { CR, LF } from "../bytes.ts";
 import type { Planning } from "../format.ts";
+import { KnownRows } from "../known-rows.ts";
 import type { Header } from "./header.ts";
+import { knownRow } from "./known-row.ts";
 import { RegularRows } from "./regular-rows.ts";
 import { isBlank, problemOf, type Row, rowCutter } from "./rows.ts";
 import { SummaryRows, type Totals } from "./summary-rows.ts";
@@ -34,6 +36,10 @@ export async function planRows(
   const surveys = names.map((name, at) => (name === "" ? undefined : new ColumnSurvey(name, at, isText(at), places)));
   const summaries = new SummaryRows(names.length, planning, above);
   const regularRows = new RegularRows(dialect, names, surveys, summaries);
+  const skips = planning.again !== undefined && !planning.growing;
+  const known = skips
+    ? new KnownRows(() => knownRow(dialect, surveys, summaries, regularRows.crlf === true))
+    : undefined;
   const starts = [dataStart];
   let regular = options.dateOrder === undefined && names.length > 0;
   // A row that may be a summary is judged once the one below it is known.
@@ -64,7 +70,7 @@ export async function planRows(
     if (quick && summaries.count > 0 && !held) {
       if (startsRange(base + index) && index < length) starts.push(base + index);
       const stop = Math.min(length, starts[starts.length - 1] + splitBytes - base);
-      const next = regularRows.survey(bytes, index, stop, length, base);
+      const next = regularRows.survey(window, index, stop, known);
       if (next > index) {
         index = next;
         continue;
@@ -92,7 +98,9 @@ export async function planRows(
   }
   judgeHeld(undefined);
   const named = surveys.filter((survey) => survey !== undefined);
-  const { crlf = false, longestRow } = regularRows;
+  const { crlf = false } = regularRows;
+  const longestRow = Math.max(regularRows.longestRow, known?.longest ?? 0);
+  for (const { common } of named) common.longest = Math.max(common.longest, known?.longest ?? 0);
   regular &&= summaries.skipped.length === 0;
   return {
     ...conclude(named, dialect.delimiter, planning),

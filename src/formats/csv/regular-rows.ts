@@ -4,19 +4,17 @@
 import { Kind } from "../../schema/evidence.ts";
 import { scanned } from "../../schema/evidence-of-bytes.ts";
 import { CR, LF, SPACE } from "../bytes.ts";
+import type { KnownRows } from "../known-rows.ts";
+import type { TextWindow } from "../text-window.ts";
 import { type Dialect, marksOf } from "./rows.ts";
 import { mayBeLabel, type SummaryRows } from "./summary-rows.ts";
 import { type ColumnSurvey, NUMBER, UNUSUAL } from "./survey.ts";
-
-/** Why `survey` has stopped ahead of a row. A `doubtful` one is regular, but may be a header or a row of totals. */
-export type Obstacle = "unfinished" | "irregular" | "doubtful";
 
 const UNFINISHED = -1;
 const IRREGULAR = -2;
 const MINUS = 0x2d;
 
 export class RegularRows {
-  obstacle: Obstacle = "unfinished";
   /** Whether lines end in CRLF. Undefined until one has ended. */
   crlf: boolean | undefined;
   longestRow = 0;
@@ -51,15 +49,15 @@ export class RegularRows {
   }
 
   /** Adds the rows that start from `start` and before `stop`, and gives the start of the next. A LF must follow the text. */
-  survey(bytes: Buffer, start: number, stop: number, length: number, base: number): number {
+  survey(window: TextWindow, start: number, stop: number, known: KnownRows | undefined): number {
+    const { bytes, length, base } = window;
     let index = start;
-    this.obstacle = "unfinished";
     while (index < stop) {
-      const next = this.cut(bytes, index, length);
-      if (next < 0 || this.#isDoubtful(bytes)) {
-        this.obstacle = next === UNFINISHED ? "unfinished" : next === IRREGULAR ? "irregular" : "doubtful";
-        break;
-      }
+      const news = known?.skip(window, index, stop) ?? index;
+      this.#summaries.incomplete ||= news > index;
+      index = news;
+      const next = index < stop ? this.cut(bytes, index, length) : UNFINISHED;
+      if (next < 0 || this.#isDoubtful(bytes)) break;
       this.#add(bytes, base + index);
       index = next;
     }

@@ -22,6 +22,10 @@ const TOTAL = /^(?:(?:grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|gesam
 const LABEL_STARTS = new Set(
   ["tot", "gra", "sub", "sum", "ges", "ит", "合"].map((word) => startOf(Buffer.from(word), 0)),
 );
+/** As `LABEL_STARTS`, for a pattern over bytes. */
+export const LABEL_START: string = String.raw`[Tt][Oo][Tt]|[Gg][Rr][Aa][Nn][Dd] |[Ss][Uu][BbMm]|[Gg][Ee][Ss]|\xd0[\x98\xb8]|\xe5\x90\x88`;
+/** Thrown for a row that may hold totals, if rows above it were passed over and not added up. */
+export const SUMS_NEEDED: unique symbol = Symbol("sums needed");
 const LONGEST_LABEL = 16;
 const BRACKETED = /^[([][^\d()[\]][^()[\]]{0,15}[)\]]$/;
 const UNIT = /^(?:\p{Sc}|%|°[CF]?|USD|EUR|GBP|[km]?g|[kcm]?m|m?s|min|h|kWh?|pcs|km\/h|m\/s)$/u;
@@ -34,6 +38,8 @@ export class SummaryRows {
   /** By field, among the rows of data so far. */
   readonly hasEmpty: boolean[];
   count: number;
+  /** Whether rows have been passed over, so that the sums are short. */
+  incomplete = false;
   readonly #planning: Planning;
   /** By decimal mark and field. NaN marks a column of text. */
   readonly #sums: Record<Decimal, Float64Array>;
@@ -109,6 +115,7 @@ export class SummaryRows {
   }
 
   #isSum(text: string, field: number): boolean {
+    if (this.incomplete && MARKS.some((mark) => toNumber(text, mark) !== undefined)) throw SUMS_NEEDED;
     return MARKS.some((mark) => {
       const sum = this.#sums[mark][field];
       // A spreadsheet adds first, and rounds what it shows.

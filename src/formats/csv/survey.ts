@@ -58,6 +58,10 @@ export class ColumnSurvey {
     if (isText) this.common.kinds = Kind.TEXT;
   }
 
+  get knownTimes(): string[] {
+    return this.#text.knownTimes;
+  }
+
   /** `text` is not empty. */
   add(text: string, offset: number): void {
     const { common, byMark } = this;

@@ -3,6 +3,7 @@ import { LF } from "../bytes.ts";
 import type { Problem } from "../errors.ts";
 import { ambiguous, notJson, notUtf8 } from "../errors.ts";
 import type { Planning, Range, RawBatch, Reading, Survey, TextFormat } from "../format.ts";
+import { KnownRows } from "../known-rows.ts";
 import { lineRanges } from "../line-ranges.ts";
 import { lineTexts } from "../text.ts";
 import type { TextWindow } from "../text-window.ts";
@@ -41,6 +42,7 @@ async function survey(planning: Planning): Promise<Survey<null>> {
   const { window } = planning;
   const ranges = await plan(planning);
   const records = new JsonSurvey(true);
+  const known = new KnownRows(() => records.knownLine());
   let longestRecord = 0;
   for (let index = 0, ended = false; !ended; ) {
     await window.slide(index);
@@ -50,11 +52,15 @@ async function survey(planning: Planning): Promise<Survey<null>> {
     const complete = ended ? length : bytes.subarray(0, length).lastIndexOf(LF) + 1;
     records.regular &&= isUtf8(bytes.subarray(0, complete));
     for (index = 0; index < complete; ) {
+      index = known.skip(window, index, complete);
+      if (index >= complete) break;
       const next = surveyLine(records, bytes, index);
       longestRecord = Math.max(longestRecord, next - index);
       index = next;
     }
   }
+  records.allowText(known.longest);
+  longestRecord = Math.max(longestRecord, known.longest);
   return { ranges, evidence: records.evidence, regular: records.regular ? { longestRecord } : undefined };
 }
 

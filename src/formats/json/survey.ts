@@ -2,6 +2,7 @@
 
 import { addNumber, type Evidence, Kind, noEvidence, Trait } from "../../schema/evidence.ts";
 import { addScanned, scanNumber, TextOfBytes } from "../../schema/evidence-of-bytes.ts";
+import { knownNumbers, literal } from "../../schema/known-values.ts";
 import { MAX_COLUMNS } from "../../schema/types.ts";
 import {
   BACKSLASH,
@@ -16,6 +17,7 @@ import {
   SPACE,
   TAB,
 } from "../bytes.ts";
+import { anyOf } from "../known-rows.ts";
 
 export const FAILED = -1;
 
@@ -24,6 +26,10 @@ const LOWER_CASE_BIT = 0x20;
 const MAX_DEPTH = 100;
 /** A nested object with more different keys than this is a dictionary, and stays JSON. */
 const MAX_NESTED_FIELDS = 1000;
+const MOST_PATTERNS = 300;
+const PLAIN_CHARACTERS = String.raw`[^"\\\0-\x1f]*`;
+const ESCAPE = String.raw`\\(?:["\\/bfnrt]|u(?![dD][89a-fA-F])[\da-fA-F]{4}|u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2})`;
+const ANY_STRING = `"${PLAIN_CHARACTERS}(?:${ESCAPE}${PLAIN_CHARACTERS})*"`;
 const NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 
 /** A place in the records, such as a field of a field. */
@@ -68,6 +74,17 @@ export class JsonSurvey {
   /** The evidence of a record that FAILED may have been added in part. That can only widen a type. */
   record(bytes: Buffer, start: number): number {
     return this.#value(bytes, start, this.#root, 0);
+  }
+
+  /** The pattern of a line that adds nothing to the evidence. */
+  knownLine(): string {
+    return `${knownValue(this.#root, { left: MOST_PATTERNS })}\\r?\\n`;
+  }
+
+  /** For text that was passed over by that pattern. */
+  allowText(length: number, place = this.#root): void {
+    place.evidence.longest = Math.max(place.evidence.longest, length);
+    for (const inner of [place.element ?? [], ...(place.fields?.values() ?? [])].flat()) this.allowText(length, inner);
   }
 
   skipSpace(bytes: Buffer, start: number): number {
@@ -173,6 +190,27 @@ export class JsonSurvey {
     if (steady < place.steadyFields || !(place.evidence.kinds & Kind.OBJECT)) noteAbsent(place);
     return index + 1;
   }
+}
+
+/** Fields must come in the order in which they were first met, which also rules out a repeated one. */
+function knownValue({ evidence, text, element, fields }: Place, budget: { left: number }): string {
+  const { kinds } = evidence;
+  if (--budget.left < 0) return anyOf([]);
+  const known = [
+    ...knownNumbers(evidence),
+    ...(kinds & Kind.TEXT ? [ANY_STRING] : text.knownTimes.map((time) => `"${time}"`)),
+  ];
+  if (kinds & Kind.BOOLEAN) known.push("true|false");
+  if (kinds & Kind.NULL) known.push("null");
+  if (element) known.push(`\\[(?:${knownValue(element, budget)}(?:, ?(?![\\] ])|(?=\\])))*\\]`);
+  if (kinds & Kind.OBJECT) {
+    const members = [...(fields?.values() ?? [])].map((field) => {
+      const key = literal(Buffer.from(field.key).toString());
+      return `(?:"${key}: ?${knownValue(field, budget)}(?:, ?(?=")|(?=\\})))${field.evidence.kinds & Kind.NULL ? "?" : ""}`;
+    });
+    known.push(`\\{${members.join("")}\\}`);
+  }
+  return anyOf(known);
 }
 
 function number(bytes: Buffer, start: number, evidence: Evidence): number {
