@@ -1,15 +1,15 @@
 // What passes between SQL clients, the gateway and a query's worker.
+
 import { type ErrorData, MillraceError } from "../base/errors.ts";
+import type { DeclaredTable } from "../schema/declared-table.ts";
 
 import type { Column } from "../schema/types.ts";
 
 export const DEFAULT_CATALOG = "default_catalog";
 export const DEFAULT_DATABASE = "default_database";
 
-export interface TableDefinition {
+export interface TableDefinition extends DeclaredTable {
   kind: "table";
-  columns: Column[];
-  options: Record<string, string>;
 }
 
 export interface ViewDefinition {

@@ -19,6 +19,14 @@ export interface Column {
   comment: string | null;
 }
 
+export type Row = Record<string, unknown>;
+
+/** A row that enters a table or leaves it. An update is one of each. */
+export interface Change<Of = Row> {
+  kind: "insert" | "delete";
+  row: Of;
+}
+
 export const MAX_LENGTH = 2 ** 31 - 1;
 export const MAX_PRECISION = 38;
 export const MAX_COLUMNS = 10_000;

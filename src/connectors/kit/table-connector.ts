@@ -1,12 +1,26 @@
 // What a connector offers to the tables that SQL declares.
 import { MillraceError } from "../../base/errors.ts";
-import type { Column } from "../../schema/types.ts";
+import type { Sink } from "../../runtime/sink.ts";
+import type { Source } from "../../runtime/source.ts";
+import type { DeclaredTable } from "../../schema/declared-table.ts";
+import type { Change, Row } from "../../schema/types.ts";
 
-export interface DeclaredTable {
-  columns: Column[];
-  /** As `WITH (…)` gives them. */
-  options: Record<string, string>;
-}
+export type { DeclaredTable };
+
+/**
+ * A table's rows, with a field for each of its `columns` under exactly that name, unless it is NULL. A value may be in
+ * any form that `schema/from-js.ts` takes for the column's type, text included.
+ */
+export type TableSource = {
+  /** A row that does not fit the columns is counted and left out. Otherwise it fails the job. */
+  skipsBadRows?: boolean;
+} & ({ changes: false; source: Source<Row> } | { changes: true; source: Source<Change> });
+
+/**
+ * Takes rows in the exact form of `schema/to-js.ts`. One that takes changes gets each checkpoint's net changes, deletes
+ * first, and all changes of one primary key on one subtask.
+ */
+export type TableSink = { changes: false; sink: Sink<Row> } | { changes: true; sink: Sink<Change> };
 
 /** `expected` completes "Give …". */
 export type TableOption = [values: Pick<RegExp, "test">, expected: string];
@@ -19,6 +33,9 @@ export interface TableConnector {
   example: string;
   /** Refuses options that do not go together, or with these columns. */
   check?(table: DeclaredTable): void;
+  /** For a continuous query. It connects to nothing yet. */
+  source?(table: DeclaredTable): TableSource;
+  sink?(table: DeclaredTable): TableSink;
 }
 
 export const FLAG: TableOption = [/^(true|false)$/i, "'true' or 'false'"];
