@@ -16,7 +16,7 @@ export function graphOf(name: string, { nodes }: Plan): JobGraph {
       inputs: node.inputs,
       signature: "signature" in node ? node.signature : undefined,
       step: (node.partOf && indexOfStep.get(node.partOf)) ?? index,
-      output: { timed: node.timed },
+      output: { timed: node.timed, ...(node.table && { table: node.table }) },
     })),
     commits: nodes.some(
       (node) => node.kind === "sink" && Boolean(node.sink.commit ?? node.sink.committer ?? node.sink.finish),

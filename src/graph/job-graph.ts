@@ -3,7 +3,15 @@ export const JOB_GRAPH_VERSION = 1;
 
 export const NODE_KINDS = ["source", "transform", "stateful", "union", "exchange", "keyed", "sink", "side"] as const;
 
+export interface TableEdge {
+  /** Each column's name and SQL type. */
+  columns: { name: string; type: string }[];
+  /** Whether rows can be deleted. */
+  changing: boolean;
+}
+
 export interface EdgeType {
+  table?: TableEdge;
   /** Whether the node's records have event time. */
   timed: boolean;
 }

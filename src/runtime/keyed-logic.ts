@@ -59,6 +59,8 @@ export interface LibraryContext extends KeyedContext<Key, unknown, unknown> {
   late(record: unknown): void;
   /** Counts late records that have been combined, and cannot be sent on. */
   countLate(records: number): void;
+  /** Has `onFlush` called for this key ahead of the next checkpoint, once for each call. */
+  defer(): void;
 }
 
 export interface RecordOrder {
@@ -73,6 +75,7 @@ export interface KeyedLogic {
   onRecord(record: unknown, context: LibraryContext): unknown;
   onTimer?(time: number, context: LibraryContext): unknown;
   onClockTimer?(time: number, context: LibraryContext): unknown;
+  onFlush?(context: LibraryContext): unknown;
   ttlMs?: number;
   /** Set if `onRecord` takes a key's records in event-time order. */
   order?: RecordOrder;
@@ -87,6 +90,8 @@ export interface KeyedLogic {
   around?(handlers: KeyedLogic): KeyedLogic;
   /** The step's outputs may be part of something that it keeps beside `state`. */
   keepsOutputs?: boolean;
+  /** Nothing changes an output after it has been sent, so it needs no copy. */
+  ownsOutputs?: boolean;
   /** The step's timers set further ones, and are known to come to an end. */
   rearms?: boolean;
 }

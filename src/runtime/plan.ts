@@ -1,5 +1,6 @@
 // A job's plan: its nodes, with the functions that they run.
 import type { LogLevel } from "../base/log.ts";
+import type { TableEdge } from "../graph/job-graph.ts";
 import type { JobMetrics } from "../protocol/job.ts";
 import type { TimeUnit } from "./event-time.ts";
 import type { KeyedLogic } from "./keyed-logic.ts";
@@ -32,6 +33,8 @@ interface Node extends Named {
   inputs: number[];
   /** Whether the node's output has event time. */
   timed: boolean;
+  /** Set if the node's output is a table's rows. */
+  table?: TableEdge;
 }
 
 export interface SourceNode extends Node {

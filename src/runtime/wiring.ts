@@ -121,7 +121,7 @@ export function wire(
     const node = plan[index];
     const branches = consumers[index];
     const sides = sidesOf[index];
-    const main = branches.length === 1 ? branches[0] : new FanOut(branches, node.step);
+    const main = branches.length === 1 ? branches[0] : new FanOut(branches, node.step, node.table !== undefined);
     const next = sides.size > 0 ? new WithSides(main, sides.values(), node.step) : main;
     const pumps = wiring.pumps.length;
     const inputs = build(node, index, node.kind === "source" ? meter.around(index, next) : next, sides);

@@ -146,7 +146,7 @@ function rescale(parts: Parts, scale: number): void {
 }
 
 /** Shewchuk's expansion sum: what each addition rounds away is kept as a smaller part. No term is large enough to overflow. */
-function addBinary(binary: number[], term: number): void {
+export function addBinary(binary: number[], term: number): void {
   let sum = term;
   let kept = 0;
   for (let at = 0; at < binary.length; at++) {

@@ -75,6 +75,15 @@ export class DueWork {
     return this.fireClockTimers(END);
   }
 
+  flushDeferred(): boolean {
+    const { logic, state, context } = this.#parts;
+    return this.#repeat(context.deferred.length > 0, () => {
+      const key = context.deferred.pop();
+      if (key !== undefined) this.#atSlot(state.main.slotOf(key), () => logic.onFlush?.(context));
+      return key !== undefined;
+    });
+  }
+
   /** The records of a time come ahead of its timers. False if nothing is due. */
   #nextInEventTime(watermark: number): boolean {
     const { main } = this.#parts.state;
@@ -134,17 +143,21 @@ export class DueWork {
 
   /** Moves the context to the key of `table`'s next timer up to `limit`, and calls `action` with its slot there. */
   #one(table: KeyedTable, limit: number, action: (slot: number, time: number) => unknown): boolean {
-    const { state, context, output } = this.#parts;
-    const { main } = state;
+    const { main } = this.#parts.state;
     const slot = table.takeDue(limit);
     if (slot < 0) return false;
-    context.slot = table === main ? slot : main.slotOf(table.keys[slot]);
-    context.held = main.values[context.slot];
+    this.#atSlot(table === main ? slot : main.slotOf(table.keys[slot]), () => action(slot, table.timers.dueTime));
+    return true;
+  }
+
+  #atSlot(slot: number, handler: () => unknown): void {
+    const { state, context, output } = this.#parts;
+    context.slot = slot;
+    context.held = state.main.values[slot];
     this.#call(() => {
-      const outputs = action(slot, table.timers.dueTime);
+      const outputs = handler();
       return outputs === undefined || outputs === null || output.emitAll(outputs);
     });
-    return true;
   }
 
   /** Runs a handler. `work` returns false if it has paused. */

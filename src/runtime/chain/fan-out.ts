@@ -7,7 +7,11 @@ export class FanOut implements Operator {
   readonly #branches: readonly Operator[];
   readonly #step: Step;
 
-  constructor(branches: readonly Operator[], step: Step) {
+  readonly #shares: boolean;
+
+  /** With `shares`, no branch changes a record, so none needs a copy. */
+  constructor(branches: readonly Operator[], step: Step, shares = false) {
+    this.#shares = shares;
     this.#branches = branches;
     this.#step = step;
   }
@@ -19,7 +23,7 @@ export class FanOut implements Operator {
   push(records: unknown[], times: Times): void {
     for (const branch of this.#branches) {
       if (branch === this.#branches.at(-1)) branch.push(records, times);
-      else branch.push(records.map(this.#copy), times?.slice(0, records.length));
+      else branch.push(this.#shares ? records.slice() : records.map(this.#copy), times?.slice(0, records.length));
     }
   }
 

@@ -10,9 +10,11 @@ export const SHORT_OUTPUT = 64;
 export class HandlerOutput {
   readonly #emitter: Emitter;
   readonly #context: { readonly time: number };
+  readonly #copies: boolean;
   #rest: Iterator<unknown> | undefined;
 
-  constructor(emitter: Emitter, context: { readonly time: number }) {
+  constructor(emitter: Emitter, context: { readonly time: number }, copies: boolean) {
+    this.#copies = copies;
     this.#emitter = emitter;
     this.#context = context;
   }
@@ -39,7 +41,7 @@ export class HandlerOutput {
 
   #emit(output: unknown): boolean {
     try {
-      return this.#emitter.emit(copyValue(output, false), this.#context.time);
+      return this.#emitter.emit(this.#copies ? copyValue(output, false) : output, this.#context.time);
     } catch (error) {
       throw explainUnstorable(error, "an output");
     }

@@ -28,6 +28,8 @@ export class KeyContext implements LibraryContext {
   /** All input has ended. A clock timer that always sets another would otherwise never stop. */
   ending = false;
   readonly counts = { late: 0 };
+  /** The keys that wait for `onFlush`. */
+  readonly deferred: Key[] = [];
   readonly cells: Cells;
   readonly #state: KeyedState;
   readonly #table: KeyedTable;
@@ -119,6 +121,10 @@ export class KeyContext implements LibraryContext {
 
   countLate(records: number): void {
     this.counts.late += records;
+  }
+
+  defer(): void {
+    this.deferred.push(this.#table.keys[this.slot]);
   }
 
   flushSides(): void {

@@ -23,6 +23,8 @@ import { failWith } from "./stateless.ts";
 
 /** State is checked in full at each checkpoint. Checking the first few as well shows a mistake at once. */
 const EARLY_CHECKS = 8;
+/** More keys than this do not wait for a checkpoint, which would then take long. */
+const MAX_DEFERRED = 65_536;
 const END = Number.POSITIVE_INFINITY;
 
 export class KeyedOperator implements Operator, Pump {
@@ -47,7 +49,7 @@ export class KeyedOperator implements Operator, Pump {
     const expiring = ttlMs === undefined ? node.logic : withExpiry(node.logic, ttlMs, state, node.timed);
     const logic = around?.(expiring) ?? expiring;
     const emitter = new Emitter(next, node.timed);
-    const output = new HandlerOutput(emitter, context);
+    const output = new HandlerOutput(emitter, context, !logic.ownsOutputs);
     this.#next = next;
     this.#node = node;
     this.#task = task;
@@ -113,6 +115,7 @@ export class KeyedOperator implements Operator, Pump {
       return this.#afterHandlers();
     });
     this.#backlog.add(() => this.#due.fireEventTimers());
+    if (this.#context.deferred.length > MAX_DEFERRED) this.#flushDeferred();
   }
 
   watermark(time: number): void {
@@ -140,6 +143,7 @@ export class KeyedOperator implements Operator, Pump {
   }
 
   barrier(barrier: Barrier): void {
+    this.#flushDeferred();
     this.#backlog.add(() => {
       const handle = this.#storing(() => this.#state.snapshot(barrier.id, this.#context.reached));
       // Large state is encoded later. What cannot be must fail the job, not just this checkpoint.
@@ -151,6 +155,7 @@ export class KeyedOperator implements Operator, Pump {
   }
 
   end(): void {
+    this.#flushDeferred();
     this.#backlog.add(() => this.#due.fireAllClockTimers());
     this.#backlog.add(() => this.#next.end());
   }
@@ -173,6 +178,10 @@ export class KeyedOperator implements Operator, Pump {
     emitter.flush();
     this.#context.flushSides();
     this.#setAlarm();
+  }
+
+  #flushDeferred(): void {
+    if (this.#node.logic.onFlush) this.#backlog.add(() => this.#due.flushDeferred());
   }
 
   #setAlarm(): void {

@@ -17,6 +17,8 @@ export type Shape =
 const MAX_NODES = 256;
 const MAX_NESTING = 6;
 const MAX_TUPLE = 8;
+/** A record that is an array is likely a table's row. */
+const MAX_ROW = 64;
 const MAX_NAME = 128;
 const MAX_SHAPE_TEXT = 256 * 1024;
 
@@ -34,7 +36,7 @@ function shapeOf(value: unknown, depth: number, budget: { nodes: number }): Shap
   if (typeof value !== "object" || value === null) return "*";
   const kind = kindOf(value);
   if (kind === "date") return "d";
-  if (depth === MAX_NESTING || (kind !== "object" && (kind !== "array" || (value as unknown[]).length > MAX_TUPLE)))
+  if (depth === MAX_NESTING || (kind !== "object" && (kind !== "array" || (value as unknown[]).length > (depth === 0 ? MAX_ROW : MAX_TUPLE))))
     return "*";
   const names = kind === "object" ? Object.keys(value) : undefined;
   const children = names ? Object.values(value) : [...(value as unknown[])];

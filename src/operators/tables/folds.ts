@@ -1,0 +1,148 @@
+// The aggregates that a table's steps keep up to date. All others are computed from these.
+import type { Cells } from "../../runtime/state/cells.ts";
+import { add, type Integer, isFloating, multiply, type Value } from "../../schema/values.ts";
+import { Bag, type Tree } from "./bag.ts";
+import { addFloat, addProduct, emptySum, type FloatSum, floatOf, mergeFloats, rounded } from "./float-sums.ts";
+import { type Field, fieldsOf, orderOf, type Row, type SortField, totalOrderOf } from "./rows.ts";
+
+export type FoldKind = "count" | "sum" | "deviation" | "first" | "list";
+
+export interface FoldCall {
+  kind: FoldKind;
+  /** `count` without one counts rows. */
+  value?: Field;
+  /** For `first` and `list`. Ties go by the value. */
+  order: SortField[];
+  /** The position of a column that must be true. */
+  filter?: number;
+  distinct: boolean;
+}
+
+/** A state is plain data, which `add` and `merge` may change in place. */
+export interface Fold<State = unknown> {
+  start(): State;
+  add(state: State, row: Row, cells: Cells): State;
+  /** Only for a fold that uses no cells. */
+  merge?(state: State, other: State): State;
+  result(state: State, cells: Cells): Value;
+  drop?(state: State, cells: Cells): void;
+}
+
+/** `name` is that of its cells. Unless the rows are `changing`, no weight is negative. */
+export function foldOf(call: FoldCall, name: string, changing: boolean): Fold {
+  const { filter, value, distinct } = call;
+  const plain = plainFold(call, name, changing);
+  const fold = distinct && value ? distinctFold(plain, value, name) : plain;
+  if (filter === undefined) return fold;
+  return { ...fold, add: (state, row, cells) => (row[filter] === true ? fold.add(state, row, cells) : state) };
+}
+
+function plainFold({ kind, value, order }: FoldCall, name: string, changing: boolean): Fold {
+  if (kind === "count" || !value) return countFold(value?.at ?? 0);
+  if (kind === "sum") return isFloating(value.type) ? floatFold(value.at) : integerFold(value.at);
+  if (kind === "deviation") return deviationFold(value.at);
+  const keys = order.map((key, index) => ({ ...key, at: index + 2 }));
+  const byValue = order.length === 1 && order[0].at === value.at;
+  const compare = byValue ? orderOf([{ ...order[0], at: 1 }]) : totalOrderOf(keys, fieldsOf([value.type]));
+  const entryOf = (row: Row): Row => (byValue ? [row[0], row[value.at]] : [row[0], row[value.at], ...order.map(({ at }) => row[at])]);
+  if (kind === "first" && !changing) {
+    const merge = (best: Row | null, other: Row | null): Row | null => (best === null || (other !== null && compare(other, best) < 0) ? other : best);
+    return { start: () => null, add: (best: Row | null, row) => merge(best, entryOf(row)), merge, result: (best: Row | null) => best?.[1] ?? null };
+  }
+  const bag = new Bag(name, compare);
+  const fold: Fold<Tree> = {
+    start: () => [],
+    add: (tree, row, cells) => bag.add(cells, tree, entryOf(row)),
+    result(tree, cells) {
+      if (kind === "first") return bag.first(cells, tree)?.[1] ?? null;
+      const items = bag.rows(cells, tree).flatMap(([weight, item]) => new Array<Value>(weight).fill(item));
+      return items.length > 0 ? items : null;
+    },
+    drop: (tree, cells) => void bag.drop(cells, tree),
+  };
+  return fold;
+}
+
+function countFold(at: number): Fold<number> {
+  return {
+    start: () => 0,
+    add: (count, row) => (row[at] === null ? count : count + row[0]),
+    merge: (count, other) => count + other,
+    result: (count) => count,
+  };
+}
+
+/** The sum of no values is 0 here. Its count tells that apart. */
+function integerFold(at: number): Fold<Integer> {
+  return {
+    start: () => 0,
+    add: (sum, row) => (row[at] === null ? sum : add(sum, multiply(row[at] as Integer, row[0]))),
+    merge: add,
+    result: (sum) => sum,
+  };
+}
+
+function floatFold(at: number): Fold<FloatSum> {
+  return {
+    start: emptySum,
+    add(sum, row) {
+      if (row[at] !== null) addFloat(sum, row[at] as number, row[0]);
+      return sum;
+    },
+    merge(sum, other) {
+      mergeFloats(sum, other);
+      return sum;
+    },
+    result: floatOf,
+  };
+}
+
+/** The sum of squared distances from the mean, as (n·Σx² − (Σx)²) / n with nothing rounded before the division. */
+function deviationFold(at: number): Fold<[count: number, sum: FloatSum, squares: FloatSum]> {
+  return {
+    start: () => [0, emptySum(), emptySum()],
+    add(state, row) {
+      const value = row[at] as number | null;
+      if (value === null) return state;
+      const square: number[] = [];
+      if (Math.abs(value) < 1e130) addProduct(square, value, value);
+      else square.push(Number.NaN);
+      state[0] += row[0];
+      addFloat(state[1], value, row[0]);
+      for (const part of square) addFloat(state[2], part, row[0]);
+      return state;
+    },
+    merge(state, other) {
+      state[0] += other[0];
+      for (const part of [1, 2] as const) mergeFloats(state[part], other[part]);
+      return state;
+    },
+    result([count, sum, squares]) {
+      if (squares[0] !== 0) return Number.NaN;
+      const parts: number[] = [];
+      for (const part of squares[3]) addProduct(parts, part, count);
+      for (const first of sum[3]) for (const second of sum[3]) addProduct(parts, -first, second);
+      return count > 0 ? Math.max(0, rounded(parts) / count) : 0;
+    },
+  };
+}
+
+/** Gives `inner` a value when its first copy comes, and takes it back when its last goes. */
+function distinctFold(inner: Fold, { at, type }: Field, name: string): Fold<[seen: Tree, inner: unknown]> {
+  const bag = new Bag(`${name} distinct`, orderOf([{ at: 1, type }]));
+  return {
+    start: () => [[], inner.start()],
+    add(state, row, cells) {
+      const weight = row[0];
+      state[0] = bag.add(cells, state[0], [weight, row[at]]);
+      const change = +(bag.before + weight > 0) - +(bag.before > 0);
+      if (change !== 0) state[1] = inner.add(state[1], row.with(0, change) as Row, cells);
+      return state;
+    },
+    result: (state, cells) => inner.result(state[1], cells),
+    drop(state, cells) {
+      bag.drop(cells, state[0]);
+      inner.drop?.(state[1], cells);
+    },
+  };
+}

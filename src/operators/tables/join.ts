@@ -1,0 +1,212 @@
+// Joins two tables by key. Each side keeps its rows, and a change meets those of the other side.
+import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
+import type { Value, ValueType } from "../../schema/values.ts";
+import { LEFT, RIGHT } from "../two-inputs.ts";
+import { Bag, isEmptyTree, type Tree } from "./bag.ts";
+import { fieldsOf, type Row, totalOrderOf, weighted } from "./rows.ts";
+
+/** `mark` gives each left row a last column that says whether it has a match. */
+export type JoinKind = "inner" | "left" | "right" | "full" | "semi" | "anti" | "mark";
+
+/** A join's input rows are `[weight, tag, …columns]`. Once a row is kept, its tag counts its matches instead. */
+export const TAG = 1;
+export const FIRST_COLUMN = 2;
+
+export interface Join {
+  kind: JoinKind;
+  types: [left: ValueType[], right: ValueType[]];
+  /** By side, the positions of the key's columns that match nothing when they are NULL. */
+  notNull: [number[], number[]];
+  /** What must hold of a pair beyond equal keys. */
+  accepts?(left: Row, right: Row): boolean;
+  /** By side, the positions of the columns that the output has. */
+  output: [number[], number[]];
+}
+
+/** Times are in microseconds, and by side. */
+export interface Interval {
+  at: [number, number];
+  /** How far past a row's time a match may lie. */
+  ahead: [number, number];
+  /** No more rows of a time come once the watermark has passed that time plus this. */
+  reach: [number, number];
+}
+
+type State = [left: Tree, right: Tree, leftRows: number, rightRows: number];
+
+function outputsOf({ kind, output }: Join) {
+  const [lefts, rights] = output;
+  const hasPairs = kind !== "semi" && kind !== "anti" && kind !== "mark";
+  const pair = (weight: number, left: Row | undefined, right: Row | undefined): Row => {
+    const row: Row = [weight];
+    for (const at of lefts) row.push(left ? left[at] : null);
+    for (const at of rights) row.push(right ? right[at] : null);
+    return row;
+  };
+  /** By side, whether the output depends on whether a row has any match. */
+  const watched = [kind !== "inner" && kind !== "right", kind === "right" || kind === "full"];
+  /** Adds what a row of a watched side gives by itself. */
+  const alone = (rows: Row[], side: number, row: Row, weight: number, matched: boolean): void => {
+    if (kind === "mark") rows.push([...pair(weight, row, undefined), matched]);
+    else if (matched === (kind === "semi")) rows.push(side === LEFT ? pair(weight, row, undefined) : pair(weight, undefined, row));
+  };
+  return { hasPairs, pair, watched, alone };
+}
+
+function bagsOf({ types }: Join, times?: Interval["at"]): Bag[] {
+  return types.map((own, side) => {
+    const fields = fieldsOf(own, FIRST_COLUMN);
+    return new Bag(side === LEFT ? "left" : "right", totalOrderOf(fields.filter(({ at }) => at === times?.[side]), fields));
+  });
+}
+
+function freeIfEmpty(state: State, context: LibraryContext): void {
+  if (isEmptyTree(state[LEFT]) && isEmptyTree(state[RIGHT])) context.clear();
+}
+
+export function joinLogic(join: Join): KeyedLogic {
+  const { accepts, notNull } = join;
+  const { hasPairs, pair, watched, alone } = outputsOf(join);
+  const bags = bagsOf(join);
+  return {
+    ownsOutputs: true,
+    state: (): State => [[], [], 0, 0],
+    onRecord(record, context) {
+      const row = record as Row;
+      const weight = row[0];
+      const side = row[TAG] as 0 | 1;
+      const other = side === LEFT ? RIGHT : LEFT;
+      const rows: Row[] = [];
+      if (notNull[side].some((at) => row[at] === null)) {
+        if (watched[side]) alone(rows, side, row, weight, false);
+        return rows;
+      }
+      const state = context.state as State;
+      // Where equal keys are enough, all rows of a side have as many matches as the other side has rows.
+      const own = state[2 + side] as number;
+      let matches = accepts ? 0 : (state[2 + other] as number);
+      if (hasPairs || accepts || (watched[other] && own > 0 !== own + weight > 0)) {
+        const meet = (kept: Row): void => {
+          const left = side === LEFT ? row : kept;
+          const right = side === LEFT ? kept : row;
+          if (accepts && !accepts(left, right)) return;
+          if (hasPairs) rows.push(pair(weight * kept[0], left, right));
+          if (accepts) matches += kept[0];
+          if (!watched[other]) return;
+          const before = accepts ? (kept[TAG] as number) : own;
+          if (accepts) kept[TAG] = before + weight;
+          if (before > 0 === before + weight > 0) return;
+          alone(rows, other, kept, -kept[0], before > 0);
+          alone(rows, other, kept, kept[0], before <= 0);
+        };
+        bags[other].scan(context.cells, state[other], meet, undefined, watched[other] && accepts !== undefined);
+      }
+      if (watched[side]) alone(rows, side, row, weight, matches > 0);
+      row[TAG] = matches;
+      state[side] = bags[side].add(context.cells, state[side], row);
+      state[2 + side] = own + weight;
+      freeIfEmpty(state, context);
+      return rows;
+    },
+  };
+}
+
+/**
+ * For rows that only append, and whose times must lie near each other. A row is freed when the watermark has passed all
+ * that it could match, and only then is it known to have no match.
+ */
+export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): KeyedLogic {
+  const { accepts, notNull, kind } = join;
+  const { hasPairs, pair, watched, alone } = outputsOf(join);
+  const bags = bagsOf(join, at);
+  const timeOf = (row: Row, side: number): number => Number(row[at[side]] as Value);
+  const expiryOf = (row: Row, side: number): number => Math.floor((timeOf(row, side) + ahead[side] + reach[1 - side]) / 1000);
+  return {
+    ownsOutputs: true,
+    rearms: true,
+    state: (): State => [[], [], 0, 0],
+    onRecord(record, context) {
+      const row = record as Row;
+      const side = row[TAG] as 0 | 1;
+      const other = side === LEFT ? RIGHT : LEFT;
+      const time = timeOf(row, side);
+      const rows: Row[] = [];
+      if (Math.floor((time + reach[side]) / 1000) <= context.watermark) return context.countLate(row[0]);
+      if (notNull[side].some((position) => row[position] === null)) {
+        if (watched[side]) alone(rows, side, row, row[0], false);
+        return rows;
+      }
+      const state = context.state as State;
+      row[TAG] = 0;
+      const meet = (kept: Row): boolean => {
+        if (timeOf(kept, other) > time + ahead[side]) return false;
+        const left = side === LEFT ? row : kept;
+        const right = side === LEFT ? kept : row;
+        if (accepts && !accepts(left, right)) return true;
+        if (hasPairs) rows.push(pair(row[0] * kept[0], left, right));
+        else if (kind === "semi" && left[TAG] === 0) alone(rows, LEFT, left, left[0], true);
+        row[TAG] = 1;
+        if (watched[other]) kept[TAG] = 1;
+        return true;
+      };
+      bags[other].scan(context.cells, state[other], meet, (kept) => timeOf(kept, other) >= time - ahead[other], watched[other]);
+      context.setTimer(expiryOf(row, side));
+      state[side] = bags[side].add(context.cells, state[side], row);
+      return rows;
+    },
+    onTimer(time, context) {
+      const [state, rows]: [State, Row[]] = [context.state as State, []];
+      for (const side of [LEFT, RIGHT] as const) {
+        const expired: Row[] = [];
+        bags[side].scan(context.cells, state[side], (row) => expiryOf(row, side) <= time && expired.push(weighted(row, -row[0])));
+        for (const row of expired) {
+          if (watched[side] && kind !== "semi") alone(rows, side, row, -row[0], row[TAG] !== 0);
+          state[side] = bags[side].add(context.cells, state[side], row);
+        }
+      }
+      freeIfEmpty(state, context);
+      return rows;
+    },
+  };
+}
+
+/** Gives each left row the latest right row at or before its time, once the watermark shows which that is. */
+export function asOfJoinLogic(join: Join, { at, reach }: Omit<Interval, "ahead">): KeyedLogic {
+  const { accepts, notNull, kind } = join;
+  const { pair } = outputsOf(join);
+  const bags = bagsOf(join, at);
+  const closesAt = (row: Row, side: number, by: number): number => Math.floor((Number(row[at[side]] as Value) + by) / 1000);
+  const wait = Math.max(...reach);
+  return {
+    ownsOutputs: true,
+    rearms: true,
+    state: (): State => [[], [], 0, 0],
+    onRecord(record, context) {
+      const row = record as Row;
+      const side = row[TAG] as 0 | 1;
+      if (side === LEFT && closesAt(row, side, reach[side]) <= context.watermark) return context.countLate(row[0]);
+      if (notNull[side].some((position) => row[position] === null))
+        return side === LEFT && kind === "left" ? [pair(row[0], row, undefined)] : undefined;
+      const state = context.state as State;
+      context.setTimer(closesAt(row, side, wait));
+      state[side] = bags[side].add(context.cells, state[side], row);
+    },
+    onTimer(time, context) {
+      const [state, rows]: [State, Row[]] = [context.state as State, []];
+      const [waiting, versions] = [LEFT, RIGHT].map((side) => {
+        const due: Row[] = [];
+        bags[side].scan(context.cells, state[side] as Tree, (row) => closesAt(row, side, wait) <= time && due.push(weighted(row, -row[0])));
+        return due;
+      });
+      for (const row of waiting) {
+        const version = versions.findLast((each) => (each[at[RIGHT]] as number) <= (row[at[LEFT]] as number));
+        const match = version && (!accepts || accepts(row, version)) ? version : undefined;
+        if (match || kind === "left") rows.push(pair(-row[0], row, match));
+        state[LEFT] = bags[LEFT].add(context.cells, state[LEFT], row);
+      }
+      for (const version of versions.slice(0, -1)) state[RIGHT] = bags[RIGHT].add(context.cells, state[RIGHT], version);
+      freeIfEmpty(state, context);
+      return rows;
+    },
+  };
+}

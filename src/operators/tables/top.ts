@@ -1,0 +1,95 @@
+// The first rows of each key: ORDER BY … LIMIT, and a filter on row_number, rank or dense_rank.
+import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
+import type { Cells } from "../../runtime/state/cells.ts";
+import { BIGINT, type ValueType } from "../../schema/values.ts";
+import { Bag, isEmptyTree, type Tree } from "./bag.ts";
+import type { Grouped } from "./grouped.ts";
+import { type ClosesAt, fieldsOf, orderOf, type Row, type SortField, totalOrderOf, weighted } from "./rows.ts";
+
+export type Ranking = "row_number" | "rank" | "dense_rank";
+
+export interface Top {
+  types: ValueType[];
+  order: SortField[];
+  ranking: Ranking;
+  limit: number;
+  /** Whether each row gets its rank as a last column. Without, a row that only moves is not sent again. */
+  numbered: boolean;
+}
+
+/** How far a ranking has come: the rows so far, the last rank, and the row that had it. */
+type Progress = [rows: number, rank: number, last: Row | null];
+
+/** Gives a function that ranks the next row in order. That returns false if the row is past the limit. */
+function rankerOf({ order, ranking, limit }: Top, numbered: boolean): (progress: Progress, row: Row, output: Row[]) => boolean {
+  const peers = orderOf(order);
+  return (progress, row, output) => {
+    const [rows, rank, last] = progress;
+    const isPeer = ranking !== "row_number" && last !== null && peers(last, row) === 0;
+    const own = isPeer ? rank : ranking === "dense_rank" ? rank + 1 : rows + 1;
+    if (own > limit) return false;
+    const copies = ranking === "row_number" ? Math.min(row[0], limit - rows) : row[0];
+    if (!numbered) output.push(weighted(row, copies));
+    else if (ranking !== "row_number") output.push([...row, own]);
+    else for (let copy = 0; copy < copies; copy++) output.push([...weighted(row, 1), own + copy]);
+    progress[0] += copies;
+    progress[1] = own;
+    if (ranking !== "row_number") progress[2] = row;
+    return true;
+  };
+}
+
+/** Under deletes any row may move up, so all are kept. Otherwise those past the limit are dropped now and then. */
+export function topRows(top: Top, changing: boolean): Grouped<[tree: Tree, untilTrim: number]> {
+  const { types, order, numbered } = top;
+  const bag = new Bag("rows", totalOrderOf(order, fieldsOf(types)));
+  const [answering, keeping] = [rankerOf(top, numbered), rankerOf(top, false)];
+  const ranked = (tree: Tree, cells: Cells, rank: typeof keeping): Row[] => {
+    const [progress, output]: [Progress, Row[]] = [[0, 0, null], []];
+    bag.scan(cells, tree, (row) => row[0] < 0 || rank(progress, row, output));
+    return output;
+  };
+  return {
+    compare: totalOrderOf(order, fieldsOf(numbered ? [...types, BIGINT] : types)),
+    start: () => [[], 1],
+    add(state, row, cells) {
+      state[0] = bag.add(cells, state[0], row);
+      if (changing || --state[1] >= 0) return state;
+      const kept = ranked(state[0], cells, keeping);
+      state[0] = kept.reduce((tree, each) => bag.add(cells, tree, each), bag.drop(cells, state[0]));
+      state[1] = kept.length;
+      return state;
+    },
+    answer: ([tree], cells) => ranked(tree, cells, answering),
+    isEmpty: ([tree]) => isEmptyTree(tree),
+    drop: ([tree], cells) => void bag.drop(cells, tree),
+  };
+}
+
+/** For rows that only append, ordered by their time: a row's rank is final once the watermark has passed it. */
+export function earliestLogic(top: Top, closesAt: ClosesAt): KeyedLogic {
+  type State = [waiting: Tree, progress: Progress];
+  const bag = new Bag("rows", totalOrderOf(top.order, fieldsOf(top.types)));
+  const rank = rankerOf(top, top.numbered);
+  return {
+    ownsOutputs: true,
+    rearms: true,
+    state: (): State => [[], [0, 0, null]],
+    onRecord(record, context) {
+      const [row, state] = [record as Row, context.state as State];
+      if (state[1][top.ranking === "dense_rank" ? 1 : 0] >= top.limit && closesAt(row) > context.watermark) return;
+      if (closesAt(row) <= context.watermark) return context.countLate(row[0]);
+      context.setTimer(closesAt(row));
+      state[0] = bag.add(context.cells, state[0], row);
+    },
+    onTimer(time, { state: held, cells }) {
+      const [state, due, output]: [State, Row[], Row[]] = [held as State, [], []];
+      bag.scan(cells, state[0], (row) => closesAt(row) <= time && due.push(weighted(row, row[0])));
+      for (const row of due) {
+        rank(state[1], row, output);
+        state[0] = bag.add(cells, state[0], weighted(row, -row[0]));
+      }
+      return output;
+    },
+  };
+}
