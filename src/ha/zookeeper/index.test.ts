@@ -7,7 +7,7 @@ import { Config, type Settings } from "../../config/config.ts";
 import { openZooKeeper } from "./index.ts";
 import { Writer } from "./jute.ts";
 import { getChildren } from "./messages.ts";
-import { Session } from "./session.ts";
+import { ZooKeeperSession } from "./session.ts";
 import { readSettings } from "./settings.ts";
 
 const TLS = { quorum: "127.0.0.1", "client.ssl.enabled": "true" };
@@ -77,7 +77,10 @@ test("a server that never finishes the handshake is given up, and named", async 
   await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
   onTestFinished(() => void server.close());
   const quorum = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const session = new Session({ ...readSettings(configOf({ quorum }), "c"), sessionTimeoutMs: 600 }, systemClock);
+  const session = new ZooKeeperSession(
+    { ...readSettings(configOf({ quorum }), "c"), sessionTimeoutMs: 600 },
+    systemClock,
+  );
   onTestFinished(() => session.close());
   await expect.poll(() => session.call(getChildren("/")).catch(String)).toContain(`${quorum}: no answer for 100 ms`);
 });
@@ -89,7 +92,7 @@ test("a process that was busy reads what is waiting before it calls a server sil
     socket.write(children(xid));
     if (xid === 1) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 800);
   });
-  const session = new Session(readSettings(configOf({ quorum }), "c"), systemClock);
+  const session = new ZooKeeperSession(readSettings(configOf({ quorum }), "c"), systemClock);
   onTestFinished(() => session.close());
   expect(await session.call(getChildren("/"))).toEqual([]);
 });
