@@ -2,10 +2,7 @@ import { badArgument, MillraceError } from "./errors.ts";
 import { nearest } from "./nearest.ts";
 import { show } from "./show.ts";
 
-/**
- * Refuses unknown option names. Jobs are not type-checked when they run, so a misspelt option would otherwise be
- * ignored in silence.
- */
+/** Jobs are not type-checked when they run, so a misspelt option would otherwise be ignored in silence. */
 export function checkOptionNames(owner: string, options: unknown, known: readonly string[]): void {
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
     throw badArgument(
