@@ -8,7 +8,7 @@ const MAX_DETAILS = 20;
 export interface Snapshot {
   cluster: ClusterStatus;
   jobs: JobStatus[];
-  /** Of the newest jobs that have not ended, by id. */
+  /** The details of the newest jobs that have not ended, by id. */
   details: Map<string, JobDetail>;
 }
 

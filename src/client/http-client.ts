@@ -202,7 +202,7 @@ function statusOf({ value: { output: _output, duplicate: _duplicate, ...status }
   return status;
 }
 
-/** For a job that the cluster has known. It is never submitted again unasked. */
+/** Guards a call for a job that the cluster has known. It is never submitted again unasked. */
 function orLost(jobId: string, call: Promise<Reply>): Promise<Reply> {
   return call.catch((error: unknown) => {
     throw isMillraceError(error, "JOB_NOT_FOUND") ? Object.assign(jobLost(jobId), { jobId }) : error;

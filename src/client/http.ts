@@ -27,7 +27,7 @@ export interface Call {
   /** Text is sent as it is, anything else as JSON. */
   body?(): unknown;
   parse?(json: string): unknown;
-  /** It is not worth waiting for a leader. */
+  /** The request is not worth waiting for a leader. */
   once?: boolean;
   /** The request does not keep the process alive. */
   background?: boolean;
@@ -157,7 +157,7 @@ function parseBody(
     if (typeof code === "string")
       return { error: body.error ?? { code, message: body.errors[0], fix: body.errors[1] } };
   } catch {
-    // Not ours: reported below.
+    // The error is not ours: reported below.
   }
   // A load balancer in front of the JobManagers says this in its own words.
   if (status >= 502 && status <= 504) return { error: { code: "LEADER_LOST", message: `status ${status}.` } };

@@ -25,10 +25,10 @@ const CLOSED_ABOVE_ROWS = 1_000;
 const MAX_RENEWALS = 3;
 
 export interface SqlPage {
-  /** False for a statement that answers with a mere OK. */
+  /** Whether the result has rows to show. False for a statement that answers with a mere OK. */
   hasContent: boolean;
   columns: Column[];
-  /** As the gateway's JSON has them. */
+  /** The rows, as the gateway's JSON has them. */
   rows: { fields: unknown[] }[];
 }
 

@@ -17,7 +17,7 @@ export interface Bundle {
 }
 
 export interface SubmitOptions {
-  /** They reach the job as text, in `job.args`. */
+  /** The job's arguments. They reach it as text, in `job.args`. */
   args?: Record<string, string | number | boolean>;
   parallelism?: number;
   /** 32 hex digits. Submitting an id that the cluster knows starts nothing, and gives that job's answer. */
@@ -54,7 +54,7 @@ export interface Client {
   /** As `run`, for a job that has been submitted. */
   wait(jobId: string, options?: WatchOptions): Promise<JobStatus>;
   status(jobId: string): Promise<JobStatus>;
-  /** Newest first. */
+  /** The cluster's jobs, newest first. */
   list(): Promise<JobStatus[]>;
   /** Resolves once the job has ended. */
   cancel(jobId: string): Promise<JobStatus>;

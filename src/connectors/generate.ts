@@ -10,9 +10,9 @@ import {
 } from "./kit/index.ts";
 
 export interface GenerateOptions {
-  /** Without it, the source never ends. */
+  /** How many records to make. Without it, the source never ends. */
   count?: number;
-  /** For all subtasks together. Without it, as fast as the job takes them. */
+  /** Records per second, for all subtasks together. Without it, as fast as the job takes them. */
   perSecond?: number;
 }
 

@@ -40,7 +40,7 @@ export function badRecord(place: string, problem: Problem): MillraceError {
   });
 }
 
-/** For damage that cannot be skipped, because it hides where the next record starts. */
+/** The error for damage that cannot be skipped, because it hides where the next record starts. */
 export function brokenFile(place: string, problem: Problem & { fix: string }): MillraceError {
   return new MillraceError("BAD_RECORD", {
     message: describeProblem(place, problem),

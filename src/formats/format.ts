@@ -40,7 +40,7 @@ export const LIMITS: Limits = { splitBytes: 32 * 2 ** 20, readBytes: 2 ** 20, re
 /** The records that start from `start` and before `end`. Offsets count bytes of the text as UTF-8, or Parquet's rows. */
 export interface Range<Layout> {
   start: number;
-  /** Null for the end of the input. */
+  /** Where the range ends. Null for the end of the input. */
   end: number | null;
   /** What the format learned about the input. Plain data, so that a resumed job reads it in the same way. */
   layout: Layout;
@@ -86,7 +86,7 @@ export interface Planning {
 /** What all of an input's records have shown. Plain data. */
 export interface Survey<Layout = unknown> {
   ranges: Range<Layout>[];
-  /** Of the records. Its fields are the columns. */
+  /** The evidence of the records. Its fields are the columns. */
   evidence: Evidence;
   /** Set if the input has nothing that another reader of the format could divide or take otherwise. */
   regular?: { longestRecord: number; crlf?: boolean };
@@ -137,7 +137,7 @@ export type FolderKind = "text" | "number" | "integer" | "boolean" | "time";
 
 /** What an input says of itself. Plain data. */
 export interface Description {
-  /** Of its columns. */
+  /** The names of the file's columns. */
   names: string[];
   /** Equal for inputs whose columns have the same names, order and types. */
   signature: string;
@@ -149,7 +149,7 @@ export interface Description {
   folderKinds?: Record<string, FolderKind>;
 }
 
-/** Its offsets count rows. */
+/** A format that is not text. Its offsets count rows. */
 export interface BinaryFormat {
   describe(input: BinaryInput): Promise<Description>;
   plan(input: BinaryInput): Promise<Range<null>[]>;

@@ -12,7 +12,7 @@ interface Description<Params, Query, Body, Answer> {
   params?: z.ZodType<Params>;
   query?: z.ZodType<Query>;
   body?: z.ZodType<Body>;
-  /** Set if the body is text, not JSON. */
+  /** The most bytes of a body that is text, not JSON. */
   maxTextBytes?: number;
   /** By name, so that these schemas are built only when the OpenAPI document is asked for. */
   answer: Answer;

@@ -4,7 +4,7 @@ import { addSupervisorSeries } from "./metrics/supervisor-series.ts";
 
 /** A JobManager or a supervisor in this process. */
 export interface Probed {
-  /** Undefined if it is ready. Anyone may read this, so it names no job and no address. */
+  /** Why this process is not ready, if it is not. Anyone may read this, so it names no job and no address. */
   whyNotReady(): string | undefined;
   addSeries(metrics: Exposition): void;
 }

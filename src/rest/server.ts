@@ -23,7 +23,7 @@ declare module "fastify" {
   interface FastifyContextConfig {
     /** A standby answers it itself. */
     local?: boolean;
-    /** It needs no token. */
+    /** The route needs no token. */
     public?: boolean;
   }
 }

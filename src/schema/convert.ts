@@ -17,7 +17,7 @@ export class NumberText {
 
 /** Thrown for a value that its type cannot hold. It is no Error, since a table may skip millions of them. */
 export class Misfit {
-  /** Such as `address.zip` or `items[2]`. It grows on the way out of a nested value. */
+  /** The value's path, such as `address.zip` or `items[2]`. It grows on the way out of a nested value. */
   path = "";
   readonly #type: LogicalType;
   readonly #value: unknown;
@@ -41,7 +41,7 @@ export class Misfit {
 export type Converter = (value: unknown) => string;
 
 export interface Reading {
-  /** Of all files, for what one value does not show: the order of a date, or the spelling of a field. */
+  /** The evidence of all files, for what one value does not show: the order of a date, or the spelling of a field. */
   evidence?: Evidence;
   /** The plain form of a number that is written as text, if it is one. */
   plainNumber(text: string): string | undefined;

@@ -35,7 +35,9 @@ export function positional({ negative, digits, exponent }: Digits): string {
   return negative ? `-${text}` : text;
 }
 
-/** Whether it is a double as some program prints one: briefly, with 17 digits, or with more of its expansion. */
+/**
+ * Whether the number is a double as some program prints one: briefly, with 17 digits, or with more of its expansion.
+ */
 export function fitsDouble(plain: string): boolean {
   const value = Math.abs(Number(plain));
   const { digits, exponent } = digitsOf(plain);

@@ -23,7 +23,7 @@ const LONGEST = 64;
 
 export const DAYS_IN_MONTH: readonly number[] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 
-/** Undefined unless the year comes first, and the day exists. */
+/** Reads a time. Undefined unless the year comes first, and the day exists. */
 export function parseTime(text: string): TimeText | undefined {
   if (text.length > LONGEST) return undefined;
   const time = TIME_OF_DAY.exec(text);

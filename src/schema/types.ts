@@ -34,7 +34,7 @@ export function isNested({ type }: LogicalType): boolean {
   return type === "ARRAY" || type === "MAP" || type === "ROW";
 }
 
-/** As DESCRIBE shows it. */
+/** A type as DESCRIBE shows it. */
 export function typeText(logical: LogicalType): string {
   const { type, length, precision, scale, elementType, keyType, valueType, fields = [] } = logical;
   if (elementType) return `ARRAY<${typeText(elementType)}>`;

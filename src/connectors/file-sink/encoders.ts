@@ -33,7 +33,7 @@ export function extensionOf({ format = "jsonl", compression }: FileSinkOptions):
   return format === "parquet" ? format : `${format === "text" ? "txt" : format}${compression ? ".gz" : ""}`;
 }
 
-/** One for each writer, whose files then all have the same columns. */
+/** An encoding for each writer, whose files then all have the same columns. */
 export async function encodingFor(options: FileSinkOptions): Promise<Encoding> {
   const { format = "jsonl", compression, escapeFormulas = true } = options;
   if (format === "parquet") return (await import("./parquet.ts")).parquetEncoding(options);

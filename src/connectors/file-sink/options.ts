@@ -17,7 +17,7 @@ const COLUMN_TYPES = ["boolean", "int32", "int64", "double", "string", "timestam
 export type ColumnType = (typeof COLUMN_TYPES)[number];
 
 export interface FileSinkOptions<T = unknown> {
-  /** Defaults to JSON Lines. `"text"` writes each string as a line. */
+  /** The files' format. Defaults to JSON Lines. `"text"` writes each string as a line. */
   format?: "jsonl" | "csv" | "tsv" | "text" | "parquet";
   compression?: "gzip";
   /** What to do if the folder holds another run's output. Defaults to `"error"`. */

@@ -112,7 +112,7 @@ async function namesOf(location: string): Promise<string[]> {
   return (isS3Location(location) ? location.split("/") : (await withoutLinks(location)).split(sep)).filter(Boolean);
 }
 
-/** As far as the path exists. */
+/** A path with its links resolved, as far as it exists. */
 async function withoutLinks(path: string): Promise<string> {
   return realpath(path).catch(async () =>
     dirname(path) === path ? path : join(await withoutLinks(dirname(path)), basename(path)),

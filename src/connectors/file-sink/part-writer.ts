@@ -9,10 +9,10 @@ import type { Rolling } from "./options.ts";
 import { partName, pendingName } from "./part-names.ts";
 import { Spool } from "./spool.ts";
 
-/** Each costs about a kilobyte while it waits. With more, the oldest is closed early. */
+/** Each unfinished file costs about a kilobyte while it waits. With more, the oldest is closed early. */
 const MAX_UNFINISHED_FILES = 50_000;
 const MAX_OPEN_FILES = 16;
-/** These are in memory until they are closed. */
+/** Files for S3 are in memory until they are closed. */
 const MAX_OPEN_FILES_ON_S3 = 4;
 const MEMORY_BYTES = 32 * 1024 * 1024;
 /** Larger files are closed one at a time, which bounds the memory that closing takes. */
@@ -21,7 +21,7 @@ const SMALL_FILE_BYTES = 1024 * 1024;
 /** The folder is absolute, so that parts are committed in place even if changed code names another. */
 export interface PendingParts {
   folder: string;
-  /** Each with its subfolder. */
+  /** The parts' names, each with its subfolder. */
   parts: string[];
 }
 
@@ -51,7 +51,7 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
   readonly #setup: PartWriterSetup;
   readonly #maxOpenFiles: number;
   readonly #spool: Spool<Part>;
-  /** By subfolder, oldest first. */
+  /** The unfinished files by subfolder, oldest first. */
   readonly #unfinished = new Map<string, Part>();
   readonly #closed: string[] = [];
   #sequence = 0;

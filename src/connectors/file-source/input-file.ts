@@ -22,7 +22,7 @@ export interface InputFile extends Listed, Content {
   /** For a watched file: the offsets at which reading stops, in its text and in its unpacked bytes. */
   textEnd?: number;
   unpackedEnd?: number;
-  /** Whether it is watched, and so may end anywhere. */
+  /** Whether the file is watched, and so may end anywhere. */
   growing?: boolean;
 }
 

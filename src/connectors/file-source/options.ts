@@ -18,7 +18,7 @@ import {
 } from "../kit/index.ts";
 
 export interface FileSourceOptions<T = unknown> extends FormatOptions {
-  /** By default, each file's extension decides. */
+  /** The files' format. By default, each file's extension decides. */
   format?: FormatName;
   /** Checks and transforms each record. A record that fails is a bad record. */
   schema?: StandardSchema<T>;
@@ -26,7 +26,7 @@ export interface FileSourceOptions<T = unknown> extends FormatOptions {
   onBadRecord?: "fail" | "skip" | "dead-letter";
   /** Follows a folder or glob: its new files, and what is appended to them. A duration is the time between two looks. */
   watch?: boolean | Duration;
-  /** Such as `"windows-1252"`, for files that are not UTF-8 and have no byte-order mark. */
+  /** An encoding such as `"windows-1252"`, for files that are not UTF-8 and have no byte-order mark. */
   encoding?: string;
 }
 

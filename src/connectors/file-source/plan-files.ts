@@ -11,7 +11,7 @@ import type { Seen, Store } from "./store.ts";
 interface Learned extends Omit<Survey, "evidence">, Partial<Pick<Survey, "evidence">> {
   file: InputFile;
   format: FormatName;
-  /** Of a binary format's file. */
+  /** The description of a binary format's file. */
   description?: Description;
   notes: string[];
 }
@@ -33,7 +33,7 @@ export interface FileSet {
   declared?: Omit<Declared, "inFolders">;
 }
 
-/** So that the waits for many small files overlap. */
+/** Files are taken several at once, so that the waits for many small ones overlap. */
 const FILES_AT_ONCE = 8;
 
 /** Leaves out empty files. */

@@ -4,7 +4,7 @@ import type { Readable } from "../../formats/bytes.ts";
 export interface Listed {
   /** Absolute, or an `s3://` URL. */
   path: string;
-  /** For messages. */
+  /** The name to show in messages. */
   name: string;
   size: number;
   /** Changes whenever the file is written. */
@@ -16,7 +16,7 @@ export interface Seen extends Listed {
   /** The inode and its time of birth, which a rename keeps. An object has none. */
   identity?: string;
   writtenMs: number;
-  /** When it was last written or renamed, by the store's clock. */
+  /** When the file was last written or renamed, by the store's clock. */
   arrivedMs: number;
 }
 
@@ -46,11 +46,11 @@ export interface Store {
   scan(input: string, folders: string[], pick: PickBeside): Promise<Scan>;
   /** Refuses a file that has taken the place of one with an identity. */
   open(file: Listed & Pick<Seen, "identity">): Promise<Handle>;
-  /** As the file is now. Undefined if it is gone. */
+  /** The file as it is now. Undefined if it is gone. */
   look(file: Listed): Promise<Seen | undefined>;
 }
 
-/** Without what only a watcher needs, so that checkpoints do not keep it for every split. */
+/** A file without what only a watcher needs, so that checkpoints do not keep it for every split. */
 export function asListed({ path, name, size, version }: Listed): Listed {
   return { path, name, size, version };
 }

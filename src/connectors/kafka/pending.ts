@@ -8,7 +8,7 @@ export interface KeptTransaction extends Transaction {
   format: number;
   topic: string;
   topicId: string;
-  /** Its last record in each partition. The marker that tells how it ended comes after that. */
+  /** The transaction's last record in each partition. The marker that tells how it ended comes after that. */
   lastOffsets: [partition: number, offset: number][];
   /** The names under which the sink's store keeps its record batches, in order. */
   kept: string[];

@@ -9,7 +9,7 @@ export interface PartitionSplit extends Partition {
   id: string;
   /** The topic in which `start` and `end` were looked up. Splits of format 1 lack it. */
   topicId?: string;
-  /** Without it, reading starts at whatever is earliest by then. */
+  /** The offset to start at. Without it, reading starts at whatever is earliest by then. */
   start?: number;
   startEpoch?: number;
   end?: number;

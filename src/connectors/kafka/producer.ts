@@ -25,7 +25,9 @@ export class Producer {
   readonly #compression: Compression | undefined;
   /** The partitions of the open transaction. By the next sequence number the broker drops a repeated request. */
   readonly #written = new Map<number, { sequence: number; lastOffset: number }>();
-  /** It shrinks when the broker refuses a batch. To ask for the topic's limit would take one more permission. */
+  /**
+   * A batch's size shrinks when the broker refuses one. To ask for the topic's limit would take one more permission.
+   */
   #batchBytes = SEND_BYTES;
   #turn: number;
 

@@ -6,7 +6,7 @@ export interface Message {
   key: Buffer | null;
   value: Buffer | null;
   headers: [name: Buffer | null, value: Buffer | null][];
-  /** Epoch milliseconds. */
+  /** The record's time, in epoch milliseconds. */
   timestamp: number;
 }
 
@@ -20,7 +20,7 @@ export interface Batch {
   lastOffset: number;
   leaderEpoch: number;
   isTransactional: boolean;
-  /** It holds the marker that ends a transaction. */
+  /** The batch holds the marker that ends a transaction. */
   isControl: boolean;
   producerId: bigint;
   producerEpoch: number;

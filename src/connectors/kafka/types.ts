@@ -23,10 +23,10 @@ export interface KafkaRecord<Value = unknown, Key = string> {
   topic: string;
   partition: number;
   offset: number;
-  /** Epoch milliseconds. */
+  /** The record's time, in epoch milliseconds. */
   timestamp: number;
   key: Key | null;
-  /** Null for a tombstone. If the topic has any, include `null` in the type. */
+  /** The record's value. Null for a tombstone. If the topic has any, include `null` in the type. */
   value: Value;
   headers: Headers;
 }
@@ -40,7 +40,7 @@ export interface KafkaSourceOptions<Value = unknown, Key = string> extends Kafka
   endAt?: "latest" | Date | number;
   /** The consumer group to which each checkpoint's offsets are copied. */
   group?: string;
-  /** Defaults to `"read-committed"`. */
+  /** Which records are read. Defaults to `"read-committed"`. */
   isolation?: "read-committed" | "read-uncommitted";
   /** Of values. Defaults to `"json"`. */
   format?: Format<Value>;
@@ -48,7 +48,7 @@ export interface KafkaSourceOptions<Value = unknown, Key = string> extends Kafka
   keyFormat?: Format<Key>;
   /** Checks and transforms each value. One that fails is a bad record. */
   schema?: StandardSchema<Value>;
-  /** Defaults to `"fail"`. */
+  /** What a bad record leads to. Defaults to `"fail"`. */
   onBadRecord?: "fail" | "skip" | "dead-letter";
   /** A record whose key and value are larger is a bad record. Defaults to 16 MiB. */
   maxRecordBytes?: number;
@@ -60,12 +60,12 @@ export interface KafkaSourceOptions<Value = unknown, Key = string> extends Kafka
 
 export interface KafkaSinkOptions<T = unknown, Value = T, Key = string> extends KafkaConnection {
   topic: string;
-  /** Without a key, records are spread over the partitions. */
+  /** Gives a record's key. Without a key, records are spread over the partitions. */
   key?(record: T): Key | null | undefined;
-  /** Defaults to the record itself. Null writes a tombstone. */
+  /** Gives a record's value. Defaults to the record itself. Null writes a tombstone. */
   value?(record: T): Value | null;
   headers?(record: T): Headers | undefined;
-  /** Defaults to the time of writing. */
+  /** Gives a record's time. Defaults to the time of writing. */
   timestamp?(record: T): Date | number;
   /** Of values. Defaults to `"json"`. */
   format?: Format<Value>;
@@ -73,7 +73,7 @@ export interface KafkaSinkOptions<T = unknown, Value = T, Key = string> extends 
   keyFormat?: Format<Key>;
   /** Defaults to `"exactly-once"`. */
   guarantee?: "exactly-once" | "at-least-once";
-  /** Defaults to `"none"`. */
+  /** How batches are compressed. Defaults to `"none"`. */
   compression?: "none" | "gzip" | "snappy" | "lz4" | "zstd";
   /** A record whose key, value and headers are larger fails the job. Defaults to 1,000,000. */
   maxRecordBytes?: number;

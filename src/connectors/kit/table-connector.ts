@@ -4,7 +4,7 @@ import type { Column } from "../../schema/types.ts";
 
 export interface DeclaredTable {
   columns: Column[];
-  /** As `WITH (…)` gives them. */
+  /** The table's options, as `WITH (…)` gives them. */
   options: Record<string, string>;
 }
 

@@ -13,20 +13,20 @@ export interface PostgresUpsertOptions extends PostgresOptions {
 }
 
 export interface PostgresSourceOptions<T> extends PostgresOptions {
-  /** Defaults to all. */
+  /** The columns to read. Defaults to all. */
   columns?: readonly string[];
-  /** Defaults to 100,000. */
+  /** How many rows make a split. Defaults to 100,000. */
   rowsPerSplit?: number;
   /** Checks each row, and may change it. */
   schema?: StandardSchema<T>;
-  /** For a row that is too large or fails `schema`. Defaults to `"fail"`. */
+  /** What to do for a row that is too large or fails `schema`. Defaults to `"fail"`. */
   onBadRecord?: "fail" | "skip";
 }
 
 export interface PostgresLookupOptions extends PostgresOptions {
   /** The columns to search by. Defaults to the primary key. */
   key?: string | readonly string[];
-  /** Defaults to all. */
+  /** The columns to write. Defaults to all. */
   columns?: readonly string[];
   /** How long an answer is kept, also that there is no row. Defaults to a minute. */
   cacheFor?: Duration;

@@ -5,7 +5,7 @@ import type { Query } from "./database.ts";
 
 export interface Column {
   name: string;
-  /** As the server writes it in SQL, with its length or precision. */
+  /** The column's type, as the server writes it in SQL, with its length or precision. */
   type: string;
   /** The built-in type beneath domains and an array, such as `int8`. */
   kind: string;

@@ -12,7 +12,7 @@ import { reconcileColumns, reconcileNames } from "./survey.ts";
 import { type Column, type Decimal, guess } from "./values.ts";
 
 export interface CsvLayout extends Dialect {
-  /** As in `Header`. */
+  /** The columns' names, as in `Header`. */
   names: string[];
   columns: Column[];
   dateOrder?: DateOrder;

@@ -11,7 +11,7 @@ import { type Dialect, isEmpty, type Row, rowCutter } from "./rows.ts";
 
 export interface Header {
   dialect: Dialect;
-  /** By column. Empty for a column that has neither a name nor values, as a delimiter at each line's end makes. */
+  /** The columns' names. Empty for one that has neither a name nor values, as a delimiter at each line's end makes. */
   names: string[];
   /** Where the rows of data start. */
   dataStart: number;
@@ -28,7 +28,7 @@ const DELIMITERS = [",", ";", "\t", "|"];
 const SAMPLE_BYTES = 2 ** 20;
 const SAMPLE_ROWS = 100;
 
-/** Undefined for a file that has no rows. */
+/** Reads a file's header. Undefined for a file that has no rows. */
 export async function readHeader(planning: Planning): Promise<Header | undefined> {
   const { window, options, places, declared, verbatim } = planning;
   const { quote, nullLiteral } = options;

@@ -117,7 +117,7 @@ function cutAlone(regularRows: RegularRows, bytes: Buffer, { start, next }: Row,
   return regularRows.cut(row, 0, row.length) === row.length;
 }
 
-/** Whether it is an empty line, which every reader leaves out unless that could be a row of one null. */
+/** Whether the row is an empty line, which every reader leaves out unless that could be a row of one null. */
 function isSkipped({ text, start, next }: Row, names: string[], { crlf }: RegularRows): boolean {
   return text === "" && names.length > 1 && next - start === (crlf ? 2 : 1);
 }

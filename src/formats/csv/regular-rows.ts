@@ -23,11 +23,11 @@ export class RegularRows {
   readonly #quote: number;
   readonly #escape: number;
   readonly #nullLiteral: Buffer;
-  /** By field. One without a name has none. */
+  /** Each field's survey. A field without a name has none. */
   readonly #surveys: (ColumnSurvey | undefined)[];
   readonly #summaries: SummaryRows;
   readonly #nameLengths: Int32Array;
-  /** Of the row that was cut last, without quotes. */
+  /** Where the fields of the row that was cut last start, without quotes. */
   readonly #starts: Int32Array;
   readonly #ends: Int32Array;
   /** 1 for the bytes that end a field without quotes, or make it irregular. */

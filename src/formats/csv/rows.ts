@@ -125,7 +125,7 @@ export function isEmpty(row: Row): boolean {
   return !row.problem && row.cells.every((cell) => cell === "");
 }
 
-/** Whether it is left out. */
+/** Whether the row is left out. */
 export function isBlank(row: Row, { verbatim, nullLiteral }: Dialect, names: string[]): boolean {
   if (verbatim && row.cells.length === names.length) return false;
   return isEmpty(row) && !(nullLiteral && row.text.includes(nullLiteral));

@@ -35,7 +35,7 @@ const NO_UNIT = /^[-–]?$/;
 export class SummaryRows {
   /** The offsets of those to leave out. */
   readonly skipped: number[] = [];
-  /** By field, among the rows of data so far. */
+  /** Whether each field has been empty, among the rows of data so far. */
   readonly hasEmpty: boolean[];
   count: number;
   /** Whether rows have been passed over, so that the sums are short. */

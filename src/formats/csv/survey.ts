@@ -32,12 +32,12 @@ export const NO_NUMBER = 2;
 export class ColumnSurvey {
   readonly name: string;
   readonly field: number;
-  /** Of the values that mean the same under either decimal mark. */
+  /** The evidence of the values that mean the same under either decimal mark. */
   readonly common = noEvidence();
-  /** Of the others. */
+  /** The evidence of the other values, by decimal mark. */
   readonly byMark: Record<Decimal, Evidence> = { ".": noEvidence(), ",": noEvidence() };
   sample = "";
-  /** Whether it is named like a date, and all of its values could be dates in digits. */
+  /** Whether the column is named like a date, and all of its values could be dates in digits. */
   date: boolean;
   /** The first number with a point or a comma, and whether any has a comma. */
   marked: { text: string; place(): string } | undefined;

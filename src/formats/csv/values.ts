@@ -6,12 +6,12 @@ export type Decimal = "." | ",";
 
 export interface Column {
   name: string;
-  /** Its index among a row's fields. */
+  /** The column's index among a row's fields. */
   field: number;
   /** What all of its values are. */
   kind: "number" | "boolean" | "text" | "empty";
   decimal: Decimal;
-  /** One of its values, with which to find out what a schema wants. */
+  /** One of the column's values, with which to find out what a schema wants. */
   sample: string;
   hasEmpty: boolean;
   /** Values of another kind were appended to a watched file after the column had been typed. */
@@ -43,7 +43,7 @@ export function toNumber(text: string, decimal: Decimal): number | undefined {
   return plain !== undefined && isExactNumber(plain) ? Number(plain) : undefined;
 }
 
-/** As `007` and `+4930123` do. They are numbers only if a schema says so. */
+/** Whether text looks like a code, as `007` and `+4930123` do. Those are numbers only if a schema says so. */
 export function looksLikeCode(text: string): boolean {
   return /^[+\u2212-]?0\d|^\+\d+$/.test(text);
 }

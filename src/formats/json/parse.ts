@@ -3,7 +3,7 @@ import { NumberText } from "../../schema/convert.ts";
 import { isExactNumber } from "../../schema/numbers.ts";
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
-/** It may also match inside a string, which costs only a closer look. */
+/** This pattern may also match inside a string, which costs only a closer look. */
 const LONG_NUMBER = /(?<![\w."-])-?\d(?=[\d.]{15}|[\d.]*[eE][+-]?\d{3})[\d.]*(?:[eE][+-]?\d+)?/g;
 
 /** As `JSON.parse`, but a number that it would round, such as a 19-digit id, is kept as text. */

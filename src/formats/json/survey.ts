@@ -36,7 +36,7 @@ const NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 class Place {
   readonly evidence = noEvidence();
   readonly text = new TextOfBytes();
-  /** As it was written, with its closing quote. */
+  /** The field's name, as it was written, with its closing quote. */
   readonly key: Uint8Array;
   /** The field that came first in the last object here, and the one that came after this field. */
   first: Place | undefined;

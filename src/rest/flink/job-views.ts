@@ -76,7 +76,7 @@ export function jobDetails({ status, steps }: JobDetail, now: number): object {
   };
 }
 
-/** Newest first. A job that failed under another leader has only the error in its status. */
+/** A job's failures, newest first. One that failed under another leader has only the error in its status. */
 export function jobExceptions({ status, failures }: JobDetail, most: number): object {
   const { error, endTime, startTime } = status;
   const isListed = !error || failures.at(-1)?.error.message === error.message;

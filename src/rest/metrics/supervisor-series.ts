@@ -19,7 +19,7 @@ export function addSupervisorSeries(metrics: Exposition, supervisor: Supervisor)
   }
 }
 
-/** Undefined without Linux's /proc, or once the worker has gone. */
+/** A process's memory. Undefined without Linux's /proc, or once the worker has gone. */
 function residentBytes(pid: number): number | undefined {
   try {
     const kibibytes = /^VmRSS:\s*(\d+) kB/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1];

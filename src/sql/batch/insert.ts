@@ -103,7 +103,7 @@ export function shapedForTable(query: string, types: DuckDBType[], table: Table,
   return `SELECT ${table.columns.map(expression)} FROM (${query}\n) source(${names.map((_, index) => `c${index}`)})`;
 }
 
-/** As base64, at any depth. */
+/** A value with its bytes as base64, at any depth. */
 function withBytesAsText(value: string, type: LogicalType, depth = 0): string {
   if (!JSON.stringify(type).includes('"type":"VARBINARY"')) return value;
   const { elementType, keyType, valueType, fields } = type;

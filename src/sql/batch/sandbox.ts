@@ -76,7 +76,7 @@ function contains(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
 }
 
-/** With links resolved, as far as the path exists. */
+/** A path with links resolved, as far as the path exists. */
 function realPath(path: string): string {
   const absolute = resolve(path);
   try {

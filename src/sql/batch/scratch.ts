@@ -60,7 +60,7 @@ function sweep(): void {
       if (name.startsWith(PREFIX) && !isAlive(Number.parseInt(name.slice(PREFIX.length), 10)))
         rmSync(join(tmpdir(), name), { recursive: true, force: true });
     } catch {
-      // It is another user's.
+      // The folder is another user's.
     }
   }
 }

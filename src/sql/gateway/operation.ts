@@ -115,7 +115,7 @@ export class Operation implements ResultReceiver {
     this.#changes.notify();
   }
 
-  /** Undefined if there is nothing to say yet. The token of the page before repeats that page. */
+  /** The next page, or undefined if there is nothing to say yet. The token of the page before repeats that page. */
   async fetch(token: number): Promise<Page | undefined> {
     try {
       const ready = (): boolean => token !== this.#token || this.#complete || this.#buffer.length > 0;

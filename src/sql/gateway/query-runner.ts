@@ -146,7 +146,7 @@ function deliveryTo(receiver: ResultReceiver, scope: Scope, ended: () => void): 
   };
 }
 
-/** For a job that has ended before its result did. */
+/** The error for a job that has ended before its result did. */
 function cutShort({ state, error }: JobStatus): MillraceError {
   if (state === "CANCELED") return cancelled();
   if (error?.code === "SQL_OUT_OF_MEMORY") return fromErrorData(error);

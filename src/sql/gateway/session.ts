@@ -29,7 +29,7 @@ export interface SessionEnvironment {
 export interface StatementRequest {
   statement: string;
   params?: Parameter[];
-  /** 0 leaves it to the session. */
+  /** The statement's time limit. 0 leaves it to the session. */
   executionTimeout?: number;
   executionConfig?: Record<string, string>;
 }
@@ -38,7 +38,7 @@ export interface StatementRequest {
 export class Session {
   readonly scope: Scope;
   lastUsedMs = 0;
-  /** It continues a session of an earlier leader, and its client has not been told yet. */
+  /** This session continues a session of an earlier leader, and its client has not been told yet. */
   #bereft: boolean;
   readonly #revived: boolean;
   readonly #environment: SessionEnvironment;

@@ -16,7 +16,7 @@ export function textResult(names: readonly string[], rows: readonly (readonly un
   };
 }
 
-/** In the layout of Flink's DESCRIBE. */
+/** Columns in the layout of Flink's DESCRIBE. */
 export function describeColumns(columns: readonly Column[]): ReadyResult {
   const rows = columns.map(({ name, logicalType, comment }) => [
     name,

@@ -8,7 +8,7 @@ const QUERY_STARTS = /^(SELECT|FROM|WITH|VALUES|TABLE|SUMMARIZE|UNPIVOT|PIVOT|DE
 const OTHER_STATEMENTS =
   /^(ALTER|ANALYZE|ATTACH|BEGIN|CALL|CHECKPOINT|COMMENT|COMMIT|COMPILE|COPY|DEALLOCATE|DELETE|DETACH|EXECUTE|EXPORT|FORCE|IMPORT|INSTALL|LOAD|MERGE|PRAGMA|PREPARE|ROLLBACK|TRUNCATE|UPDATE|VACUUM|ADD|REMOVE|STOP|UNLOAD)$/i;
 const STREAMING_CALLS = /^(TUMBLE|HOP|CUMULATE|PROCTIME|MATCH_RECOGNIZE)$/i;
-/** These run text that has not been looked at here, or leave something behind for the worker's next query. */
+/** These functions run text that has not been looked at here, or leave something behind for the worker's next query. */
 const FORBIDDEN_CALLS = /^(query|json_execute_serialized_sql|\w*external_resource\w*|duckdb_external_file_cache)$/i;
 
 /**

@@ -1,7 +1,7 @@
 export interface Token {
   /** `name` is a quoted or backquoted identifier. `unclosed` runs to the end of the text. */
   kind: "word" | "name" | "string" | "number" | "symbol" | "unclosed";
-  /** Without quotes and escapes. */
+  /** The token's text, without quotes and escapes. */
   value: string;
   start: number;
   end: number;

@@ -26,7 +26,7 @@ const SUMMED_OBJECT_BYTES = 2 ** 22;
 const WITNESS_BYTES = 256;
 const CHUNK_BYTES = 2 ** 18;
 
-/** Its reads fail with `FILE_CHANGED` once the file no longer holds what it did when it was opened. */
+/** A file's content. Reads fail with `FILE_CHANGED` once the file no longer holds what it did when it was opened. */
 export class Content {
   readonly file: Seen;
   readonly handle: Handle;

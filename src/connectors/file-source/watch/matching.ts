@@ -141,7 +141,7 @@ async function holds(file: Seen, print: Print, thorough: boolean, { store, signa
   try {
     return await Content.with(file, store, signal, (content) => content.startsWith(print, thorough));
   } catch (error) {
-    // It is cut short ahead of the print's end.
+    // The content is cut short ahead of the print's end.
     if (codeOf(error) === "FILE_DAMAGED") return false;
     throw error;
   }

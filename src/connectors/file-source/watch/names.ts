@@ -2,9 +2,9 @@
 import { withoutCompressionSuffix as bare } from "../../../formats/compression.ts";
 import { formatNamedBy } from "../file-reader.ts";
 
-/** As in `app.log.1`, `app.log-20240131` and `app.log.2024-01-31_08`. */
+/** A rotation's suffix, as in `app.log.1`, `app.log-20240131` and `app.log.2024-01-31_08`. */
 const SUFFIX = /(?<=[^/\\])[._-]\d[\d._:T-]*$/;
-/** As in `app-2024-01-31.log` and `app.1.log`. */
+/** A rotation's infix, as in `app-2024-01-31.log` and `app.1.log`. */
 const INFIX = /(?<=[^/\\])[._-]\d[\d._:T-]*(?=\.[a-z]+$)/i;
 /** Rotation counts upwards with age. */
 const COUNTER = /\.(\d{1,3})$/;
@@ -46,7 +46,7 @@ export function isGeneration(path: string, known: ReadonlySet<string>): boolean 
   return name !== path && (known.has(name) || known.has(name.replace(INFIX, "")));
 }
 
-/** By name, with `2` ahead of `10`, and a log's generations from the oldest to the one being written. */
+/** Sorts files by name, with `2` ahead of `10`, and a log's generations from the oldest to the one being written. */
 export function inReadingOrder<F extends { path: string }>(files: F[], known: ReadonlySet<string>): F[] {
   const keyed = files.map((file) => {
     const [name, log] = [bare(file.path), logOf(file.path, known)];

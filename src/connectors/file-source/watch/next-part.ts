@@ -105,7 +105,7 @@ async function wholeParquet(
   };
 }
 
-/** Of the printed bytes, as UTF-8. */
+/** The length of the printed bytes, as UTF-8. */
 async function textLength(open: OpenFile, { bytes }: Print, reader: FileReader): Promise<number> {
   const { encoding, markBytes, packing, size } = open.file;
   if (encoding === "utf-8") return Math.max(0, bytes - markBytes);

@@ -27,7 +27,7 @@ export interface RoundSetting {
   store: Store;
   context: SourceContext;
   nowMs: number;
-  /** Whether it is the job's first round. */
+  /** Whether this is the job's first round. */
   first: boolean;
 }
 

@@ -11,7 +11,7 @@ export const WATCH_FORMAT = 1;
 export interface Part extends FileSplit {
   lane: string;
   print: Print;
-  /** Of the file and of its folder, when the part was found. */
+  /** The identity of the file and of its folder, when the part was found. */
   identity?: string;
   folder?: string;
 }
@@ -29,21 +29,21 @@ export interface Progress {
 
 /** Why the rest of a file has not been handed out. */
 export type Waiting =
-  /** It has no bytes yet. */
+  /** The file has no bytes yet. */
   | "empty"
-  /** Its last line has no end, and is taken as it is once the file is quiet. */
+  /** The file's last line has no end, and is taken as it is once the file is quiet. */
   | "line"
-  /** It ends inside a record, or is not whole. */
+  /** The file ends inside a record, or is not whole. */
   | "rest"
-  /** It cannot be read as it is, which stops the job once the file is quiet. */
+  /** The file cannot be read as it is, which stops the job once the file is quiet. */
   | "fault"
   /** Another file is in its way, so every round tries again. */
   | "turn"
-  /** It has been quiet for too long, and is looked at again when it changes. */
+  /** The file has been quiet for too long, and is looked at again when it changes. */
   | "change";
 
 export interface Followed {
-  /** As it was last seen. */
+  /** The file's path, as it was last seen. */
   path: string;
   size: number;
   version: string;
@@ -55,11 +55,11 @@ export interface Followed {
   /** When a round last saw it change, by the job's clock. */
   changedMs: number;
   read?: Progress;
-  /** What it holds is not to be read: ever, or as far as it reaches when it is next seen. */
+  /** What the file holds is not to be read: ever, or as far as it reaches when it is next seen. */
   passOver?: "always" | "once";
   grew?: boolean;
   waiting?: Waiting;
-  /** Its last change has not been looked into yet. */
+  /** The file's last change has not been looked into yet. */
   putOff?: boolean;
   /** A newer file was handed out while it waited. */
   overtaken?: boolean;
@@ -72,7 +72,7 @@ export interface WatchState {
   startedMs: number;
   /** Counts parts, for their ids. */
   parts: number;
-  /** In the order in which they were found. */
+  /** The followed files, in the order in which they were found. */
   files: Followed[];
   heldSinceMs?: number;
 }

@@ -11,9 +11,9 @@ import { type Column, type LogicalType, MAX_COLUMNS } from "../../../schema/type
 
 export interface FileColumn {
   name: string;
-  /** Undefined if only binary files have it, whose types DuckDB tells. */
+  /** The column's type. Undefined if only binary files have it, whose types DuckDB tells. */
   type: LogicalType | undefined;
-  /** Of all text files and folders, unless it is declared. */
+  /** The evidence of all text files and folders, unless it is declared. */
   evidence?: Evidence;
 }
 
@@ -29,7 +29,7 @@ export interface Origin {
   /** The name of its own field. */
   key?: string;
   evidence?: Evidence;
-  /** For the records that lack the field. */
+  /** The folder that gives the value, for the records that lack the field. */
   folder?: Folder;
 }
 
@@ -68,7 +68,7 @@ export function columnsOf(files: PlannedFile[], declared: readonly Column[] | un
   return { columns, whole: false, declared: false };
 }
 
-/** By column. */
+/** Where a file has each column's value. */
 export function originsIn(file: PlannedFile, { columns, whole }: FileColumns): Origin[] {
   if (whole) return [{ evidence: file.evidence }];
   const names = columns.map(({ name }) => name);

@@ -27,7 +27,7 @@ export interface Surroundings {
   scratch: Scratch;
   settings: Settings;
   signal: AbortSignal;
-  /** False for a query that is only checked or described. */
+  /** Whether rows are read. False for a query that is only checked or described. */
   withRows: boolean;
 }
 

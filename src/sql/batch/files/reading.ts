@@ -12,7 +12,7 @@ export type Table = Relation & TableDefinition;
 export interface FileReading {
   path: string;
   options: FileSourceOptions;
-  /** Undefined if the files decide the columns. */
+  /** The declared columns. Undefined if the files decide them. */
   declared?: readonly Column[];
   /** Whether a value that does not fit its column becomes null. Otherwise its record is bad. */
   nullsMisfits?: boolean;

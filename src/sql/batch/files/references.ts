@@ -13,7 +13,7 @@ export interface FileReference {
   start: number;
   end: number;
   path: string;
-  /** As `fileSource` takes them, but for the spelling of their names. */
+  /** The options as `fileSource` takes them, but for the spelling of their names. */
   options: Record<string, unknown>;
   /** What qualifies its columns if the query gives it no alias. */
   name: string;
@@ -125,7 +125,7 @@ function stemOf(path: string): string {
   return basename(path).split(".").find(Boolean) ?? "files";
 }
 
-/** From the function's name to its closing parenthesis. */
+/** A call's place, from the function's name to its closing parenthesis. */
 function callAt(tokens: Token[], offset: number): { start: number; end: number } {
   const open = tokens.findIndex((token) => token.start >= offset && isSymbol(token, "("));
   let close = open;

@@ -10,7 +10,7 @@ import { quoteName, quoteText } from "../../syntax/quoting.ts";
 import type { FileColumn, Origin } from "./columns.ts";
 
 export interface PlacedFile extends PlannedFile {
-  /** By column. */
+  /** Where each column's value comes from. */
   origins: Origin[];
 }
 
