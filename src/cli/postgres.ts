@@ -1,7 +1,8 @@
 // `millrace postgres`: lists and clears what jobs have left in a PostgreSQL database.
 import { badOption } from "../base/errors.ts";
 import { Database } from "../connectors/postgres/database.ts";
-import { clearLeftovers, type Leftover, listLeftovers } from "../connectors/postgres/leftovers.ts";
+import type { Leftover } from "../connectors/postgres/leftover.ts";
+import { clearLeftovers, listLeftovers } from "../connectors/postgres/leftovers.ts";
 import { formatTable, printJson, printResult, say } from "./terminal.ts";
 
 interface PostgresFlags {

@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../kit/index.ts";
 import { answerOf, explain, mayPass } from "./errors.ts";
-import { type Api, type Connection, loadLibrary } from "./library.ts";
+import type { Api, Connection } from "./library.ts";
+import { loadLibrary } from "./load-library.ts";
 import { type Address, addressesOf } from "./options.ts";
 import type { KafkaConnection } from "./types.ts";
 

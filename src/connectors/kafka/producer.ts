@@ -1,7 +1,8 @@
 // Sends messages to the partitions of one topic, in batches of a size that the topic accepts.
 import { type Cluster, protocolError } from "./cluster.ts";
 import { isTooLarge } from "./errors.ts";
-import { type Compression, loadLibrary } from "./library.ts";
+import type { Compression } from "./library.ts";
+import { loadLibrary } from "./load-library.ts";
 import type { Address } from "./options.ts";
 import { partitionFor } from "./partitioner.ts";
 import type { ProducedPartition } from "./raw-requests.ts";

@@ -3,7 +3,7 @@
 import { isMillraceError } from "../kit/index.ts";
 import type { Cluster, Partition } from "./cluster.ts";
 import { Fetcher, READ_UNCOMMITTED } from "./fetcher.ts";
-import { loadLibrary } from "./library.ts";
+import { loadLibrary } from "./load-library.ts";
 import { offsetAt } from "./offsets.ts";
 import type { KeptTransaction } from "./pending.ts";
 import { positionAt } from "./position.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { loadLibrary } from "./library.ts";
+import { loadLibrary } from "./load-library.ts";
 import { encodeBatch, recordsOf, splitBatches } from "./record-batch.ts";
 
 const SEEDED = { seed: 2417, numRuns: 200 };

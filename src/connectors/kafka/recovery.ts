@@ -4,7 +4,7 @@ import { formatDuration, MillraceError, messageOf, type SinkContext } from "../k
 import type { Cluster } from "./cluster.ts";
 import type { SinkOptions } from "./encoder.ts";
 import { writerOf } from "./id-pool.ts";
-import { loadLibrary } from "./library.ts";
+import { loadLibrary } from "./load-library.ts";
 import { isKept, type KeptTransaction, type Pending } from "./pending.ts";
 import { Producer, SEND_BYTES } from "./producer.ts";
 import { readBack } from "./read-back.ts";

@@ -2,23 +2,8 @@
 
 import { MillraceError, show } from "../kit/index.ts";
 import type { Database, Query } from "./database.ts";
+import type { Leftover } from "./leftover.ts";
 import { runLeftovers } from "./run-leftovers.ts";
-
-/** Something that a job keeps in a database, and that outlives the job. */
-export interface Leftover {
-  kind: "run";
-  /** What `clear` takes. */
-  name: string;
-  schema: string;
-  /** How its job ended, or `unknown` if it still runs or was killed. */
-  state: string;
-  endTime: number | undefined;
-  /** What is kept, in words. */
-  holds: string;
-  /** Why it is cleared only by force. */
-  risk: string | undefined;
-  clear(query: Query): Promise<void>;
-}
 
 /** Each finds one kind of leftover. */
 const FINDERS: ((query: Query) => Promise<Leftover[]>)[] = [runLeftovers];

@@ -2,7 +2,7 @@
 
 import { plural } from "../kit/index.ts";
 import type { Query, TextRow } from "./database.ts";
-import type { Leftover } from "./leftovers.ts";
+import type { Leftover } from "./leftover.ts";
 import { OWN_TABLES, type OwnTable, ownTable } from "./own-tables.ts";
 
 /** For each table: how much a run has there, and for a receipt how and when the run ended. */
