@@ -14,7 +14,11 @@ import { httpScheme } from "./http-server.ts";
 /** Two standbys may each believe for a moment that the other leads. A request is passed on once at most. */
 const PROXIED_HEADER = "millrace-proxied";
 
-/** Lets a standby answer for the leader. */
+/**
+ * Lets a standby answer for the leader. @fastify/reply-from 12 does not serve, as it cannot end a request that the
+ * leader has yet to answer. The gateway would not see the long poll of a dead client close, which is how it frees the
+ * statement's slot, and a request to a frozen leader would outlast that leader's term.
+ */
 export class LeaderProxy {
   readonly #manager: JobManager;
   readonly #agent: Agent;
