@@ -1,4 +1,5 @@
 // The one place where bytes become text: by a byte-order mark, else the named encoding, else strict UTF-8.
+import { isUtf8 } from "node:buffer";
 import { MillraceError } from "./errors.ts";
 
 export interface Encoding {
@@ -41,6 +42,13 @@ export function decodeText(
 ): string {
   const { encoding, markBytes } = encodingOf(bytes, named);
   return decoder(encoding, name, fix)(bytes.subarray(markBytes), true);
+}
+
+/** For one value among many, such as a message's key, in which a mark is data. Undefined if it is not UTF-8. */
+export function utf8Text(bytes: Buffer): string | undefined {
+  const text = bytes.toString();
+  // Only text with a replacement character can be invalid, so most is spared a second pass.
+  return !text.includes("\uFFFD") || isUtf8(bytes) ? text : undefined;
 }
 
 export function isEncoding(name: unknown): boolean {

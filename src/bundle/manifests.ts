@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { decodeText } from "../base/decode.ts";
 import { MillraceError, messageOf } from "../base/errors.ts";
 import { show } from "../base/show.ts";
 
@@ -31,7 +32,8 @@ export function findPackage(name: string, folder: string): string | undefined {
 export function readManifest(folder: string): Manifest {
   const file = join(folder, "package.json");
   try {
-    return (existsSync(file) && JSON.parse(readFileSync(file, "utf8").replace(/^\uFEFF/, ""))) || {};
+    // Only names in ASCII are read, so a stray byte in a dependency's description must not fail the job.
+    return (existsSync(file) && JSON.parse(decodeText(readFileSync(file), file, "latin1"))) || {};
   } catch (error) {
     throw new MillraceError("BAD_PACKAGE_JSON", {
       message: `${file} cannot be read: ${messageOf(error)}`,

@@ -1,3 +1,4 @@
+import { type Decode, decoderOf, textOrBytes } from "../../formats/message.ts";
 import {
   describeIssues,
   isMillraceError,
@@ -10,7 +11,6 @@ import {
 import type { Partition } from "./cluster.ts";
 import { isNetworkFailure } from "./errors.ts";
 import type { UnpackedBatch } from "./fetcher.ts";
-import { type Decode, decoderOf, textOrBytes } from "./formats.ts";
 import type { Position } from "./position.ts";
 import type { RawRecord } from "./record-batch.ts";
 import type { Headers, KafkaRecord, KafkaSourceOptions } from "./types.ts";

@@ -1,8 +1,8 @@
 // Turns a job's records into Kafka's messages.
 
+import { encoderOf } from "../../formats/message.ts";
 import { isMillraceError, MillraceError, messageOf, show } from "../kit/index.ts";
 import { isNetworkFailure } from "./errors.ts";
-import { encoderOf } from "./formats.ts";
 import type { Message } from "./record-batch.ts";
 import type { KafkaSinkOptions } from "./types.ts";
 

@@ -1,13 +1,23 @@
-import { isUtf8 } from "node:buffer";
-import { toJsonLines } from "../../formats/json/encode.ts";
-import { parseJson } from "../../formats/json/parse.ts";
-import { show } from "../kit/index.ts";
-import type { Format } from "./types.ts";
+// The formats of a message, whose bytes hold one value: a key or a value of a queue, for example.
+import { utf8Text } from "../base/decode.ts";
+import { show } from "../base/show.ts";
+import { toJsonLines } from "./json/encode.ts";
+import { parseJson } from "./json/parse.ts";
+
+export const MESSAGE_FORMATS = ["json", "text", "bytes"] as const;
+
+/** A format of the user's own. A source needs `decode`, and a sink `encode`. */
+export interface Codec<T> {
+  decode?(bytes: Uint8Array): T | Promise<T>;
+  encode?(value: T): Uint8Array | Promise<Uint8Array>;
+}
+
+export type MessageFormat<T> = (typeof MESSAGE_FORMATS)[number] | Codec<T>;
 
 export type Decode = (bytes: Buffer) => unknown;
 export type Encode = (value: unknown) => Buffer | Promise<Buffer>;
 
-export function decoderOf(format: Format<unknown>): Decode {
+export function decoderOf(format: MessageFormat<unknown>): Decode {
   if (format === "text") return textOf;
   if (format === "json") return (bytes) => parseJson(textOf(bytes));
   // Copies, since a view would keep the whole response in memory.
@@ -15,7 +25,7 @@ export function decoderOf(format: Format<unknown>): Decode {
   return (bytes) => format.decode?.(Buffer.from(bytes));
 }
 
-export function encoderOf(format: Format<unknown>): Encode {
+export function encoderOf(format: MessageFormat<unknown>): Encode {
   if (format === "json") return (value) => Buffer.from(toJsonLines([value]).slice(0, -1));
   if (format === "bytes") return bytesOf;
   if (format === "text") {
@@ -31,12 +41,12 @@ export function encoderOf(format: Format<unknown>): Encode {
 }
 
 export function textOrBytes(bytes: Buffer | null): string | Uint8Array | null {
-  return bytes && (isUtf8(bytes) ? bytes.toString() : new Uint8Array(bytes));
+  return bytes && (utf8Text(bytes) ?? new Uint8Array(bytes));
 }
 
 function textOf(bytes: Buffer): string {
-  const text = bytes.toString();
-  if (text.includes("\uFFFD") && !isUtf8(bytes)) throw new Error("it is not UTF-8");
+  const text = utf8Text(bytes);
+  if (text === undefined) throw new Error("it is not UTF-8");
   return text;
 }
 
