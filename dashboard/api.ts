@@ -1,4 +1,4 @@
-import type { ErrorData } from "../src/base/errors.ts";
+import { type ErrorData, isMillraceError, MillraceError } from "../src/base/errors.ts";
 import { ERROR_CODE_HEADER } from "../src/protocol/sql.ts";
 
 const TOKEN_KEY = "millrace-token";
@@ -6,22 +6,19 @@ const TOKEN_KEY = "millrace-token";
 const TIMEOUT_MS = 5_000;
 const PROBE_TIMEOUT_MS = 3_000;
 
-export class ApiError extends Error implements ErrorData {
-  readonly code: string;
-  readonly fix: string | undefined;
+export class ApiError extends MillraceError {
   /** Whether asking again may help, as while the leader changes. */
   readonly passing: boolean;
 
   constructor({ code, message, fix }: ErrorData, passing: boolean) {
-    super(message);
-    this.code = code;
-    this.fix = fix;
+    super(code, { message, fix });
     this.passing = passing;
   }
 }
 
 export function toApiError(error: unknown): ApiError {
-  return error instanceof ApiError ? error : new ApiError({ code: "INTERNAL", message: String(error) }, false);
+  if (error instanceof ApiError) return error;
+  return new ApiError(isMillraceError(error) ? error : { code: "INTERNAL", message: String(error) }, false);
 }
 
 /** Kept for this tab alone. It is never a cookie, which the browser would send on another site's behalf. */

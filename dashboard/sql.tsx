@@ -1,14 +1,25 @@
 // The SQL console: a statement, and what became of it.
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { type ApiError, toApiError } from "./api.ts";
+import { type SqlPage, SqlSession } from "../src/client/sql-session.ts";
+import type { Column } from "../src/schema/types.ts";
+import { ApiError, toApiError } from "./api.ts";
 import { duration, plural, whole } from "./format.ts";
 import { Card, Empty, Failure, Table } from "./parts.tsx";
-import { MAX_ROWS, type SqlResult, SqlSession } from "./sql-session.ts";
+import { gatewayLink } from "./sql-link.ts";
 
+const MAX_ROWS = 1_000;
 const NUMERIC = /^(TINYINT|SMALLINT|INTEGER|BIGINT|FLOAT|DOUBLE|DECIMAL)$/;
 /** The usual limit between the two clicks of a double click. */
 const DOUBLE_PRESS_MS = 500;
+const NOT_SENT = new ApiError({ code: "SQL_CANCELED", message: "The statement was not sent." }, false);
+
+interface SqlResult {
+  columns: Column[];
+  rows: string[][];
+  /** Whether there were more than `MAX_ROWS`. */
+  cut: boolean;
+}
 
 type Run =
   | { phase: "idle" | "stopped" }
@@ -19,10 +30,10 @@ type Run =
 export function SqlConsole(): VNode {
   const [run, setRun] = useState<Run>({ phase: "idle" });
   const [isOut, setOut] = useState(false);
-  const [session] = useState(() => new SqlSession());
+  const [session] = useState(() => new SqlSession(gatewayLink(setOut)));
   // Not state: a second press may come before the page has been drawn again.
   const last = useRef<{ statement: string; began: number; running: boolean } | undefined>(undefined);
-  useEffect(() => () => session.close(), []);
+  useEffect(() => () => session.abandon(), []);
   const start = async (statement: string): Promise<void> => {
     const began = performance.now();
     const before = last.current;
@@ -33,7 +44,7 @@ export function SqlConsole(): VNode {
     setOut(false);
     setRun({ phase: "running", stop });
     try {
-      const result = await session.run({ statement, stop: stop.signal, onOutage: setOut });
+      const result = await firstRows(session.run(statement, [], stop.signal));
       last.current.running = false;
       setRun({ phase: "done", result, elapsedMs: performance.now() - began, tooLate: stop.signal.aborted });
     } catch (caught) {
@@ -72,7 +83,7 @@ export function SqlConsole(): VNode {
           <span class="muted">One statement at a time. Ctrl+Enter runs it.</span>
           <div class="buttons">
             {run.phase === "running" && (
-              <button type="button" onClick={() => run.stop.abort()}>
+              <button type="button" onClick={() => run.stop.abort(NOT_SENT)}>
                 Stop
               </button>
             )}
@@ -117,6 +128,17 @@ export function SqlConsole(): VNode {
       )}
     </>
   );
+}
+
+async function firstRows(pages: AsyncIterable<SqlPage>): Promise<SqlResult> {
+  let columns: Column[] = [];
+  let rows: string[][] = [];
+  for await (const page of pages) {
+    columns = page.columns;
+    rows = rows.concat(page.rows.map(({ fields }) => fields as string[]));
+    if (rows.length > MAX_ROWS) break;
+  }
+  return { columns, rows: rows.slice(0, MAX_ROWS), cut: rows.length > MAX_ROWS };
 }
 
 function Result({ result: { columns, rows, cut }, elapsedMs }: { result: SqlResult; elapsedMs: number }): VNode {

@@ -7,6 +7,7 @@ import { formatDuration } from "../base/duration.ts";
 import { badOption, codeOf, isMillraceError, MillraceError, messageOf } from "../base/errors.ts";
 import { stderrLog } from "../base/log.ts";
 import { plural } from "../base/show.ts";
+import { gatewayLink } from "../client/sql-link.ts";
 import { SqlSession } from "../client/sql-session.ts";
 import type { Config } from "../config/config.ts";
 import { lineAndColumn, splitStatements } from "../sql/syntax/tokens.ts";
@@ -30,7 +31,7 @@ export async function sql(statement: string | undefined, flags: SqlFlags): Promi
   const urls = flags.url ?? (process.env.MILLRACE_URL || undefined);
   const embedded = urls === undefined ? await startEmbedded(config) : undefined;
   const http = clusterHttp(embedded?.url ?? urls ?? "", embedded?.host.environment.config ?? config);
-  const session = new SqlSession(http);
+  const session = new SqlSession(gatewayLink(http));
   const stopped = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stopped.abort(signal));
   try {

@@ -11,6 +11,7 @@ import { toRow } from "../sql/results/values.ts";
 import type { ClusterHttp } from "./http.ts";
 import { assertSubmittable, asTexts, JobBundle, locationOf } from "./job-bundle.ts";
 import { finishedOrThrow } from "./job-end.ts";
+import { gatewayLink, parametersOf } from "./sql-link.ts";
 import { SqlSession } from "./sql-session.ts";
 import type { Bundle, Client, SqlOptions, SqlParameter, SubmitOptions, WatchOptions } from "./types.ts";
 
@@ -30,7 +31,7 @@ export class HttpClient implements Client {
 
   constructor(http: ClusterHttp, warn: (message: string) => void) {
     this.#http = http;
-    this.#sql = new SqlSession(http);
+    this.#sql = new SqlSession(gatewayLink(http));
     this.#warn = warn;
   }
 
@@ -114,7 +115,8 @@ export class HttpClient implements Client {
 
   async *sql<Row>(statement: string, params?: readonly SqlParameter[], options: SqlOptions = {}): AsyncGenerator<Row> {
     checkOptionNames("sql()", options, ["signal"]);
-    for await (const { hasContent, columns, rows } of this.#sql.run(statement, params, options.signal)) {
+    const pages = this.#sql.run(statement, parametersOf(statement, params), options.signal);
+    for await (const { hasContent, columns, rows } of pages) {
       if (!hasContent) continue;
       for (const { fields } of rows) yield toRow(fields, columns) as Row;
     }

@@ -1,13 +1,10 @@
 // Runs statements at the SQL gateway, so that none runs twice or in another database than its author chose.
-import { randomUUID } from "node:crypto";
+// The dashboard bundles this file too, so it may import nothing that needs Node.
 import { ignore } from "../base/deferred.ts";
-import { badArgument, isMillraceError, MillraceError } from "../base/errors.ts";
-import { show } from "../base/show.ts";
-import { parseJson } from "../formats/json/parse.ts";
+import { isMillraceError } from "../base/errors.ts";
 import {
   DEFAULT_DATABASE,
   decodeSessionState,
-  FETCH_WAIT_MS,
   LAST_PAGE_HEADER,
   outcomeUnknown,
   type Parameter,
@@ -16,13 +13,30 @@ import {
   sessionStateLost,
 } from "../protocol/sql.ts";
 import type { Column } from "../schema/types.ts";
-import type { ClusterHttp } from "./http.ts";
-import { attach } from "./sql-attachment.ts";
+import type { Call } from "./http.ts";
+import type { Attachment } from "./sql-attachment.ts";
 
 const HEARTBEAT_MS = 30_000;
 /** A smaller last page is left for the gateway to drop, which saves a request. */
 const CLOSED_ABOVE_ROWS = 1_000;
 const MAX_RENEWALS = 3;
+
+export interface GatewayReply<T> {
+  value: T;
+  term: string;
+  /** By names in lower case. */
+  headers: Record<string, unknown>;
+}
+
+/** How a session reaches the gateway. A request is repeated through an outage, and then fails as CLUSTER_UNAVAILABLE. */
+export interface GatewayLink {
+  /** The term of the last answer. */
+  term(): string;
+  call<T>(call: Call): Promise<GatewayReply<T>>;
+  /** Gets a page of a result, in a form that rounds no number. */
+  page<T>(path: string): Promise<GatewayReply<T>>;
+  attach?(operation: string): Attachment;
+}
 
 export interface SqlPage {
   /** False for a statement that answers with a mere OK. */
@@ -47,25 +61,22 @@ interface OpenSession {
 
 /** A client's one session at the SQL gateway. It is opened by the first statement, and again after it was lost. */
 export class SqlSession {
-  readonly #http: ClusterHttp;
+  readonly #gateway: GatewayLink;
   #session: Promise<OpenSession> | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
   /** Outlives a session, so that a statement that is submitted again names the same tables. */
   #database: string = DEFAULT_DATABASE;
 
-  constructor(http: ClusterHttp) {
-    this.#http = http;
+  constructor(gateway: GatewayLink) {
+    this.#gateway = gateway;
+  }
+
+  get database(): string {
+    return this.#database;
   }
 
   /** Yields one page at least. Leaving the loop early, or aborting `signal`, cancels the statement. */
-  async *run(statement: string, values: readonly unknown[] = [], signal?: AbortSignal): AsyncGenerator<SqlPage> {
-    if (typeof statement !== "string" || !Array.isArray(values)) {
-      throw badArgument(
-        `sql() was given ${show(statement)} and ${show(values)}.`,
-        "Pass the statement as text, and its parameters as an array.",
-      );
-    }
-    const params = values.map(toParameter);
+  async *run(statement: string, params: Parameter[] = [], signal?: AbortSignal): AsyncGenerator<SqlPage> {
     for (let renewals = 0; ; renewals++) {
       const opening = this.#open();
       const session = await opening;
@@ -75,7 +86,7 @@ export class SqlSession {
       } catch (error) {
         if (!isMillraceError(error)) throw error;
         const lost = error.code === "SQL_SESSION_NOT_FOUND" || error.code === "SQL_SESSION_LOST";
-        const lostWithQuery = error.code === "SQL_QUERY_LOST" && session.term !== this.#http.term;
+        const lostWithQuery = error.code === "SQL_QUERY_LOST" && session.term !== this.#gateway.term();
         if ((lost || lostWithQuery) && this.#session === opening) this.#session = undefined;
         if (progress.mayHaveRun && error.code === "CLUSTER_UNAVAILABLE")
           throw outcomeUnknown(error.message, error.code);
@@ -87,10 +98,15 @@ export class SqlSession {
     }
   }
 
-  async close(): Promise<void> {
+  /** Lets the session expire. Unlike `close`, it cancels no statement. */
+  abandon(): void {
     clearInterval(this.#heartbeat);
+  }
+
+  async close(): Promise<void> {
+    this.abandon();
     const session = await this.#session;
-    if (session) await this.#http.call({ method: "DELETE", path: session.path, once: true });
+    if (session) await this.#gateway.call({ method: "DELETE", path: session.path, once: true });
   }
 
   async *#runIn(
@@ -99,22 +115,25 @@ export class SqlSession {
     progress: { mayHaveRun: boolean },
     signal?: AbortSignal,
   ): AsyncGenerator<SqlPage> {
-    const operationHandle = randomUUID();
+    const operationHandle = randomHandle();
     const path = `${session.path}/operations/${operationHandle}`;
-    signal?.throwIfAborted();
-    await this.#http.call({
+    await this.#gateway.call({
       method: "POST",
       path: `${session.path}/statements`,
-      body: () => ({ ...request, operationHandle, term: session.term }),
+      body: () => {
+        // Once a try may have arrived, only the gateway can tell whether the statement was stopped in time.
+        if (!progress.mayHaveRun) signal?.throwIfAborted();
+        return { ...request, operationHandle, term: session.term };
+      },
       unanswered: () => {
         progress.mayHaveRun = true;
       },
     });
     progress.mayHaveRun = true;
-    const cancel = (): void => void this.#http.call({ method: "POST", path: `${path}/cancel` }).catch(ignore);
+    const cancel = (): void => void this.#gateway.call({ method: "POST", path: `${path}/cancel` }).catch(ignore);
     signal?.addEventListener("abort", cancel);
     if (signal?.aborted) cancel();
-    const attachment = attach(this.#http, path);
+    const attachment = this.#gateway.attach?.(path);
     let needsClosing = true;
     try {
       for (let token = 0, next = this.#fetch(path, token); ; ) {
@@ -122,7 +141,7 @@ export class SqlSession {
         if (value.resultType === "EOS") return;
         const last = headers[LAST_PAGE_HEADER] !== undefined;
         if (value.resultType === "PAYLOAD") token++;
-        if (!last) attachment.begin();
+        if (!last) attachment?.begin();
         // The next page is on its way while this one is read.
         if (!last) next = this.#fetch(path, token);
         if (value.resultType === "NOT_READY") continue;
@@ -137,22 +156,14 @@ export class SqlSession {
         if (last) return;
       }
     } finally {
-      attachment.end();
+      attachment?.end();
       signal?.removeEventListener("abort", cancel);
-      if (needsClosing) await this.#http.call({ method: "DELETE", path: `${path}/close`, once: true }).catch(ignore);
+      if (needsClosing) await this.#gateway.call({ method: "DELETE", path: `${path}/close`, once: true }).catch(ignore);
     }
   }
 
-  #fetch(
-    operation: string,
-    token: number,
-  ): Promise<{ value: PageReply; term: string; headers: Record<string, unknown> }> {
-    const page = this.#http.call<PageReply>({
-      method: "GET",
-      path: `${operation}/result/${token}`,
-      waitMs: FETCH_WAIT_MS,
-      parse: parseJson,
-    });
+  #fetch(operation: string, token: number): Promise<GatewayReply<PageReply>> {
+    const page = this.#gateway.page<PageReply>(`${operation}/result/${token}`);
     page.catch(ignore);
     return page;
   }
@@ -160,7 +171,7 @@ export class SqlSession {
   #open(): Promise<OpenSession> {
     if (this.#session) return this.#session;
     const database = this.#database;
-    const opening = this.#http
+    const opening = this.#gateway
       .call<{ sessionHandle: string }>({ method: "POST", path: "/v2/sessions", body: () => ({ database }) })
       .then(({ value, term }) => ({
         path: `/v2/sessions/${value.sessionHandle}`,
@@ -171,7 +182,9 @@ export class SqlSession {
     opening.catch(() => {
       if (this.#session === opening) this.#session = undefined;
     });
-    this.#heartbeat ??= setInterval(() => this.#keepAlive().catch(ignore), HEARTBEAT_MS).unref();
+    this.#heartbeat ??= setInterval(() => this.#keepAlive().catch(ignore), HEARTBEAT_MS);
+    // A browser's timer is a number.
+    this.#heartbeat.unref?.();
     return opening;
   }
 
@@ -179,18 +192,12 @@ export class SqlSession {
   async #keepAlive(): Promise<void> {
     const session = await this.#session;
     if (session?.state.customized)
-      await this.#http.call({ method: "POST", path: `${session.path}/heartbeat`, once: true });
+      await this.#gateway.call({ method: "POST", path: `${session.path}/heartbeat`, once: true });
   }
 }
 
-function toParameter(value: unknown, index: number): Parameter {
-  if (value === null || typeof value === "string" || typeof value === "boolean") return value;
-  if (typeof value === "number") return Number.isFinite(value) ? value : { type: "double", text: `${value}` };
-  if (typeof value === "bigint") return { type: "bigint", text: `${value}` };
-  if (value instanceof Date && !Number.isNaN(value.getTime())) return { type: "timestamp", text: `${value.getTime()}` };
-  if (value instanceof Uint8Array) return { type: "bytes", text: Buffer.from(value).toString("base64") };
-  throw new MillraceError("SQL_BAD_PARAMETERS", {
-    message: `Parameter ${index + 1} is ${show(value)}.`,
-    fix: "Give null, a boolean, a number, a bigint, text, a Date or a Uint8Array.",
-  });
+/** `crypto.randomUUID` is missing on a page that came over plain HTTP from another machine. */
+function randomHandle(): string {
+  const digits = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0"));
+  return digits.join("").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 }
