@@ -1,4 +1,3 @@
-import type { MessageFormat } from "../../formats/message.ts";
 import type { Duration, StandardSchema } from "../kit/index.ts";
 
 export interface KafkaConnection {
@@ -8,6 +7,14 @@ export interface KafkaConnection {
   tls?: boolean | { ca?: string; cert?: string; key?: string; passphrase?: string; servername?: string };
   sasl?: { mechanism: "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512"; username: string; password: string };
 }
+
+/** A source needs `decode`, and a sink `encode`. */
+export interface KafkaCodec<T> {
+  decode?(bytes: Uint8Array): T | Promise<T>;
+  encode?(value: T): Uint8Array | Promise<Uint8Array>;
+}
+
+export type Format<T> = "json" | "text" | "bytes" | KafkaCodec<T>;
 
 /** A header's value is text if it is UTF-8, and else bytes. */
 export type Headers = Record<string, string | Uint8Array | null>;
@@ -36,9 +43,9 @@ export interface KafkaSourceOptions<Value = unknown, Key = string> extends Kafka
   /** Defaults to `"read-committed"`. */
   isolation?: "read-committed" | "read-uncommitted";
   /** Of values. Defaults to `"json"`. */
-  format?: MessageFormat<Value>;
+  format?: Format<Value>;
   /** Defaults to `"text"`. */
-  keyFormat?: MessageFormat<Key>;
+  keyFormat?: Format<Key>;
   /** Checks and transforms each value. One that fails is a bad record. */
   schema?: StandardSchema<Value>;
   /** Defaults to `"fail"`. */
@@ -61,9 +68,9 @@ export interface KafkaSinkOptions<T = unknown, Value = T, Key = string> extends 
   /** Defaults to the time of writing. */
   timestamp?(record: T): Date | number;
   /** Of values. Defaults to `"json"`. */
-  format?: MessageFormat<Value>;
+  format?: Format<Value>;
   /** Defaults to `"text"`. */
-  keyFormat?: MessageFormat<Key>;
+  keyFormat?: Format<Key>;
   /** Defaults to `"exactly-once"`. */
   guarantee?: "exactly-once" | "at-least-once";
   /** Defaults to `"none"`. */
