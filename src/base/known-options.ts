@@ -1,20 +1,70 @@
+// Checks the options that a program passes. Jobs are not type-checked when they run, so a misspelt or wrong one would
+// otherwise be ignored in silence.
+
+// Every worker loads this file. Importing zod/v3 takes about 20 ms and 1 MB, and zod or zod/mini 120 ms and 11 MB.
+import { z } from "zod/v3";
 import { badArgument, MillraceError } from "./errors.ts";
-import { nearest } from "./nearest.ts";
+import { looksLike, nearest } from "./nearest.ts";
 import { show } from "./show.ts";
 
-/** Jobs are not type-checked when they run, so a misspelt option would otherwise be ignored in silence. */
-export function checkOptionNames(owner: string, options: unknown, known: readonly string[]): void {
-  if (typeof options !== "object" || options === null || Array.isArray(options)) {
-    throw badArgument(
-      `The options of ${owner} are ${show(options)}, not an object.`,
-      `Pass an object with any of: ${known.join(", ")}.`,
-    );
+export { z };
+
+/** An option's schema. Its description completes "Give …", and an enum needs none. */
+export type Rule = z.ZodTypeAny;
+
+export interface OptionTraits {
+  /** The others may be left out. */
+  required?: readonly string[];
+  /** No message shows their values. */
+  secret?: readonly string[];
+}
+
+export function checkOptions(
+  owner: string,
+  options: unknown,
+  rules: Record<string, Rule>,
+  { required = [], secret = [] }: OptionTraits = {},
+): void {
+  const names = Object.keys(rules);
+  const shape = names.map((name) => [name, required.includes(name) ? rules[name] : rules[name].optional()]);
+  const issues = z.strictObject(Object.fromEntries(shape)).safeParse(options).error?.issues;
+  if (!issues) return;
+
+  // A misspelt name comes first, since it explains why a required option is missing.
+  const issue = issues.find(({ path }) => path.length === 0) ?? issues[0];
+  if (issue.path.length > 0) {
+    const name = String(issue.path[0]);
+    const value = Object(options)[name];
+    const shown = value === undefined ? "missing" : secret.includes(name) ? "not valid" : show(value);
+    throw badArgument(`The ${name} option of ${owner} is ${shown}.`, remedyFor(rules[name], value));
   }
-  for (const name of Object.keys(options)) {
-    if (known.includes(name)) continue;
+  if (issue.code === "unrecognized_keys") {
     throw new MillraceError("UNKNOWN_OPTION", {
-      message: `${owner} has no option "${name}".`,
-      fix: `Did you mean "${nearest(name, known)}"? Its options are: ${known.join(", ")}.`,
+      message: `${owner} has no option "${issue.keys[0]}".`,
+      fix: `Did you mean "${nearest(issue.keys[0], names)}"? Its options are: ${names.join(", ")}.`,
     });
   }
+  // What stands in place of the options may be a URL with a password.
+  const shown = secret.length > 0 ? `of the type ${z.getParsedType(options)}` : show(options);
+  throw badArgument(
+    `The options of ${owner} are ${shown}, not an object.`,
+    `Pass an object with any of: ${names.join(", ")}.`,
+  );
+}
+
+/** For an owner that checks each value where it converts it. */
+export function checkOptionNames(owner: string, options: unknown, known: readonly string[]): void {
+  checkOptions(owner, options, Object.fromEntries(known.map((name) => [name, z.unknown()])));
+}
+
+export function listChoices(choices: readonly string[]): string {
+  return choices.map((choice) => `"${choice}"`).join(" or ");
+}
+
+function remedyFor(rule: Rule, value: unknown): string {
+  const alternatives: Rule[] = rule instanceof z.ZodUnion ? rule.options : [rule];
+  const choices: string[] = alternatives.flatMap((each) => (each instanceof z.ZodEnum ? each.options : []));
+  const meant = typeof value === "string" ? nearest(value, choices) : undefined;
+  const guess = meant !== undefined && looksLike(String(value), meant) ? `Did you mean "${meant}"? ` : "";
+  return `${guess}Give ${rule.description ?? listChoices(choices)}.`;
 }

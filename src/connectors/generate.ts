@@ -1,12 +1,12 @@
 import {
-  badArgument,
   checkCallback,
-  checkOptionNames,
+  checkOptions,
   type NotAsync,
   type ReadContext,
   type Source,
   type SourceBatch,
-  show,
+  wholeNumberFrom,
+  z,
 } from "./kit/index.ts";
 
 export interface GenerateOptions {
@@ -15,6 +15,12 @@ export interface GenerateOptions {
   /** For all subtasks together. Without it, as fast as the job takes them. */
   perSecond?: number;
 }
+
+const FROM_ARGUMENT = "An argument needs Number(job.args.NAME)";
+const RULES = {
+  count: wholeNumberFrom(0).or(z.literal(Number.POSITIVE_INFINITY)).describe(`a whole number. ${FROM_ARGUMENT}`),
+  perSecond: z.number().positive().describe(`a number above zero. ${FROM_ARGUMENT}`),
+};
 
 // Index i belongs to lane i % LANES at any parallelism. A subtask reads all of its lanes as one split, so that its
 // indexes rise. A position is an index: the split has produced all of its own below that.
@@ -31,20 +37,8 @@ interface Lanes {
 /** Calls `make` once for each index from 0, and again for those after the last checkpoint if the job restarts. */
 export function generate<T>(make: ((index: number) => T) & NotAsync<T>, options: GenerateOptions = {}): Source<T> {
   checkCallback("The callback of generate()", make);
-  checkOptionNames("generate()", options, ["count", "perSecond"]);
+  checkOptions("generate()", options, RULES);
   const { count = Number.POSITIVE_INFINITY, perSecond = Number.POSITIVE_INFINITY } = options;
-  if (!(Number.isSafeInteger(count) && count >= 0) && count !== Number.POSITIVE_INFINITY) {
-    throw badArgument(
-      `The count of generate() is ${show(count)}.`,
-      "Give a whole number. An argument needs Number(job.args.NAME).",
-    );
-  }
-  if (typeof perSecond !== "number" || !(perSecond > 0)) {
-    throw badArgument(
-      `perSecond of generate() is ${show(perSecond)}.`,
-      "Give a number above zero. An argument needs Number(job.args.NAME).",
-    );
-  }
 
   const source: Source<T, Lanes, number> = {
     bounded: count !== Number.POSITIVE_INFINITY,

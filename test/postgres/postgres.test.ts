@@ -214,7 +214,7 @@ describeWith(["postgres"], "PostgreSQL", () => {
       [{ url: guest.replace("hunter2", "hunter22") }, "POSTGRES_LOGIN", '"guest"'],
       [{ url: guest.replace("hunter2", "1/hunter2") }, "BAD_ARGUMENT", "not a PostgreSQL URL"],
       [{ url: undefined }, "BAD_ARGUMENT", "undefined"],
-      [{ table: "x".repeat(64) }, "BAD_ARGUMENT", "table of"],
+      [{ table: "x".repeat(64) }, "BAD_ARGUMENT", "The table option"],
     ]) {
       const attempt = async () => write(postgresSink({ url, table: "open", ...options }), [{ idd: 1 }]);
       const error = await attempt().catch((caught) => caught);

@@ -1,16 +1,19 @@
 import {
   badArgument,
   checkCallback,
-  checkOptionNames,
+  checkOptions,
   type Duration,
-  isNameList,
   isS3Location,
-  oneOf,
+  listChoices,
+  NAMES,
   parseS3Location,
   parseSize,
   positiveMs,
+  type Rule,
   SIZE_HINT,
   show,
+  TEXT,
+  z,
 } from "../kit/index.ts";
 
 const COLUMN_TYPES = ["boolean", "int32", "int64", "double", "string", "timestamp", "bytes", "json"] as const;
@@ -41,19 +44,24 @@ export interface Rolling {
   maxAgeMs: number;
 }
 
-const NAMES = [
-  "format",
-  "compression",
-  "ifExists",
-  "columns",
-  "escapeFormulas",
-  "partitionBy",
-  "partitionByTime",
-  "maxFileSize",
-  "maxFileAge",
-];
 /** S3 copies no larger object in one step. */
 const LARGEST_FILE_BYTES = 4 * 1024 ** 3;
+const TYPES = z.record(TEXT, z.enum(COLUMN_TYPES)).refine((types) => Object.keys(types).length > 0);
+const RULES: Record<keyof FileSinkOptions, Rule> = {
+  format: z.enum(["jsonl", "csv", "tsv", "text", "parquet"]),
+  compression: z.enum(["gzip"]),
+  ifExists: z.enum(["error", "append", "overwrite"]),
+  columns: NAMES.or(TYPES).describe(
+    `an array of different names, or an object that gives each the type ${listChoices(COLUMN_TYPES)}`,
+  ),
+  escapeFormulas: z.boolean().describe("true or false"),
+  partitionBy: z.union([TEXT, NAMES, z.function()]).describe("a field's name, several, or a function"),
+  // These three are checked below.
+  partitionByTime: z.unknown(),
+  maxFileSize: z.unknown(),
+  maxFileAge: z.unknown(),
+};
+const TIME_RULES = { of: z.function().describe("a function of the record"), every: z.enum(["month", "day", "hour"]) };
 
 export function checkArguments(folder: unknown, options: FileSinkOptions<never>): Rolling {
   if (
@@ -67,7 +75,7 @@ export function checkArguments(folder: unknown, options: FileSinkOptions<never>)
     );
   }
   if (isS3Location(folder)) parseS3Location(folder, "The folder of fileSink()");
-  checkOptionNames("fileSink()", options, NAMES);
+  checkOptions("fileSink()", options, RULES);
   const [, named] = /\.(csv|tsv|parquet)$/i.exec(folder) ?? [];
   if (named && options.format === undefined) {
     throw badArgument(
@@ -75,33 +83,13 @@ export function checkArguments(folder: unknown, options: FileSinkOptions<never>)
       `It writes a folder, not one file. For files of that kind, add { format: "${named.toLowerCase()}" }.`,
     );
   }
-  const {
-    format = "jsonl",
-    ifExists = "error",
-    compression,
-    columns,
-    escapeFormulas = true,
-    partitionBy,
-    partitionByTime,
-    maxFileSize = "64mb",
-    maxFileAge,
-  } = options;
-  oneOf(format, ["jsonl", "csv", "tsv", "text", "parquet"], "format of fileSink()");
-  oneOf(ifExists, ["error", "append", "overwrite"], "ifExists of fileSink()");
-  oneOf(escapeFormulas, [true, false], "escapeFormulas of fileSink()");
-  if (compression !== undefined) oneOf(compression, ["gzip"], "compression of fileSink()");
-  if (columns !== undefined) checkColumns(columns, format);
-  if (partitionBy !== undefined && typeof partitionBy !== "function" && !isNameList([partitionBy].flat())) {
-    throw badArgument(
-      `partitionBy of fileSink() is ${show(partitionBy)}.`,
-      "Give a field's name, several, or a function.",
-    );
-  }
+  const { format = "jsonl", columns, partitionBy, partitionByTime, maxFileSize = "64mb", maxFileAge } = options;
+  if (columns !== undefined && (format === "jsonl" || format === "text"))
+    throw badArgument(`The format "${format}" of fileSink() has no columns.`, "Remove that option.");
   if (typeof partitionBy === "function") checkCallback("partitionBy of fileSink()", partitionBy);
   if (partitionByTime !== undefined) {
-    checkOptionNames("partitionByTime of fileSink()", partitionByTime, ["of", "every"]);
+    checkOptions("partitionByTime of fileSink()", partitionByTime, TIME_RULES, { required: ["of", "every"] });
     checkCallback("partitionByTime.of", partitionByTime.of);
-    oneOf(partitionByTime.every, ["month", "day", "hour"], "partitionByTime.every");
   }
   const maxBytes = parseSize(String(maxFileSize));
   if (!maxBytes || maxBytes > LARGEST_FILE_BYTES)
@@ -110,14 +98,4 @@ export function checkArguments(folder: unknown, options: FileSinkOptions<never>)
     maxBytes,
     maxAgeMs: maxFileAge === undefined ? Number.POSITIVE_INFINITY : positiveMs(maxFileAge, "maxFileAge of fileSink()"),
   };
-}
-
-function checkColumns(columns: object, format: string): void {
-  if (format === "jsonl" || format === "text")
-    throw badArgument(`The format "${format}" of fileSink() has no columns.`, "Remove that option.");
-  if (!isNameList(Array.isArray(columns) ? columns : typeof columns === "object" ? Object.keys(columns ?? {}) : [])) {
-    throw badArgument(`columns of fileSink() is ${show(columns)}.`, "Give an array of different names.");
-  }
-  if (!Array.isArray(columns))
-    for (const [name, type] of Object.entries(columns)) oneOf(type, COLUMN_TYPES, `The type of the column "${name}"`);
 }

@@ -3,18 +3,19 @@ import type { FormatOptions } from "../../formats/format.ts";
 import { FORMAT_NAMES, type FormatName } from "../../formats/registry.ts";
 import {
   badArgument,
-  checkRules,
-  choice,
+  checkOptions,
   type Duration,
   isEncoding,
-  isNameList,
   isS3Location,
   MillraceError,
+  NAMES,
   parseS3Location,
   type Rule,
   SCHEMA,
   type StandardSchema,
   show,
+  wholeNumberFrom,
+  z,
 } from "../kit/index.ts";
 
 export interface FileSourceOptions<T = unknown> extends FormatOptions {
@@ -32,22 +33,27 @@ export interface FileSourceOptions<T = unknown> extends FormatOptions {
 
 export const STANDARD_INPUT = "-";
 
+const MARK = z.string().regex(/^[^\r\n\P{ASCII}]?$/u);
+
 const RULES: Record<keyof FileSourceOptions, Rule> = {
-  format: choice(...FORMAT_NAMES),
+  format: z.enum(FORMAT_NAMES as [FormatName, ...FormatName[]]),
   schema: SCHEMA,
-  onBadRecord: choice("fail", "skip", "dead-letter"),
-  watch: [(value) => ["boolean", "number", "string"].includes(typeof value), 'true, or a duration such as "30s"'],
-  timestamps: choice("date", "nanoseconds"),
-  encoding: [isEncoding, 'the name of an encoding, such as "windows-1252" or "utf-16le"'],
-  delimiter: [(value) => typeof value === "string" && /^[^"\r\n\P{ASCII}]$/u.test(value), 'one character, such as ";"'],
-  quote: [isMark, `one character, such as "'", or "" for none`],
-  escape: [isMark, 'one character, such as "\\\\"'],
-  nullLiteral: [(value) => typeof value === "string", 'text, such as "NA"'],
-  decimal: choice(".", ","),
-  headerLine: [(value) => Number.isInteger(value) && (value as number) >= 1, "a line number, counted from 1"],
-  columns: [isNameList, "an array of different names"],
-  dateOrder: choice("day-first", "month-first"),
-  summaryRows: choice("skip", "keep"),
+  onBadRecord: z.enum(["fail", "skip", "dead-letter"]),
+  watch: z.union([z.boolean(), z.number(), z.string()]).describe('true, or a duration such as "30s"'),
+  timestamps: z.enum(["date", "nanoseconds"]),
+  encoding: z.custom(isEncoding).describe('the name of an encoding, such as "windows-1252" or "utf-16le"'),
+  delimiter: z
+    .string()
+    .regex(/^[^"\r\n\P{ASCII}]$/u)
+    .describe('one character, such as ";"'),
+  quote: MARK.describe(`one character, such as "'", or "" for none`),
+  escape: MARK.describe('one character, such as "\\\\"'),
+  nullLiteral: z.string().describe('text, such as "NA"'),
+  decimal: z.enum([".", ","]),
+  headerLine: wholeNumberFrom(1).describe("a line number, counted from 1"),
+  columns: NAMES,
+  dateOrder: z.enum(["day-first", "month-first"]),
+  summaryRows: z.enum(["skip", "keep"]),
 };
 
 export function checkArguments(path: unknown, options: FileSourceOptions): void {
@@ -63,7 +69,7 @@ export function checkArguments(path: unknown, options: FileSourceOptions): void 
     throw notSupported(`Reading from a URL (${scheme}://)`, "Give a local or mounted path, or s3://bucket/path.");
   }
 
-  checkRules("fileSource", options, RULES);
+  checkOptions("fileSource", options, RULES);
   if (path === STANDARD_INPUT) checkStandardInput(options);
 }
 
@@ -75,8 +81,4 @@ function checkStandardInput({ format, watch }: FileSourceOptions): void {
     message: "Standard input has no name that tells its format.",
     fix: 'Pass format: "jsonl", "json", "csv" or "text" to fileSource.',
   });
-}
-
-function isMark(value: unknown): boolean {
-  return typeof value === "string" && /^[^\r\n\P{ASCII}]?$/u.test(value);
 }

@@ -1,13 +1,16 @@
 import zlib from "node:zlib";
+import { MESSAGE_FORMATS } from "../../formats/message.ts";
 import {
-  checkRules,
-  choice,
+  checkOptions,
   DURATION_HINT,
-  isText,
+  listChoices,
   MillraceError,
   parseDuration,
   type Rule,
   SCHEMA,
+  TEXT,
+  wholeNumberFrom,
+  z,
 } from "../kit/index.ts";
 import { NO_ZSTD } from "./errors.ts";
 import type { KafkaConnection, KafkaSinkOptions, KafkaSourceOptions } from "./types.ts";
@@ -19,69 +22,63 @@ export interface Address {
 
 const ADDRESS = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;
 const SECRET = ["tls", "sasl", "brokers"];
-const FUNCTION: Rule = [(value) => typeof value === "function", "a function of the record"];
-const BYTES: Rule = [(value) => Number.isInteger(value) && (value as number) > 0, "a number of bytes"];
-const TEXT: Rule = [isText, "text that is not empty"];
-const MECHANISM = choice("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512");
+const FUNCTION = z.function().describe("a function of the record");
+const BYTES = wholeNumberFrom(1).describe("a number of bytes");
+const TOPIC = z.string().regex(/^[\w.-]{1,249}$/);
+const MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] as const;
 
 const CONNECTION: Record<keyof KafkaConnection, Rule> = {
-  brokers: [(value) => addressesOf(value).length > 0, 'host and port, such as "localhost:9092", or an array of those'],
-  tls: [(value) => typeof value === "boolean" || Object(value) === value, "true, or { ca, cert, key } as PEM text"],
-  sasl: [
-    (value) => {
-      const { mechanism, username, password } = Object(value);
-      return MECHANISM[0](mechanism) && isText(username) && isText(password);
-    },
-    `{ mechanism, username, password }, with the mechanism ${MECHANISM[1]}`,
-  ],
+  brokers: z
+    .custom((value) => addressesOf(value).length > 0)
+    .describe('host and port, such as "localhost:9092", or an array of those'),
+  tls: z.union([z.boolean(), z.object({})]).describe("true, or { ca, cert, key } as PEM text"),
+  sasl: z
+    .object({ mechanism: z.enum(MECHANISMS), username: TEXT, password: TEXT })
+    .describe(`{ mechanism, username, password }, with the mechanism ${listChoices(MECHANISMS)}`),
 };
 
 const SOURCE: Record<keyof KafkaSourceOptions, Rule> = {
   ...CONNECTION,
-  topics: [
-    (value) => value instanceof RegExp || ([value].flat().length > 0 && [value].flat().every(isTopic)),
-    "a topic's name, an array of names, or a RegExp",
-  ],
-  startAt: orTime(choice("earliest", "latest", "group")),
-  endAt: orTime(choice("latest")),
+  topics: z
+    .union([TOPIC, z.array(TOPIC).min(1), z.instanceof(RegExp)])
+    .describe("a topic's name, an array of names, or a RegExp"),
+  startAt: timeOr("earliest", "latest", "group"),
+  endAt: timeOr("latest"),
   group: TEXT,
-  isolation: choice("read-committed", "read-uncommitted"),
+  isolation: z.enum(["read-committed", "read-uncommitted"]),
   format: format("decode"),
   keyFormat: format("decode"),
   schema: SCHEMA,
-  onBadRecord: choice("fail", "skip", "dead-letter"),
+  onBadRecord: z.enum(["fail", "skip", "dead-letter"]),
   maxRecordBytes: BYTES,
-  onLostOffset: choice("fail", "earliest", "latest"),
-  discoverEvery: [(value) => (parseDuration(value) ?? 0) > 0, DURATION_HINT],
+  onLostOffset: z.enum(["fail", "earliest", "latest"]),
+  discoverEvery: duration((ms) => ms > 0).describe(DURATION_HINT),
 };
 
 const SINK: Record<keyof KafkaSinkOptions, Rule> = {
   ...CONNECTION,
-  topic: [isTopic, "a topic's name"],
+  topic: TOPIC.describe("a topic's name"),
   key: FUNCTION,
   value: FUNCTION,
   headers: FUNCTION,
   timestamp: FUNCTION,
   format: format("encode"),
   keyFormat: format("encode"),
-  guarantee: choice("exactly-once", "at-least-once"),
-  compression: choice("none", "gzip", "snappy", "lz4", "zstd"),
+  guarantee: z.enum(["exactly-once", "at-least-once"]),
+  compression: z.enum(["none", "gzip", "snappy", "lz4", "zstd"]),
   maxRecordBytes: BYTES,
-  transactionTimeout: [
-    (value) => (parseDuration(value) ?? 0) >= 1_000 && (parseDuration(value) ?? 0) < 2 ** 31,
-    'a duration from "1s" to "24d"',
-  ],
+  transactionTimeout: duration((ms) => ms >= 1_000 && ms < 2 ** 31).describe('a duration from "1s" to "24d"'),
   transactionalIdPrefix: TEXT,
-  onLostTransaction: choice("fail", "warn"),
+  onLostTransaction: z.enum(["fail", "warn"]),
 };
 
 export function checkSourceOptions(options: Pick<KafkaSourceOptions, "startAt" | "group">): void {
   const required = ["brokers", "topics", ...(options?.startAt === "group" ? ["group"] : [])];
-  checkRules("kafkaSource", options, SOURCE, { required, secret: SECRET });
+  checkOptions("kafkaSource", options, SOURCE, { required, secret: SECRET });
 }
 
 export function checkSinkOptions(options: object): void {
-  checkRules("kafkaSink", options, SINK, { required: ["brokers", "topic"], secret: SECRET });
+  checkOptions("kafkaSink", options, SINK, { required: ["brokers", "topic"], secret: SECRET });
 }
 
 /** For workers to ask, whose Node may not be the client's. */
@@ -99,20 +96,19 @@ export function addressesOf(brokers: unknown): Address[] {
   return addresses.every(({ port }) => port > 0 && port < 65_536) ? addresses : [];
 }
 
-function orTime([accepts, expected]: Rule): Rule {
-  const isTime = (value: unknown): boolean =>
-    (value instanceof Date || Number.isSafeInteger(value)) && Number(value) >= 0;
-  return [(value) => accepts(value) || isTime(value), `${expected}, a Date or epoch milliseconds`];
+function timeOr(...words: [string, ...string[]]): Rule {
+  return z
+    .union([z.enum(words), z.date().min(new Date(0)), wholeNumberFrom(0)])
+    .describe(`${listChoices(words)}, a Date or epoch milliseconds`);
+}
+
+function duration(accepts: (ms: number) => boolean): Rule {
+  return z.custom((value) => accepts(parseDuration(value) ?? 0));
 }
 
 function format(method: string): Rule {
-  const [accepts, expected] = choice("json", "text", "bytes");
-  return [
-    (value) => accepts(value) || typeof Object(value)[method] === "function",
-    `${expected}, or an object with the method ${method}`,
-  ];
-}
-
-function isTopic(value: unknown): boolean {
-  return typeof value === "string" && /^[\w.-]{1,249}$/.test(value);
+  const codec = z.custom((value) => typeof Object(value)[method] === "function");
+  return z
+    .union([z.enum(MESSAGE_FORMATS), codec])
+    .describe(`${listChoices(MESSAGE_FORMATS)}, or an object with the method ${method}`);
 }

@@ -1,16 +1,16 @@
 // Finds rows by key, through a cache.
 import { setMaxListeners } from "node:events";
-import { badArgument, MillraceError, show, systemClock, toMs, wholeNumber } from "../kit/index.ts";
+import { badArgument, MillraceError, show, systemClock, toMs } from "../kit/index.ts";
 import { Database, type TextRow } from "./database.ts";
 import { decodeRow } from "./decode.ts";
 import { encode, Unfit } from "./encode.ts";
 import {
-  checkOptions,
+  checkedTableName,
+  LOOKUP_RULES,
   MAX_RECORD_BYTES,
   namesOf,
   type PostgresLookupOptions,
   TOO_LARGE,
-  tableNameOf,
 } from "./options.ts";
 import { selectOf } from "./select.ts";
 import { type Column, columnsOf, describeTable, keyOf, quote } from "./table.ts";
@@ -34,12 +34,11 @@ export interface PostgresLookup<T> {
 export async function postgresLookup<T = Record<string, unknown>>(
   options: PostgresLookupOptions,
 ): Promise<PostgresLookup<T>> {
-  checkOptions(OWNER, options, ["key", "columns", "cacheFor", "cacheSize"]);
-  const name = tableNameOf(options.table, OWNER);
-  const keyNames = options.key === undefined ? undefined : namesOf(options.key, `key of ${OWNER}`);
-  const wanted = options.columns === undefined ? undefined : namesOf(options.columns, `columns of ${OWNER}`);
+  const name = checkedTableName(OWNER, options, LOOKUP_RULES);
+  const keyNames = namesOf(options.key);
+  const wanted = namesOf(options.columns);
   const cacheMs = toMs(options.cacheFor ?? "1min", `cacheFor of ${OWNER}`);
-  const cacheSize = wholeNumber(options.cacheSize ?? 10_000, 0, `cacheSize of ${OWNER}`);
+  const cacheSize = options.cacheSize ?? 10_000;
   const database = new Database(options.url, OWNER);
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);

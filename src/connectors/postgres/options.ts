@@ -1,4 +1,13 @@
-import { badArgument, checkOptionNames, type Duration, type StandardSchema, show } from "../kit/index.ts";
+import {
+  checkOptions,
+  type Duration,
+  differentNames,
+  type Rule,
+  SCHEMA,
+  type StandardSchema,
+  wholeNumberFrom,
+  z,
+} from "../kit/index.ts";
 
 export interface PostgresOptions {
   /** `postgres://user:password@host:5432/database`. Only workers need it, so it may be undefined elsewhere. */
@@ -40,22 +49,43 @@ export const TOO_LARGE = `is larger than ${MAX_RECORD_BYTES / 2 ** 20} MiB`;
 /** The server would cut a longer name short, and so might find another table. */
 const MAX_NAME_BYTES = 63;
 
-export function namesOf(given: string | readonly string[], what: string): string[] {
-  const names: unknown[] = Array.isArray(given) ? given : [given];
-  const isName = (name: unknown): name is string =>
-    typeof name === "string" && name !== "" && !name.includes("\0") && Buffer.byteLength(name) <= MAX_NAME_BYTES;
-  if (names.length > 0 && names.every(isName) && new Set(names).size === names.length) return [...names];
-  throw badArgument(`${what} is ${show(given)}.`, `Give different names of 1 to ${MAX_NAME_BYTES} bytes.`);
+const NAME = z
+  .string()
+  .regex(/^[^\0]+$/)
+  .refine((name) => Buffer.byteLength(name) <= MAX_NAME_BYTES);
+const NAME_SIZE = `of 1 to ${MAX_NAME_BYTES} bytes`;
+const COLUMNS = NAME.or(differentNames(NAME)).describe(`different names ${NAME_SIZE}`);
+
+export const SINK_RULES: Record<keyof PostgresOptions, Rule> = {
+  // A worker checks the URL when it connects.
+  url: z.unknown(),
+  table: NAME.or(z.array(NAME).min(1).max(2)).describe(`a name ${NAME_SIZE}, or [schema, table]`),
+};
+
+export const UPSERT_RULES: Record<keyof PostgresUpsertOptions, Rule> = { ...SINK_RULES, key: COLUMNS };
+
+export const SOURCE_RULES: Record<keyof PostgresSourceOptions<unknown>, Rule> = {
+  ...SINK_RULES,
+  columns: COLUMNS,
+  rowsPerSplit: wholeNumberFrom(1),
+  schema: SCHEMA,
+  onBadRecord: z.enum(["fail", "skip"]),
+};
+
+export const LOOKUP_RULES: Record<keyof PostgresLookupOptions, Rule> = {
+  ...UPSERT_RULES,
+  columns: COLUMNS,
+  // The lookup checks the duration as it converts it.
+  cacheFor: z.unknown(),
+  cacheSize: wholeNumberFrom(0),
+};
+
+/** Checks all options, and gives the parts of the table's name. */
+export function checkedTableName(owner: string, options: PostgresOptions, rules: Record<string, Rule>): string[] {
+  checkOptions(owner, options, rules, { required: ["table"], secret: ["url"] });
+  return [options.table].flat();
 }
 
-export function tableNameOf(given: PostgresOptions["table"], owner: string): string[] {
-  const parts = [given].flat();
-  if (parts.length === 1 || parts.length === 2) return parts.flatMap((part) => namesOf([part], `table of ${owner}`));
-  throw badArgument(`table of ${owner} is ${show(given)}.`, "Give a name, or [schema, table].");
-}
-
-export function checkOptions(owner: string, options: unknown, own: string[]): void {
-  // The usual message would show it, and it is likely a URL with a password.
-  if (typeof options === "string") throw badArgument(`${owner} was given text.`, "Pass { url, table }.");
-  checkOptionNames(owner, options, ["url", "table", ...own]);
+export function namesOf(given: string | readonly string[] | undefined): string[] | undefined {
+  return given === undefined ? undefined : [given].flat();
 }

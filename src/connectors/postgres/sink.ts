@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { ignore, isMillraceError, MillraceError, type Sink, type SinkContext, type SinkWriter } from "../kit/index.ts";
 import { Database, type Query } from "./database.ts";
-import { checkOptions, type PostgresOptions, tableNameOf } from "./options.ts";
+import { checkedTableName, type PostgresOptions, SINK_RULES } from "./options.ts";
 import { type Ending, endRun, resumeRun } from "./receipts.ts";
 import { CHUNK_BYTES, chunksOf, findUnreadable, type Row, toRow } from "./rows.ts";
 import {
@@ -37,8 +37,7 @@ const commitsByTask = new WeakMap<AbortSignal, TaskCommits>();
  * orders.write("orders", postgresSink({ url: process.env.DATABASE_URL, table: "orders" }));
  */
 export function postgresSink<T extends object>(options: PostgresOptions): Sink<T> {
-  checkOptions(OWNER, options, []);
-  const name = tableNameOf(options.table, OWNER);
+  const name = checkedTableName(OWNER, options, SINK_RULES);
   const database = new Database(options.url, OWNER);
 
   const withTable = <R>({ signal }: SinkContext, work: (query: Query, table: Table) => Promise<R>): Promise<R> =>

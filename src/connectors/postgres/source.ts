@@ -1,25 +1,15 @@
 // Reads a table once, by ranges of its primary key.
 
-import {
-  badArgument,
-  describeIssues,
-  MillraceError,
-  oneOf,
-  SCHEMA,
-  type Source,
-  type Split,
-  show,
-  wholeNumber,
-} from "../kit/index.ts";
+import { describeIssues, MillraceError, type Source, type Split, show } from "../kit/index.ts";
 import { Database, type Query, type TextRow } from "./database.ts";
 import { decodeRow } from "./decode.ts";
 import {
-  checkOptions,
+  checkedTableName,
   MAX_RECORD_BYTES,
   namesOf,
   type PostgresSourceOptions,
+  SOURCE_RULES,
   TOO_LARGE,
-  tableNameOf,
 } from "./options.ts";
 import { selectOf } from "./select.ts";
 import { type Column, columnsOf, describeTable, keyOf, listOf, quote, type Table } from "./table.ts";
@@ -43,14 +33,9 @@ interface KeyRange extends Split {
  * job.read("orders", postgresSource<Order>({ url: process.env.DATABASE_URL, table: "orders" }));
  */
 export function postgresSource<T = Record<string, unknown>>(options: PostgresSourceOptions<T>): Source<T> {
-  checkOptions(OWNER, options, ["columns", "rowsPerSplit", "schema", "onBadRecord"]);
-  const name = tableNameOf(options.table, OWNER);
-  const wanted = options.columns === undefined ? undefined : namesOf(options.columns, `columns of ${OWNER}`);
-  const rowsPerSplit = wholeNumber(options.rowsPerSplit ?? 100_000, 1, `rowsPerSplit of ${OWNER}`);
-  const onBadRecord = oneOf(options.onBadRecord ?? "fail", ["fail", "skip"], `onBadRecord of ${OWNER}`);
-  const [isSchema, expected] = SCHEMA;
-  if (options.schema !== undefined && !isSchema(options.schema))
-    throw badArgument(`schema of ${OWNER} is ${show(options.schema)}.`, `Give ${expected}.`);
+  const name = checkedTableName(OWNER, options, SOURCE_RULES);
+  const wanted = namesOf(options.columns);
+  const { rowsPerSplit = 100_000, onBadRecord = "fail" } = options;
   const database = new Database(options.url, OWNER);
 
   async function judge(row: TextRow, columns: Column[]): Promise<{ record?: unknown; problem?: string }> {

@@ -4,7 +4,7 @@ import { isMillraceError, MillraceError, type Sink } from "../kit/index.ts";
 import { Database, type Query } from "./database.ts";
 import { badRecord, explain } from "./errors.ts";
 import { openFence } from "./fence.ts";
-import { checkOptions, namesOf, type PostgresUpsertOptions, tableNameOf } from "./options.ts";
+import { checkedTableName, namesOf, type PostgresUpsertOptions, UPSERT_RULES } from "./options.ts";
 import { chunksOf, fieldsOf, jsonOf, type Row, toRow, typedRows } from "./rows.ts";
 import { type Column, describeTable, keyOf, listOf, quote, type Table } from "./table.ts";
 
@@ -17,9 +17,8 @@ const OWNER = "postgresUpsertSink()";
  * totals.write("totals", postgresUpsertSink({ url: process.env.DATABASE_URL, table: "totals" }));
  */
 export function postgresUpsertSink<T extends object>(options: PostgresUpsertOptions): Sink<T> {
-  checkOptions(OWNER, options, ["key"]);
-  const name = tableNameOf(options.table, OWNER);
-  const keyNames = options.key === undefined ? undefined : namesOf(options.key, `key of ${OWNER}`);
+  const name = checkedTableName(OWNER, options, UPSERT_RULES);
+  const keyNames = namesOf(options.key);
   const database = new Database(options.url, OWNER);
   return {
     async open(context) {
