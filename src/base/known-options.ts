@@ -19,30 +19,51 @@ export interface OptionTraits {
   secret?: readonly string[];
 }
 
+export type OptionProblem =
+  { kind: "not-an-object" } | { kind: "unknown" | "missing" | "wrong"; name: string; fix: string };
+
+/** The first of zod's issues with `options`, and its remedy. `quote` is the mark around text in the user's language. */
+export function optionProblem(
+  options: unknown,
+  rules: Record<string, Rule>,
+  required: readonly string[],
+  quote = '"',
+): OptionProblem | undefined {
+  const names = Object.keys(rules);
+  const shape = names.map((name) => [name, required.includes(name) ? rules[name] : rules[name].optional()]);
+  const issues = z.strictObject(Object.fromEntries(shape)).safeParse(options).error?.issues;
+  if (!issues) return undefined;
+  // A misspelt name comes first, since it explains why a required option is missing.
+  const issue = issues.find(({ path }) => path.length === 0) ?? issues[0];
+  if (issue.path.length > 0) {
+    const name = String(issue.path[0]);
+    const value = Object(options)[name];
+    return { kind: value === undefined ? "missing" : "wrong", name, fix: remedyFor(rules[name], value) };
+  }
+  if (issue.code !== "unrecognized_keys") return { kind: "not-an-object" };
+  const [name] = issue.keys;
+  return { kind: "unknown", name, fix: `Did you mean ${quote}${nearest(name, names)}${quote}?` };
+}
+
 export function checkOptions(
   owner: string,
   options: unknown,
   rules: Record<string, Rule>,
   { required = [], secret = [] }: OptionTraits = {},
 ): void {
+  const problem = optionProblem(options, rules, required);
+  if (!problem) return;
   const names = Object.keys(rules);
-  const shape = names.map((name) => [name, required.includes(name) ? rules[name] : rules[name].optional()]);
-  const issues = z.strictObject(Object.fromEntries(shape)).safeParse(options).error?.issues;
-  if (!issues) return;
-
-  // A misspelt name comes first, since it explains why a required option is missing.
-  const issue = issues.find(({ path }) => path.length === 0) ?? issues[0];
-  if (issue.path.length > 0) {
-    const name = String(issue.path[0]);
-    const value = Object(options)[name];
-    const shown = value === undefined ? "missing" : secret.includes(name) ? "not valid" : show(value);
-    throw badArgument(`The ${name} option of ${owner} is ${shown}.`, remedyFor(rules[name], value));
-  }
-  if (issue.code === "unrecognized_keys") {
+  if (problem.kind === "unknown") {
     throw new MillraceError("UNKNOWN_OPTION", {
-      message: `${owner} has no option "${issue.keys[0]}".`,
-      fix: `Did you mean "${nearest(issue.keys[0], names)}"? Its options are: ${names.join(", ")}.`,
+      message: `${owner} has no option "${problem.name}".`,
+      fix: `${problem.fix} Its options are: ${names.join(", ")}.`,
     });
+  }
+  if (problem.kind !== "not-an-object") {
+    const { kind, name, fix } = problem;
+    const shown = kind === "missing" ? kind : secret.includes(name) ? "not valid" : show(Object(options)[name]);
+    throw badArgument(`The ${name} option of ${owner} is ${shown}.`, fix);
   }
   // What stands in place of the options may be a URL with a password.
   const shown = secret.length > 0 ? `of the type ${z.getParsedType(options)}` : show(options);

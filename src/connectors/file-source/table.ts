@@ -7,38 +7,39 @@ import {
   FLAG,
   isEncoding,
   isOn,
+  matching,
   type TableConnector,
-  type TableOption,
   tableNotSupported,
+  z,
 } from "../kit/index.ts";
 import type { FileSourceOptions } from "./options.ts";
 
-const CHARACTER: TableOption = [/^([^\0\r\n]|\\t|\\u00[0-7][0-9a-f])$/i, "one character"];
-const TEXT: TableOption = [/^[^\0]*$/, "text"];
+const CHARACTER = matching(/^([^\0\r\n]|\\t|\\u00[0-7][0-9a-f])$/i, "one character");
+const TEXT = matching(/^[^\0]*$/, "text");
 
 export const filesystemTable: TableConnector = {
   required: ["path", "format"],
   example: "'path' = '…', 'format' = 'csv'",
   options: {
-    path: [/^[^\0]+$/, "a path"],
-    format: [/^(csv|json|parquet)$/, "'csv', 'json' or 'parquet'"],
-    encoding: [{ test: isEncoding }, "the name of an encoding, such as 'windows-1252'"],
-    "csv.decimal": [/^[.,]$/, "'.' or ','"],
-    "csv.header-line": [/^[1-9]\d{0,8}$/, "a line number, counted from 1"],
-    "csv.date-order": [/^(day|month)-first$/, "'day-first' or 'month-first'"],
-    "csv.summary-rows": [/^(skip|keep)$/, "'skip' or 'keep'"],
+    path: matching(/^[^\0]+$/, "a path"),
+    format: matching(/^(csv|json|parquet)$/, "'csv', 'json' or 'parquet'"),
+    encoding: z.custom(isEncoding).describe("the name of an encoding, such as 'windows-1252'"),
+    "csv.decimal": matching(/^[.,]$/, "'.' or ','"),
+    "csv.header-line": matching(/^[1-9]\d{0,8}$/, "a line number, counted from 1"),
+    "csv.date-order": matching(/^(day|month)-first$/, "'day-first' or 'month-first'"),
+    "csv.summary-rows": matching(/^(skip|keep)$/, "'skip' or 'keep'"),
     "csv.field-delimiter": CHARACTER,
     "csv.quote-character": CHARACTER,
     "csv.disable-quote-character": FLAG,
     "csv.escape-character": CHARACTER,
-    "csv.allow-comments": [/^false$/i, "'false'"],
+    "csv.allow-comments": matching(/^false$/i, "'false'"),
     "csv.null-literal": TEXT,
     "csv.ignore-parse-errors": FLAG,
     "csv.ignore-first-line": FLAG,
     "json.ignore-parse-errors": FLAG,
-    "json.fail-on-missing-field": [/^false$/i, "'false'"],
-    "json.timestamp-format.standard": [/^(SQL|ISO-8601)$/, "'SQL' or 'ISO-8601'"],
-    "parquet.compression": [/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"],
+    "json.fail-on-missing-field": matching(/^false$/i, "'false'"),
+    "json.timestamp-format.standard": matching(/^(SQL|ISO-8601)$/, "'SQL' or 'ISO-8601'"),
+    "parquet.compression": matching(/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"),
     "source.monitor-interval": TEXT,
   },
 

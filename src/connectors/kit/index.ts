@@ -7,7 +7,7 @@ export { ignore } from "../../base/deferred.ts";
 export { makeFolder, syncFolder } from "../../base/durable.ts";
 export { DURATION_HINT, formatDuration, parseDuration, toMs } from "../../base/duration.ts";
 export { badArgument, codeOf, type ErrorDetails, isMillraceError, messageOf } from "../../base/errors.ts";
-export { checkOptionNames, checkOptions, listChoices, type Rule, z } from "../../base/known-options.ts";
+export { checkOptionNames, checkOptions, listChoices, optionProblem, type Rule, z } from "../../base/known-options.ts";
 export { inLanes } from "../../base/lanes.ts";
 export { nearest } from "../../base/nearest.ts";
 export { setField } from "../../base/set-field.ts";

@@ -1,5 +1,6 @@
 // What a connector offers to the tables that SQL declares.
 import { MillraceError } from "../../base/errors.ts";
+import { type Rule, z } from "../../base/known-options.ts";
 import type { Column } from "../../schema/types.ts";
 
 export interface DeclaredTable {
@@ -8,12 +9,9 @@ export interface DeclaredTable {
   options: Record<string, string>;
 }
 
-/** `expected` completes "Give …". */
-export type TableOption = [values: Pick<RegExp, "test">, expected: string];
-
 export interface TableConnector {
   /** All that it takes beside `connector`. Any other is an error. */
-  options: Record<string, TableOption>;
+  options: Record<string, Rule>;
   required: string[];
   /** The required options with values, for a table that lacks one. */
   example: string;
@@ -21,7 +19,12 @@ export interface TableConnector {
   check?(table: DeclaredTable): void;
 }
 
-export const FLAG: TableOption = [/^(true|false)$/i, "'true' or 'false'"];
+/** A table's options are all text. `expected` completes "Give …". */
+export function matching(pattern: RegExp, expected: string): Rule {
+  return z.string().regex(pattern).describe(expected);
+}
+
+export const FLAG: Rule = matching(/^(true|false)$/i, "'true' or 'false'");
 
 export function isOn({ options }: DeclaredTable, key: string): boolean {
   return options[key]?.toLowerCase() === "true";

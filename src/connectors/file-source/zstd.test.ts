@@ -1,7 +1,8 @@
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { unzstd } from "./zstd.ts";
+import { unzstd } from "../../formats/zstd.ts";
+import { failure, readFile } from "./test-support.ts";
 
 const TEXT = Array.from({ length: 40 }, (_, at) => `{"n":${at + 1}}\n`).join("");
 /** `TEXT`, as the zstd command packs it: with a checksum. */
@@ -67,4 +68,10 @@ test("a file that expands to 12 GiB is unpacked only as far as it is read, and t
 
 test("a window above 128 MiB is refused", async () => {
   expect(await outcomeOf(repeating(1, 28))).toMatch(/^NOT_SUPPORTED.*128 MiB/);
+});
+
+test.each(["a.jsonl.zst", "a.json.zst", "a.txt.zst"])("a job reads %s only if its checksum is right", async (name) => {
+  expect(await readFile(name, FRAME)).toEqual(await readFile(name.slice(0, -4), TEXT));
+  const spoilt = Buffer.concat([FRAME.subarray(0, -4), Buffer.alloc(4)]);
+  expect(await failure(readFile(name, spoilt))).toMatch(/^FILE_DAMAGED: a\..*checksum/);
 });
