@@ -31,11 +31,12 @@ async function open({ directories, files }: Allowance, memoryBytes: number, scra
     allow_persistent_secrets: "false",
     memory_limit: `${memoryBytes}B`,
     temp_directory: scratch.folder,
-    max_temp_directory_size: `${scratch.limitBytes}B`,
   });
   const list = (paths: string[]): string => `[${paths.map(quoteText)}]::VARCHAR[]`;
   const connection = await instance.connect();
+  // Given among the options above, max_temp_directory_size would be reported but not enforced.
   await connection.run(`
+    SET max_temp_directory_size = '${scratch.limitBytes}B';
     ATTACH ':memory:' AS ${DEFAULT_CATALOG};
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL errors_as_json = true;
