@@ -20,7 +20,12 @@ import type { Handle, Listed, PickBeside, Scan, Seen, Store } from "./store.ts";
 
 const FIRST_BLOCK_BYTES = 2 ** 17;
 
-export function s3Store({ options: settings, signal }: Pick<SourceContext, "options" | "signal">): Store {
+export interface S3Store extends Store {
+  /** Just these bytes, of the version that was listed. */
+  fetchRange(file: Listed, from: number, to: number): Promise<Buffer>;
+}
+
+export function s3Store({ options: settings, signal }: Pick<SourceContext, "options" | "signal">): S3Store {
   const options = s3Options(settings);
 
   /** `answers` gives the result for an HTTP status that is no failure to the caller. */
@@ -141,7 +146,7 @@ export function s3Store({ options: settings, signal }: Pick<SourceContext, "opti
     };
   }
 
-  return { list, scan, open, look: (file) => head(locationOf(file)) };
+  return { list, scan, open, fetchRange, look: (file) => head(locationOf(file)) };
 }
 
 /** When a job starts, a missing bucket or permission is a mistake that no restart mends. Later it may be a passing one. */
