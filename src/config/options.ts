@@ -348,17 +348,17 @@ export const OPTIONS = {
   "sql.allowed-directories": {
     type: pathList,
     otherwise: "the folder where the supervisor started",
-    doc: "Queries read and write only under these. Set it on supervisors.",
+    doc: "Queries read and write only under these folders and `s3://bucket/folder` URLs. Set it on supervisors.",
   },
   "sql.denied-paths": {
     type: pathList,
-    doc: "Files and folders that queries may not touch, beside Millrace's own state and configuration.",
+    doc: "Files, folders and `s3://` URLs that queries may not touch, beside Millrace's own state and configuration.",
   },
   "sql.memory-limit": { type: size, default: "1gb", doc: "The memory of one query. Set it on supervisors." },
   "sql.disk-limit": {
     type: size,
     default: "32gb",
-    doc: "What one query may spill to the temporary folder, and as much again for the files that it converts or fetches. Set it on supervisors.",
+    doc: "What one query may spill to the temporary folder, and as much again for the files that it converts, fetches or uploads. Set it on supervisors.",
   },
   "sql.query-timeout": {
     type: duration,

@@ -336,6 +336,16 @@ test("a query names files as DuckDB lets it, and its errors keep their places", 
     expect(await rows(`SELECT sum(n) s FROM ${from}`), from).toEqual([{ s: 30_001.5 }]);
 });
 
+test("in DuckDB's own readers, a folder replaces no column of a file", async () => {
+  const { rows, parquet } = await readers({ "own/n=1/a.csv": "N,word\n2,a\n", "own/n=1/a.jsonl": '{"n":2}\n' });
+  await parquet("own/n=1/a.parquet", "SELECT 2 n");
+  for (const from of ["read_csv('own/*/*.csv')", "read_json(['own/n=1/a.jsonl'])", "read_parquet(['own/*/*.parquet'])"])
+    expect(await rows(`SELECT n AS n FROM ${from}`), from).toEqual([{ n: 2 }]);
+  expect(await rows("SELECT n AS n FROM read_csv('own/*/*.csv', hive_partitioning = true)")).toEqual([{ n: 1 }]);
+  await parquet("other/day=1/a.parquet", "SELECT 2 n");
+  expect(await rows("FROM read_parquet(['other/*/*.parquet'])")).toEqual([{ n: 2, day: 1 }]);
+});
+
 test("a decision is made anew when its file has changed", async () => {
   const { rows, cwd } = await readers({ "a.csv": "n\n1\n" });
   for (const _ of [1, 2, 3]) expect(await rows("FROM 'a.csv'")).toEqual([{ n: 1 }]);
@@ -372,7 +382,7 @@ test("a query that outgrows its memory spills to a folder that is gone afterward
     "SELECT count(*) n, max(h) m FROM (SELECT md5(range::VARCHAR) h FROM range(4000000) ORDER BY 1 OFFSET 1)";
   const temporary = project({});
   const { rows } = await sqlCluster({}, { "sql.memory-limit": "96mb" }, { TMPDIR: temporary });
-  expect(await rows(sorted)).toMatchObject([{ n: 3_999_999 }]);
+  for (const _ of [1, 2]) expect(await rows(sorted)).toMatchObject([{ n: 3_999_999 }]);
   await expect.poll(() => readdirSync(temporary).filter((name) => name.startsWith("millrace-sql"))).toEqual([]);
   const bounded = await sqlCluster({}, { "sql.memory-limit": "96mb", "sql.disk-limit": "1mb" });
   await expect(bounded.rows(sorted)).rejects.toMatchObject({ code: "SQL_OUT_OF_DISK" });

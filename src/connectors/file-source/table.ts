@@ -7,6 +7,8 @@ import {
   FLAG,
   isEncoding,
   isOn,
+  isS3Location,
+  parseS3Location,
   type TableConnector,
   type TableOption,
   tableNotSupported,
@@ -48,8 +50,12 @@ export const filesystemTable: TableConnector = {
       throw tableNotSupported("Streaming SQL ('source.monitor-interval')", "Watch the folder in a job.");
     const foreign = Object.keys(options).find((key) => key.includes(".") && !key.startsWith(`${format}.`));
     if (foreign) throw badTable(`The option '${foreign}' does not belong to the format '${format}'.`, "Remove it.");
-    if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path))
-      throw tableNotSupported("A table outside the file system", "Give a path, or file:///path.");
+    if (isS3Location(path)) parseS3Location(path, "The table's 'path'");
+    else if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path))
+      throw tableNotSupported(
+        "A table outside the file system and S3",
+        "Give a path, file:///path or s3://bucket/path.",
+      );
     const nested = columns.find(({ logicalType }) => isNested(logicalType));
     if (nested && format === "csv")
       throw tableNotSupported(`The nested column ${nested.name} in a CSV table`, "Use 'json' or 'parquet'.");

@@ -3,6 +3,7 @@ import { queryOutOfMemory } from "../../protocol/sql.ts";
 import type { EditedText } from "../syntax/edits.ts";
 import { placeOf } from "../syntax/tokens.ts";
 import { MISFIT } from "./exact-cast.ts";
+import { withObjectNames } from "./files/copies.ts";
 import { INSERTED_ROW } from "./insert.ts";
 import { forbiddenPath, type Sandbox } from "./sandbox.ts";
 import { noRoom } from "./scratch.ts";
@@ -15,8 +16,13 @@ interface DuckError {
 
 /** Words an error of DuckDB. `query` is the text that its position refers to, if that was the user's. */
 export function sqlError(error: unknown, sandbox: Sandbox, query?: EditedText): MillraceError {
-  if (isMillraceError(error)) return error;
-  const { exception_type: type, exception_message: text, position } = parse(messageOf(error));
+  if (isMillraceError(error)) {
+    const message = withObjectNames(error.message);
+    // A client would keep asking for the result of a statement whose error invites a retry, as those of S3 do.
+    const plain = message === error.message && error.retry === "never";
+    return plain ? error : new MillraceError(error.code, { message, fix: error.fix });
+  }
+  const { exception_type: type, exception_message: text, position } = parse(withObjectNames(messageOf(error)));
   // What follows these is advice on DuckDB's settings, which cannot be changed here.
   const cause = text
     .split(/\n+(?:Possible (?:fixes|solutions?|Solution):|LINE \d+:|Database is launched| {2}file = )/)[0]
@@ -24,6 +30,11 @@ export function sqlError(error: unknown, sandbox: Sandbox, query?: EditedText): 
   const offset = Buffer.from(query?.text ?? "").toString("utf8", 0, Number(position)).length;
   const at = query && position !== undefined ? ` at ${placeOf(query.original, query.originalOffset(offset))}` : "";
 
+  if (/^(Permission|Missing Extension)$/.test(type) && /(file|directory) "?s3[ap]?:\/\//i.test(text))
+    return new MillraceError("SQL_NOT_SUPPORTED", {
+      message: "A path on S3 must be a constant, given to FROM or to a function that reads files.",
+      fix: "Write it out, as in FROM 's3://bucket/orders/*.parquet'.",
+    });
   const [, denied] = (type === "Permission" && /Cannot access (?:file|directory) "(.*)"/.exec(text)) || [];
   if (denied !== undefined && !sandbox.allows(denied)) return forbiddenPath(denied);
   if (denied !== undefined) {

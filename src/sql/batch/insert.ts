@@ -3,20 +3,26 @@ import { open, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { type DuckDBType, SQLNULL } from "@duckdb/node-api";
 import { makeFolder, syncFolder } from "../../base/durable.ts";
-import { MillraceError, messageOf } from "../../base/errors.ts";
+import { codeOf, MillraceError, messageOf } from "../../base/errors.ts";
+import { isGlob } from "../../connectors/file-source/glob.ts";
+import { s3Store } from "../../connectors/file-source/s3-store.ts";
 import { characterOf, hasHeader, withoutFileScheme } from "../../connectors/file-source/table.ts";
 import { isOn } from "../../connectors/kit/index.ts";
 import type { Column, LogicalType } from "../../schema/types.ts";
+import { isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 import { sameText } from "../catalog/catalog.ts";
 import { type Edit, edited } from "../syntax/edits.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { isSymbol, isWord, tokenize } from "../syntax/tokens.ts";
 import { exactCast } from "./exact-cast.ts";
+import type { Surroundings } from "./files/file-tables.ts";
 import type { Table } from "./files/reading.ts";
 import { isPattern, type Sandbox } from "./sandbox.ts";
+import { upload } from "./upload.ts";
 
 export const INSERTED_ROW = "A row to insert";
 
+const NEEDS_FOLDER = "A table that is written to needs a folder as its 'path'.";
 const EXTENSIONS: Record<string, string> = { csv: "csv", json: "jsonl", parquet: "parquet" };
 /** The options that say how to read files which INSERT does not write so. */
 const UNWRITABLE: [key: string, value: RegExp][] = [
@@ -32,13 +38,11 @@ export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<str
   const folder = sandbox.check(withoutFileScheme(table.options.path));
   try {
     if (isPattern(table.options.path)) throw new Error("it is a pattern");
-    await makeFolder(folder);
+    if (!isS3Location(folder)) await makeFolder(folder);
+    else if (isGlob(folder)) throw new Error("it is a pattern");
     return folder;
   } catch (error) {
-    throw badInsert(
-      `Cannot insert into ${folder}: ${messageOf(error)}.`,
-      "A table that is written to needs a folder as its 'path'.",
-    );
+    throw badInsert(`Cannot insert into ${folder}: ${messageOf(error)}.`, NEEDS_FOLDER);
   }
 }
 
@@ -154,7 +158,7 @@ function unquotable(value: string, column: Column, table: Table): string {
 }
 
 /**
- * Writes one hidden file, and shows it by a rename once it is whole and durable, unless `beforeCommit` rejects.
+ * Writes one hidden file, and shows it by a rename or an upload once it is whole and durable, unless `beforeCommit` rejects.
  * Resolves to the number of rows.
  */
 export async function insert(
@@ -163,14 +167,21 @@ export async function insert(
   query: string,
   run: (sql: string) => Promise<bigint>,
   beforeCommit: () => Promise<void>,
+  around: Surroundings,
 ): Promise<bigint> {
   const { format, "parquet.compression": compression = "snappy" } = table.options;
   const name = `part-${randomUUID()}.${EXTENSIONS[format]}`;
-  const pending = join(folder, `.${name}.pending`);
+  const remote = isS3Location(folder);
+  if (remote) await assertNoObject(folder, around);
+  const pending = remote ? around.scratch.newPath() : join(folder, `.${name}.pending`);
   const options = { csv: `, ${csvOptions(table)}`, parquet: `, compression ${quoteText(compression)}` }[format] ?? "";
   try {
     const rows = await run(`COPY (${query}) TO ${quoteText(pending)} (format ${format}, use_tmp_file false${options})`);
     if (rows === 0n) return rows;
+    if (remote) {
+      await upload(pending, `${folder}/${name}`, around, beforeCommit);
+      return rows;
+    }
     const file = await open(pending, "r+");
     await file.datasync().finally(() => file.close());
     await beforeCommit();
@@ -180,6 +191,17 @@ export async function insert(
   } finally {
     await rm(pending, { force: true });
   }
+}
+
+/** An object of the folder's own name would hide from the table whatever is inserted below it. */
+async function assertNoObject(folder: string, { settings, signal }: Surroundings): Promise<void> {
+  if (parseS3Location(folder).key === "") return;
+  const store = s3Store({ options: settings, signal });
+  const found = await store.look({ path: folder, name: folder, size: 0, version: "" }).catch((error: unknown) => {
+    // S3 denies a look at a missing key to those who may not list it.
+    if (codeOf(error) !== "STORAGE_DENIED") throw error;
+  });
+  if (found) throw badInsert(`Cannot insert into ${folder}: it is an object.`, NEEDS_FOLDER);
 }
 
 function badInsert(message: string, fix: string): MillraceError {

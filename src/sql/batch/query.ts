@@ -11,12 +11,13 @@ import {
 } from "@duckdb/node-api";
 import { MillraceError } from "../../base/errors.ts";
 import { DEFAULT_CATALOG, type Parameter, type QueryRequest, type Relation } from "../../protocol/sql.ts";
-import { type EditedText, edited } from "../syntax/edits.ts";
+import { type Edit, type EditedText, edited } from "../syntax/edits.ts";
 import { notSupported } from "../syntax/not-supported.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { tokenize } from "../syntax/tokens.ts";
 import { sqlError } from "./errors.ts";
 import { fileTable, type Surroundings } from "./files/file-tables.ts";
+import { callEdits } from "./files/own-readers.ts";
 import { adviceFor, readingOfPath, readingOfTable } from "./files/reading.ts";
 import { type FileReference, findReferences } from "./files/references.ts";
 import { assertWhole } from "./packed-files.ts";
@@ -78,6 +79,19 @@ export class Query {
 
   /** Runs SQL that was built around the user's query. */
   async stream(statement: DuckDBPreparedStatement | string): Promise<DuckDBResult> {
+    const { remoteParquet, connection, signal } = this.#around;
+    if (!remoteParquet.isUsed) return (await this.#bound(statement)).stream();
+    const afresh = async (work: () => Promise<void>): Promise<void> => {
+      const { relations, database } = this.#request;
+      await connection.run("ROLLBACK; USE memory");
+      await work();
+      await connection.run(`${this.#declared.join("\n")} USE ${relations.length > 0 ? schemaOf(database) : "memory"}`);
+    };
+    const sql = typeof statement === "string" ? statement : this.text.text;
+    return remoteParquet.run(sql, { connection, signal, afresh, bound: (text) => this.#bound(text) });
+  }
+
+  async #bound(statement: DuckDBPreparedStatement | string): Promise<DuckDBPreparedStatement> {
     const prepared = typeof statement === "string" ? await this.#connection.prepare(statement) : statement;
     const { params } = this.#request;
     if (prepared.parameterCount !== params.length) {
@@ -87,7 +101,7 @@ export class Query {
       });
     }
     for (const [index, value] of params.entries()) bind(prepared, index + 1, value);
-    return prepared.stream();
+    return prepared;
   }
 
   /** A relation that cannot be declared may not be meant at all. Its error is kept for when the query misses it. */
@@ -141,7 +155,9 @@ export class Query {
 
   async #withFileViews(query: string): Promise<EditedText> {
     const { relations, params } = this.#request;
-    const { references, edits } = await findReferences(query, relations, this.#connection);
+    const { references, calls } = await findReferences(query, relations, this.#connection);
+    const edits: Edit[] = [];
+    for (const call of calls) edits.push(...(await callEdits(call, query, this.#around)));
     const withFilename =
       references.length > 0 &&
       tokenize(query).some(({ kind, value }) => kind !== "string" && /^filename$/i.test(value));

@@ -39,7 +39,7 @@ export async function packedFilesOf(
   return files.flat().filter((file) => (anyName || hasPackedName(file)) && sandbox.allows(file));
 }
 
-function firstArgument(tokens: readonly Token[], start: number): Token[] {
+export function firstArgument(tokens: readonly Token[], start: number): Token[] {
   let end = start;
   for (let depth = 0; end < tokens.length; end++) {
     depth += nesting(tokens[end]);

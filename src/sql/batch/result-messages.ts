@@ -15,6 +15,7 @@ import { tokenize } from "../syntax/tokens.ts";
 import { connect, discardInstance } from "./database.ts";
 import { encoderFor } from "./encoders.ts";
 import { sqlError } from "./errors.ts";
+import { RemoteParquet } from "./files/remote-parquet.ts";
 import { insert, prepareFolder, shapedForTable, withValuesAsText } from "./insert.ts";
 import { Query } from "./query.ts";
 import { type LimitMemory, watchQuery } from "./query-watch.ts";
@@ -83,14 +84,9 @@ async function* execute(
     throw error;
   });
   const withRows = action.kind !== "check" && action.kind !== "describe";
-  const query = new Query(request, {
-    connection,
-    sandbox,
-    scratch,
-    settings: config.workerSettings(),
-    signal,
-    withRows,
-  });
+  const settings = config.workerSettings();
+  const around = { connection, sandbox, scratch, remoteParquet: new RemoteParquet(), settings, signal, withRows };
+  const query = new Query(request, around);
   const watch = watchQuery(connection, memoryBytes, limitMemory, signal);
   let result: DuckDBResult | undefined;
   try {
@@ -113,6 +109,7 @@ async function* execute(
         shapedForTable(source, await typesOf(query, source), action.table, action.columnNames),
         run,
         beforeCommit,
+        around,
       );
       yield* readyParts({
         columns: [column("rows", { type: "BIGINT", nullable: false })],

@@ -1,6 +1,7 @@
 import { type Dirent, existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
 import { MillraceError } from "../../base/errors.ts";
+import { formatS3Location, isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 
 /** What DuckDB is told that it may open. */
 export interface Allowance {
@@ -8,19 +9,22 @@ export interface Allowance {
   files: string[];
 }
 
-/** The allowed directories, less Millrace's own state and configuration. */
+/** The allowed directories, on disk and on S3, less Millrace's own state and configuration. */
 export class Sandbox {
   readonly #roots: string[];
   readonly #private: string[];
 
   constructor(roots: readonly string[], privatePaths: readonly string[]) {
     this.#roots = roots.map(realPath);
+    const folders = this.#roots.filter((root) => !isS3Location(root));
     // The state folder of any Millrace that was started in an allowed directory, too.
-    this.#private = [...privatePaths, ...this.#roots.map((root) => join(root, ".millrace"))].map(realPath);
+    this.#private = [...privatePaths, ...folders.map((root) => join(root, ".millrace"))].map(realPath);
   }
 
   allows(path: string): boolean {
     const real = realPath(path);
+    // Some servers and proxies resolve dots in a key, and so would the path of its copy.
+    if (isS3Location(real) && /[/\\]\.\.?([/\\]|$)/.test(real)) return false;
     return this.#roots.some((root) => contains(root, real)) && !this.#private.some((secret) => contains(secret, real));
   }
 
@@ -29,8 +33,13 @@ export class Sandbox {
     return this.#private.some((secret) => contains(secret, real));
   }
 
-  /** Gives the absolute path. */
+  /** Gives the absolute path, or the URL in its plain form. */
   check(path: string): string {
+    if (isS3Location(path)) {
+      const url = formatS3Location(parseS3Location(path, "The path"));
+      if (this.allows(url)) return url;
+      throw this.isPrivate(url) ? forbiddenPath(url) : forbiddenUrl(url);
+    }
     if (this.allows(path)) return resolve(path);
     throw forbiddenPath(path);
   }
@@ -56,7 +65,7 @@ export class Sandbox {
       );
       allowance.files.push(...here.map((pattern) => join(folder, basename(pattern))));
     };
-    for (const root of this.#roots) if (this.allows(root)) visit(root);
+    for (const root of this.#roots) if (!isS3Location(root) && this.allows(root)) visit(root);
     return allowance;
   }
 }
@@ -72,12 +81,27 @@ export function forbiddenPath(path: string): MillraceError {
   });
 }
 
-function contains(folder: string, path: string): boolean {
-  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+function forbiddenUrl(url: string): MillraceError {
+  const folder = url.replace(/\/[^/]*[*?[{].*$|(?<!\/)\/[^/]*\.[^/]*$/s, "");
+  return new MillraceError("SQL_FORBIDDEN", {
+    message: `${url} is outside sql.allowed-directories.`,
+    fix: `Add ${folder} to it where the supervisor or the command starts, as in -D sql.allowed-directories=.,${folder}`,
+  });
 }
 
-/** With links resolved, as far as the path exists. */
+function contains(folder: string, path: string): boolean {
+  const slash = isS3Location(folder) ? "/" : sep;
+  return path === folder || path.startsWith(folder.endsWith(slash) ? folder : folder + slash);
+}
+
+/** With links resolved, as far as the path exists. A URL gets one scheme, and loses its spare slashes. */
 function realPath(path: string): string {
+  if (isS3Location(path))
+    return `s3://${path
+      .slice(path.indexOf(":") + 1)
+      .split("/")
+      .filter(Boolean)
+      .join("/")}`;
   const absolute = resolve(path);
   try {
     return realpathSync.native(absolute);

@@ -1,23 +1,25 @@
 // Gives SQL the rows of a set of files, by the decision that a job's `fileSource` goes by.
-import { extname } from "node:path";
 import type { DuckDBConnection, DuckDBType } from "@duckdb/node-api";
-import { codeOf, MillraceError } from "../../../base/errors.ts";
+import { MillraceError } from "../../../base/errors.ts";
 import type { Settings } from "../../../config/config.ts";
 import { FileReader } from "../../../connectors/file-source/file-reader.ts";
-import { expandBraces, isGlob } from "../../../connectors/file-source/glob.ts";
 import { type FileSet, planFiles } from "../../../connectors/file-source/plan-files.ts";
+import { s3Store } from "../../../connectors/file-source/s3-store.ts";
 import { storeFor } from "../../../connectors/file-source/source.ts";
-import type { Seen } from "../../../connectors/file-source/store.ts";
 import { type Description, LIMITS } from "../../../formats/format.ts";
 import { type LogicalType, MAX_PRECISION } from "../../../schema/types.ts";
+import { isS3Location } from "../../../storage/s3-location.ts";
 import { duckTypeText } from "../../syntax/data-types.ts";
 import { quoteName, quoteText } from "../../syntax/quoting.ts";
 import { exactCast, MISFIT, typeSql, widened } from "../exact-cast.ts";
-import { forbiddenPath, type Sandbox } from "../sandbox.ts";
+import type { Sandbox } from "../sandbox.ts";
 import type { Scratch } from "../scratch.ts";
 import { columnsOf, type FileColumns, originsIn, sqlNames } from "./columns.ts";
+import { Copy, copyWhole, objectNameSql } from "./copies.ts";
+import { listAllowed } from "./listing.ts";
 import { type FileReading, inSqlTerms } from "./reading.ts";
-import { folderValue, type PlacedFile, readerArguments, type Scan } from "./scan.ts";
+import type { RemoteParquet } from "./remote-parquet.ts";
+import { folderValue, type PlacedFile, parquetCall, type Scan } from "./scan.ts";
 import { stagedScan } from "./staging.ts";
 import { fieldNames, readerSettings, textScan } from "./text-scans.ts";
 
@@ -25,6 +27,7 @@ export interface Surroundings {
   connection: DuckDBConnection;
   sandbox: Sandbox;
   scratch: Scratch;
+  remoteParquet: RemoteParquet;
   settings: Settings;
   signal: AbortSignal;
   /** False for a query that is only checked or described. */
@@ -59,15 +62,15 @@ export async function fileTable(reading: FileReading, around: Surroundings, with
     },
   };
   try {
-    const listed = await list(set, around.sandbox);
+    const listed = await listAllowed(input, set.store, around.sandbox, declared !== undefined);
     const planned = await planFiles(declared && !withRows ? [] : listed, set);
     const table = columnsOf(planned, declared);
     const files = planned.map((file) => ({ ...file, origins: originsIn(file, table) }));
     if (declared) assertDeclaredExist(files, table);
     const scans: Scan[] = [];
     for (const [key, alike] of runsOf(files, table)) {
-      if (alike[0].description) scans.push(binaryScan(alike, table));
-      else if (key !== STAGED) scans.push(textScan(alike, readerSettings(alike[0], table) as string, table));
+      const direct = alike[0].description || (key !== STAGED && (withRows || !isS3Location(input)));
+      if (direct) scans.push(await directScan(alike, table, around));
       else scans.push(await stagedScan(withRows ? alike : [], { set, reading, table, scratch, withFilename }));
     }
     const strays = new Map(
@@ -81,17 +84,23 @@ export async function fileTable(reading: FileReading, around: Surroundings, with
   }
 }
 
-async function list({ input, store, declared }: FileSet, sandbox: Sandbox): Promise<Seen[]> {
-  for (const choice of expandBraces(input)) sandbox.check(choice);
-  const files = await store.list(input, false).catch((error: unknown) => {
-    // A table's folder is made by its first INSERT.
-    if (codeOf(error) === "INPUT_NOT_FOUND" && declared && !isGlob(input) && extname(input) === "") return [];
-    throw error;
-  });
-  const open = files.filter(({ path }) => !sandbox.isPrivate(path));
-  // The error does not name the file, whose name is as private as its rows.
-  if (open.some(({ path }) => !sandbox.allows(path))) throw forbiddenPath(`A link in ${input} leads to a file that`);
-  return open;
+/** Files that DuckDB reads itself. Of Parquet on S3, only the footers are fetched until the query's plan is known. */
+async function directScan(files: PlacedFile[], table: FileColumns, around: Surroundings): Promise<Scan> {
+  const { settings, signal, scratch, remoteParquet } = around;
+  const [first] = files;
+  const objects = files.map(({ file }) => file);
+  const scanAt = (paths: string[], prefix = "c"): Scan =>
+    first.description
+      ? binaryScan(files, paths, prefix, table)
+      : textScan(files, paths, readerSettings(first, table) as string, table);
+  if (!isS3Location(first.file.path)) return scanAt(objects.map(({ path }) => path));
+
+  const store = s3Store({ options: settings, signal });
+  const named = (scan: Scan): Scan => ({ ...scan, filename: objectNameSql(scan.filename) });
+  if (!first.description) return named(scanAt(await copyWhole(objects, store, scratch)));
+  const copies = objects.map((object) => new Copy(object, store, scratch));
+  const paths = copies.map(({ path }) => path);
+  return named(scanAt(paths, await remoteParquet.add(copies, first.description.names)));
 }
 
 function assertDeclaredExist(files: PlacedFile[], { columns }: FileColumns): void {
@@ -125,15 +134,14 @@ function runsOf(files: PlacedFile[], table: FileColumns): [key: string, files: P
   return runs.length <= MOST_RUNS ? runs : [...groups];
 }
 
-function binaryScan(files: PlacedFile[], { columns, whole }: FileColumns): Scan {
+function binaryScan(files: PlacedFile[], paths: string[], prefix: string, { columns, whole }: FileColumns): Scan {
   const [{ description, origins, file }] = files;
   const { names, tooWide, untyped } = description as Description;
   if (whole) {
     const message = `${file.name} has columns, but other files beside it have records that are no objects.`;
     throw new MillraceError("SQL_BAD_FILE", { message, fix: "Use a glob that leaves out either kind." });
   }
-  const { list: paths } = readerArguments(files, names);
-  const places = new Map(names.map((name, at) => [name, `c${at}`]));
+  const places = new Map(names.map((name, at) => [name, `${prefix}${at}`]));
   const filename = "path";
   const values = origins.map(({ key, folder }, at) => {
     if (key === undefined) return folder && folderValue(files, at, columns[at], filename);
@@ -142,12 +150,7 @@ function binaryScan(files: PlacedFile[], { columns, whole }: FileColumns): Scan 
     const cause = `${MISFIT}${file.name} has decimals of over ${MAX_PRECISION} digits in ${key}, which SQL would round.`;
     return `CASE WHEN ${places.get(key)} IS NOT NULL THEN error(${quoteText(`${cause}\nLeave the column out, or read it in a job.`)}) ELSE ${places.get(key)} END`;
   });
-  // A file's statistics leave NaN out, and must not answer for it.
-  return {
-    from: `read_parquet(${paths}, can_have_nan = true) file(${names.map((_, at) => `c${at}`)}, ${filename})`,
-    values,
-    filename,
-  };
+  return { from: parquetCall(paths, names, prefix), values, filename };
 }
 
 /** Casts each scan's columns to the table's types, or else to those that DuckDB finds for all of them. */

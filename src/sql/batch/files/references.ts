@@ -5,8 +5,8 @@ import { MillraceError } from "../../../base/errors.ts";
 import { formatNamedBy } from "../../../connectors/file-source/file-reader.ts";
 import type { Relation } from "../../../protocol/sql.ts";
 import { sameText } from "../../catalog/catalog.ts";
-import type { Edit } from "../../syntax/edits.ts";
 import { isSymbol, isWord, type Token, tokenize } from "../../syntax/tokens.ts";
+import { firstArgument } from "../read-files.ts";
 
 /** Text from `start` to `end` that stands for the rows of files. */
 export interface FileReference {
@@ -17,6 +17,27 @@ export interface FileReference {
   options: Record<string, unknown>;
   /** What qualifies its columns if the query gives it no alias. */
   name: string;
+}
+
+/** A call that is left to one of DuckDB's own readers. */
+export interface ReaderCall {
+  start: number;
+  end: number;
+  name: string;
+  /** The first argument, and its paths if they are constants. */
+  argument: { start: number; end: number };
+  paths: string[];
+  /** Safe values for options that it leaves out, each with a comma before it. */
+  defaults: string;
+  /** Whether DuckDB would decide by itself to take columns from folders, and the call has no parameters. */
+  guessesFolders: boolean;
+  /** Whether its result has the column `filename`. */
+  withFilename: boolean;
+}
+
+interface Found {
+  references: FileReference[];
+  calls: ReaderCall[];
 }
 
 /** As much of `json_serialize_sql`'s form as is read here. */
@@ -52,17 +73,18 @@ const READERS: [
   [/^read_(nd)?json(_auto)?$/, "json", { sample_size: ["-1", "columns"], union_by_name: ["true", "columns"] }],
   [/^(read_parquet|parquet_scan)$/, "parquet", { can_have_nan: ["true"], union_by_name: ["true", "schema"] }],
 ];
+const OTHER_READERS = /^(read_(text|blob|(nd)?json_objects(_auto)?)|parquet_\w*(metadata|schema)|sniff_csv)$/;
 /** A call with no other options than these, switched on, asks for just what our reader does. */
 const AS_OURS = ["hive_partitioning", "union_by_name", "auto_detect"];
 const BEFORE_BARE_TABLE = ["DESCRIBE", "DESC", "SUMMARIZE", "SHOW", "TABLE"];
 
-/** `edits` add safe defaults to the calls that are left to DuckDB. Text that does not parse is left for it to refuse. */
+/** Text that does not parse is left for DuckDB to refuse. */
 export async function findReferences(
   text: string,
   relations: readonly Relation[],
   connection: DuckDBConnection,
-): Promise<{ references: FileReference[]; edits: Edit[] }> {
-  const found = { references: [] as FileReference[], edits: [] as Edit[] };
+): Promise<Found> {
+  const found: Found = { references: [], calls: [] };
   const tokens = tokenize(text);
   const mayName = ({ kind, value }: Token, at: number): boolean =>
     kind === "string" ||
@@ -96,7 +118,7 @@ export async function findReferences(
   const once = <T extends { start: number }>(all: T[]): T[] => [
     ...new Map(all.map((one) => [one.start, one])).values(),
   ];
-  return { references: once(found.references), edits: once(found.edits) };
+  return { references: once(found.references), calls: once(found.calls) };
 }
 
 /** The parser keeps no place for the name behind DESCRIBE and its like. */
@@ -126,19 +148,20 @@ function stemOf(path: string): string {
 }
 
 /** From the function's name to its closing parenthesis. */
-function callAt(tokens: Token[], offset: number): { start: number; end: number } {
+function callAt(tokens: Token[], offset: number): Pick<ReaderCall, "start" | "end" | "argument"> {
   const open = tokens.findIndex((token) => token.start >= offset && isSymbol(token, "("));
   let close = open;
   for (let depth = 1; depth > 0; )
     depth += Number(isSymbol(tokens[++close], "(")) - Number(isSymbol(tokens[close], ")"));
-  return { start: tokens[open - 1].start, end: tokens[close].end };
+  const argument = { start: tokens[open].end, end: (firstArgument(tokens, open + 1).at(-1) ?? tokens[open]).end };
+  return { start: tokens[open - 1].start, end: tokens[close].end, argument };
 }
 
 function addCall(
   call: Node,
-  span: { start: number; end: number },
+  { argument, ...span }: Pick<ReaderCall, "start" | "end" | "argument">,
   needsDuckDb: boolean,
-  { references, edits }: { references: FileReference[]; edits: Edit[] },
+  { references, calls }: Found,
 ): void {
   const name = call.function_name?.toLowerCase() ?? "";
   const [first, ...rest] = call.arguments ?? [];
@@ -159,18 +182,24 @@ function addCall(
     });
   }
   const [, format, defaults] = READERS.find(([pattern]) => pattern.test(name)) ?? [];
-  if (!defaults || !first) return;
+  if (!first || !(defaults || OTHER_READERS.test(name))) return;
   const given = Object.keys(options).map((key) => key.toLowerCase());
   const plain = Object.entries(options).every(([key, value]) => AS_OURS.includes(key.toLowerCase()) && value === true);
   if (format && plain && typeof path === "string" && !needsDuckDb)
     return void references.push({ ...span, path, options: { format }, name });
-  const added = Object.entries(defaults).filter(
+  const added = Object.entries(defaults ?? {}).filter(
     ([key, [, ...unless]]) => ![key, ...unless].some((other) => given.includes(other)),
   );
-  edits.push({
-    start: span.end - 1,
-    end: span.end - 1,
-    text: added.map(([key, [value]]) => `, ${key} = ${value}`).join(""),
+  const paths = [path].flat();
+  const hasParameters = JSON.stringify(call).includes('"class":"PARAMETER"');
+  calls.push({
+    ...span,
+    name,
+    argument,
+    paths: paths.every((one) => typeof one === "string") ? paths : [],
+    defaults: added.map(([key, [value]]) => `, ${key} = ${value}`).join(""),
+    guessesFolders: defaults !== undefined && !hasParameters && !given.some((key) => key.startsWith("hive_")),
+    withFilename: options.filename === true || /^read_(text|blob)$/.test(name),
   });
 }
 

@@ -24,14 +24,24 @@ export interface Scan {
 }
 
 /** The start of a reader's arguments. DuckDB prunes files by a filter only if their column has its usual name. */
-export function readerArguments(files: PlannedFile[], ownNames: readonly string[]): { list: string; filename: string } {
+export function readerArguments(paths: string[], ownNames: readonly string[]): { list: string; filename: string } {
   const column = ownNames.some((name) => name.toLowerCase() === "filename") ? "file's name" : "filename";
-  // DuckDB takes every name for a pattern.
-  const paths = files.map(({ file }) => quoteText(file.path.replace(/[*?[]/g, "[$&]")));
   return {
-    list: `[${paths}], hive_partitioning = false, filename = ${quoteText(column)}`,
+    list: `[${paths.map((path) => quoteText(literalPath(path)))}], hive_partitioning = false, filename = ${quoteText(column)}`,
     filename: quoteName(column),
   };
+}
+
+/** DuckDB takes every name for a pattern. */
+export function literalPath(path: string): string {
+  return path.replace(/[*?[]/g, "[$&]");
+}
+
+/** Calls the files' columns by `prefix` and their place, and a row's file `path`. */
+export function parquetCall(paths: string[], names: readonly string[], prefix: string): string {
+  const aliases = names.map((_, at) => `${prefix}${at}`);
+  // A file's statistics leave NaN out, and must not answer for it.
+  return `read_parquet(${readerArguments(paths, names).list}, can_have_nan = true) file(${aliases}, path)`;
 }
 
 export function plainNumber(text: string): string | undefined {

@@ -1,5 +1,4 @@
 // Has DuckDB scan the text files that it reads as our reader does. It is told everything, and guesses nothing.
-import { isAbsolute } from "node:path";
 import type { CsvLayout } from "../../../formats/csv/csv.ts";
 import type { JsonLayout } from "../../../formats/json/json.ts";
 import { Kind, Trait } from "../../../schema/evidence.ts";
@@ -17,7 +16,7 @@ export const OBJECT_BYTES: number = 2 ** 24;
 /** What DuckDB is to be told of the file, apart from its path and its longest record. Undefined if it cannot read it exactly. */
 export function readerSettings(placed: PlacedFile, { columns, whole }: FileColumns): string | undefined {
   const { file, format, regular, origins, evidence } = placed;
-  if (!regular || whole || file.encoding !== "utf-8" || !isAbsolute(file.path)) return undefined;
+  if (!regular || whole || file.encoding !== "utf-8") return undefined;
   const types = columns.map(({ type }) => type as LogicalType);
   const exact = origins.every(({ key, evidence: own, folder }, at) => {
     if (key === undefined) return folder !== undefined || (types[at]?.nullable ?? true);
@@ -70,12 +69,12 @@ export function fieldNames({ format, origins, ranges }: PlacedFile): (string | u
   return origins.map(({ key }) => (key === undefined ? undefined : fields.get(key)));
 }
 
-/** The files have the same settings, fields and names of folders. */
-export function textScan(files: PlacedFile[], settings: string, { columns }: FileColumns): Scan {
+/** The files have the same settings, fields and names of folders. DuckDB finds them at `paths`. */
+export function textScan(files: PlacedFile[], paths: string[], settings: string, { columns }: FileColumns): Scan {
   const [first] = files;
   const fields = fieldNames(first);
   const { list, filename } = readerArguments(
-    files,
+    paths,
     fields.filter((field) => field !== undefined),
   );
   const longest = files.reduce((most, { regular }) => Math.max(most, regular?.longestRecord ?? 0), 0) + 2;
