@@ -11,7 +11,7 @@ import { isOn } from "../../connectors/kit/index.ts";
 import type { Column, LogicalType } from "../../schema/types.ts";
 import { isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 import { sameText } from "../catalog/catalog.ts";
-import { type Edit, edited } from "../syntax/edits.ts";
+import type { Edit } from "../syntax/edits.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { isSymbol, isWord, tokenize } from "../syntax/tokens.ts";
 import { exactCast } from "./exact-cast.ts";
@@ -47,25 +47,27 @@ export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<str
 }
 
 /** DuckDB gives a column of VALUES one type, which may not hold every value. As text, each keeps its digits. */
-export function withValuesAsText(query: string, table: Table, given?: readonly string[]): string {
+export function valuesAsText(query: string, table: Table, given?: readonly string[]): Edit[] {
   const columns = given?.map((name) => table.columns.find((column) => sameText(column.name, name))) ?? table.columns;
   const [first, ...tokens] = tokenize(query);
-  if (!isWord(first, "VALUES")) return query;
+  if (!isWord(first, "VALUES")) return [];
   const edits: Edit[] = [];
   let [depth, at, start] = [0, 0, 0];
   for (const token of tokens) {
     const nesting =
       token.kind === "symbol" ? Number("([{".includes(token.value)) - Number(")]}".includes(token.value)) : 0;
-    if (depth === 0 && !isSymbol(token, "(") && !isSymbol(token, ",")) return query;
+    if (depth === 0 && !isSymbol(token, "(") && !isSymbol(token, ",")) return [];
     if (depth === 1 && (nesting < 0 || isSymbol(token, ","))) {
-      const text = `CAST((${query.slice(start, token.start)}) AS VARCHAR)`;
       if (/INT|DECIMAL|FLOAT|DOUBLE|VARCHAR/.test(columns[at++]?.logicalType.type ?? ""))
-        edits.push({ start, end: token.start, text });
+        edits.push(
+          { start, end: start, text: "CAST((" },
+          { start: token.start, end: token.start, text: ") AS VARCHAR)" },
+        );
       start = token.end;
     } else if (depth === 0) [at, start] = [0, token.end];
     depth += nesting;
   }
-  return edited(query, edits).text;
+  return edits;
 }
 
 /** The query's columns under the table's names and types. `query` has been parsed by itself, so it cannot break out. */

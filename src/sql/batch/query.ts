@@ -20,6 +20,7 @@ import { fileTable, type Surroundings } from "./files/file-tables.ts";
 import { callEdits } from "./files/own-readers.ts";
 import { adviceFor, readingOfPath, readingOfTable } from "./files/reading.ts";
 import { type FileReference, findReferences } from "./files/references.ts";
+import { valuesAsText } from "./insert.ts";
 import { assertWhole } from "./packed-files.ts";
 import { packedFilesOf } from "./read-files.ts";
 
@@ -45,10 +46,11 @@ export class Query {
 
   /** Parses and binds the user's query, and refuses anything but one SELECT. */
   async prepare(): Promise<DuckDBPreparedStatement> {
-    const { query, timeZone } = this.#request;
+    const { query, timeZone, action } = this.#request;
     if (timeZone !== "UTC") await this.#connection.run(`SET TimeZone = ${quoteText(timeZone)}`);
     const broken = await this.#declareRelations();
-    this.text = await this.#withFileViews(query);
+    const edits = action.kind === "insert" ? valuesAsText(query, action.table, action.columnNames) : [];
+    this.text = await this.#withFileViews(query, edits);
     try {
       const statements = await this.#connection.extractStatements(this.text.text);
       const prepared = statements.count === 1 ? await statements.prepare(0) : undefined;
@@ -153,10 +155,9 @@ export class Query {
     return twin === name ? view : `${view} CREATE VIEW ${name} AS FROM ${twin};`;
   }
 
-  async #withFileViews(query: string): Promise<EditedText> {
+  async #withFileViews(query: string, edits: Edit[] = []): Promise<EditedText> {
     const { relations, params } = this.#request;
     const { references, calls } = await findReferences(query, relations, this.#connection);
-    const edits: Edit[] = [];
     for (const call of calls) edits.push(...(await callEdits(call, query, this.#around)));
     const withFilename =
       references.length > 0 &&

@@ -16,7 +16,7 @@ import { connect, discardInstance } from "./database.ts";
 import { encoderFor } from "./encoders.ts";
 import { sqlError } from "./errors.ts";
 import { RemoteParquet } from "./files/remote-parquet.ts";
-import { insert, prepareFolder, shapedForTable, withValuesAsText } from "./insert.ts";
+import { insert, prepareFolder, shapedForTable } from "./insert.ts";
 import { Query } from "./query.ts";
 import { type LimitMemory, watchQuery } from "./query-watch.ts";
 import { Sandbox } from "./sandbox.ts";
@@ -102,7 +102,7 @@ async function* execute(
       yield* readyParts(textResult(["result"], [[rows.map(([, plan]) => plan).join("\n")]]));
     } else if (action.kind === "insert") {
       const run = async (sql: string): Promise<bigint> => (await (await query.stream(sql)).getRows())[0][0] as bigint;
-      const source = withValuesAsText(query.text.text, action.table, action.columnNames);
+      const source = query.text.text;
       const rows = await insert(
         action.table,
         folder,
