@@ -1,7 +1,8 @@
 // Sends messages to the partitions of one topic, in batches of a size that the topic accepts.
 import { type Cluster, protocolError } from "./cluster.ts";
 import { isTooLarge } from "./errors.ts";
-import { type Compression, loadLibrary } from "./library.ts";
+import type { Compression } from "./library.ts";
+import { loadLibrary } from "./load-library.ts";
 import type { Address } from "./options.ts";
 import { partitionFor } from "./partitioner.ts";
 import type { ProducedPartition } from "./raw-requests.ts";
@@ -25,7 +26,9 @@ export class Producer {
   readonly #compression: Compression | undefined;
   /** The partitions of the open transaction. By the next sequence number the broker drops a repeated request. */
   readonly #written = new Map<number, { sequence: number; lastOffset: number }>();
-  /** It shrinks when the broker refuses a batch. To ask for the topic's limit would take one more permission. */
+  /**
+   * A batch's size shrinks when the broker refuses one. To ask for the topic's limit would take one more permission.
+   */
   #batchBytes = SEND_BYTES;
   #turn: number;
 
