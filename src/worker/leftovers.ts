@@ -8,6 +8,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { Server, Socket } from "node:net";
 import timers from "node:timers/promises";
 import type { Worker as Thread } from "node:worker_threads";
+import { OWN_THREADS } from "../base/own-threads.ts";
 
 /** How long connections and requests may take to close after their job has stopped. */
 const CLOSING_MS = 250;
@@ -107,7 +108,9 @@ export class Leftovers {
       this.#note(resource, kind, () => true);
       onEnd(() => this.#released.delete(resource));
     };
-    process.on("worker", (thread: Thread) => noteUntil(thread, "a thread", (ended) => thread.once("exit", ended)));
+    process.on("worker", (thread: Thread) => {
+if (!OWN_THREADS.has(thread)) noteUntil(thread, "a thread", (ended) => thread.once("exit", ended));
+});
     this.#listeners.add(process.listeners("worker").at(-1));
     for (const [name, end] of [
       ["watch", "close"],
