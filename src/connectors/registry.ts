@@ -1,11 +1,23 @@
 // Every connector that a table can name. A new one is a folder beside this file, and a line here.
+import { typeText } from "../schema/types.ts";
+import { blackholeTable } from "./blackhole/table.ts";
+import { datagenTable } from "./datagen/table.ts";
 import { filesystemTable } from "./file-source/table.ts";
 import { badTable, type DeclaredTable, nearest, type TableConnector, tableNotSupported } from "./kit/index.ts";
+import { printTable } from "./print/table.ts";
 
-const CONNECTORS = new Map<string, TableConnector>([["filesystem", filesystemTable]]);
+const CONNECTORS = new Map<string, TableConnector>([
+  ["filesystem", filesystemTable],
+  ["datagen", datagenTable],
+  ["print", printTable],
+  ["blackhole", blackholeTable],
+]);
 
 export function connectorOf({ options: { connector: name } }: DeclaredTable): TableConnector {
-  const names = [...CONNECTORS.keys()].map((known) => `'${known}'`).join(" or ");
+  const names = [...CONNECTORS.keys()]
+    .map((known) => `'${known}'`)
+    .join(", ")
+    .replace(/, (?=[^,]*$)/, " or ");
   if (name === undefined) throw badTable("The table has no 'connector'.", `Give it 'connector' = ${names}.`);
   const connector = CONNECTORS.get(name);
   if (connector) return connector;
@@ -15,17 +27,35 @@ export function connectorOf({ options: { connector: name } }: DeclaredTable): Ta
 export function checkTable(table: DeclaredTable): void {
   const connector = connectorOf(table);
   const { connector: name, ...given } = table.options;
+  const rules = { ...connector.options, ...connector.optionsFor?.(table) };
   for (const [key, value] of Object.entries(given)) {
-    if (!Object.hasOwn(connector.options, key))
-      throw badTable(
-        `A table has no option '${key}'.`,
-        `Did you mean '${nearest(key, Object.keys(connector.options))}'?`,
-      );
-    const [values, expected] = connector.options[key];
+    if (!Object.hasOwn(rules, key))
+      throw badTable(`A table has no option '${key}'.`, `Did you mean '${nearest(key, Object.keys(rules))}'?`);
+    const [values, expected] = rules[key];
     if (!values.test(value)) throw badTable(`The option '${key}' cannot be '${value}'.`, `Give ${expected}.`);
   }
   const missing = connector.required.find((key) => !Object.hasOwn(given, key));
   if (missing)
     throw badTable(`The table has no '${missing}'.`, `Write WITH ('connector' = '${name}', ${connector.example}).`);
+  if (table.partitionBy && !connector.partitions)
+    throw tableNotSupported(`PARTITIONED BY with the connector '${name}'`, "Leave it out.");
+  checkMetadata(table, connector);
   connector.check?.(table);
+}
+
+function checkMetadata(
+  { metadata = [], columns, options }: DeclaredTable,
+  { metadata: known = {} }: TableConnector,
+): void {
+  for (const { column, key } of metadata) {
+    const keys = Object.keys(known).map((name) => `'${name}'`);
+    if (!Object.hasOwn(known, key)) {
+      const fix = keys.length > 0 ? `Write METADATA FROM with one of ${keys.join(", ")}.` : "Remove METADATA.";
+      throw badTable(`The connector '${options.connector}' has no metadata '${key}', which ${column} asks for.`, fix);
+    }
+    const type = typeText(columns.filter(({ name }) => name === column)[0].logicalType);
+    const { types } = known[key];
+    if (!types.includes(type))
+      throw badTable(`The metadata '${key}' does not fit ${column}, which is ${type}.`, `Declare it ${types[0]}.`);
+  }
 }

@@ -45,6 +45,8 @@ export interface Reading {
   evidence?: Evidence;
   /** The plain form of a number that is written as text, if it is one. */
   plainNumber(text: string): string | undefined;
+  /** Whether bytes stay base64. Otherwise they are as SQL writes them. */
+  keepsBase64?: boolean;
 }
 
 const LONE_SURROGATE = /\p{Cs}/u;
@@ -93,14 +95,17 @@ function nested(type: LogicalType, reading: Reading): Converter | undefined {
       `{${Object.entries(objectOf(value)).map(([name, each]) => `${key(name)}:${within(`[${show(name)}]`, item, each)}`)}}`;
   }
   if (!fields) return type.type === "JSON" ? jsonOf : undefined;
-  const keys = matchNames(
-    fields.map(({ name }) => name),
-    evidence?.fields?.keys() ?? [],
-  );
+  const names = fields.map(({ name }) => name);
+  const keys = matchNames(names, evidence?.fields?.keys() ?? []);
   const parts = fields.map(({ name, fieldType }, at): Converter => {
     const key = keys[at] ?? name;
     const convert = converterFor(fieldType, { ...reading, evidence: evidence?.fields?.get(key) });
-    return (value) => `${JSON.stringify(name)}:${within(`.${name}`, convert, fieldOf(objectOf(value), key))}`;
+    return (value) => {
+      const object = objectOf(value);
+      // Without evidence, each value tells its own spelling.
+      const own = evidence || Object.hasOwn(object, key) ? key : (matchNames(names, Object.keys(object))[at] ?? key);
+      return `${JSON.stringify(name)}:${within(`.${name}`, convert, fieldOf(object, own))}`;
+    };
   });
   return (value) => `{${parts.map((part) => part(value))}}`;
 }
@@ -123,7 +128,7 @@ function fromText(type: LogicalType, convert: Scalar): Converter {
   };
 }
 
-function scalar(logical: LogicalType, { evidence, plainNumber }: Reading): Scalar {
+function scalar(logical: LogicalType, { evidence, plainNumber, keepsBase64 }: Reading): Scalar {
   const { type, length = MAX_LENGTH } = logical;
   switch (type) {
     case "VARCHAR":
@@ -135,7 +140,9 @@ function scalar(logical: LogicalType, { evidence, plainNumber }: Reading): Scala
         /^[A-Za-z\d+/]*={0,2}$/.test(text) &&
         text.length % 4 === 0 &&
         Buffer.byteLength(text, "base64") <= length
-          ? Buffer.from(text, "base64").toString("hex").replace(/../g, "\\x$&")
+          ? keepsBase64
+            ? text
+            : Buffer.from(text, "base64").toString("hex").replace(/../g, "\\x$&")
           : undefined;
     case "BOOLEAN":
       return (text) => (/^(true|t|yes|1)$/i.test(text) ? "true" : /^(false|f|no|0)$/i.test(text) ? "false" : undefined);

@@ -161,7 +161,7 @@ test("a bad statement is refused with its cause and place", async () => {
       "SQL_NOT_SUPPORTED",
       /Streaming SQL/,
     ],
-    ["CREATE TABLE k (a INT) WITH ('connector' = 'kafka')", "SQL_NOT_SUPPORTED", /kafka/],
+    ["CREATE TABLE k (a INT) WITH ('connector' = 'hive')", "SQL_NOT_SUPPORTED", /hive/],
     ["SET 'execution.runtime-mode' = 'streaming'", "SQL_NOT_SUPPORTED", /Streaming SQL/],
     [`CREATE TABLE orders (id INT) ${fileTable("a.csv", "csv")}`, "SQL_NAME_IN_USE", /orders/],
     [`SELECT ${"(".repeat(50_000)}1${")".repeat(50_000)}`, expect.stringMatching(/^SQL_(SYNTAX|FAILED)/), /./],

@@ -6,6 +6,7 @@ import type {
   BinaryFormat,
   BinaryInput,
   BinaryReading,
+  Declared,
   Limits,
   Planning,
   Range,
@@ -32,6 +33,13 @@ export interface FileSplit extends Split, Range<unknown> {
   problem?: Problem & { offset: number };
 }
 
+/** How a declared table reads its files. */
+export interface TableReading {
+  declared: Omit<Declared, "inFolders">;
+  declaredAt(path: string): Declared;
+  rowsOf(input: Input, split: Omit<FileSplit, "id">): Input;
+}
+
 export interface OpenFile {
   file: InputFile;
   handle: Handle;
@@ -56,10 +64,12 @@ export function binaryInput({ file: { name, path, version, size }, handle }: Omi
 export class FileReader<T = unknown> {
   readonly options: FileSourceOptions<T>;
   readonly limits: Limits;
+  readonly table: TableReading | undefined;
   readonly #formats = new Map<FormatName, TextFormat | BinaryFormat>();
   #lastPlaces: FilePlaces | undefined;
 
-  constructor(options: FileSourceOptions<T>, limits: Limits) {
+  constructor(options: FileSourceOptions<T>, limits: Limits, table?: TableReading) {
+    this.table = table;
     this.options = options;
     this.limits = limits;
   }
@@ -106,7 +116,17 @@ export class FileReader<T = unknown> {
       const [chosen, name] = [options.format !== undefined, basename(file.path)];
       const verbatim = SINK_FILE.test(name) ? "sink" : INSERTED_FILE.test(name) ? "insert" : undefined;
       const again: Planning["again"] = (next) => this.withText(open, ({ window, places }) => next({ window, places }));
-      return await use({ window, places, options, chosen, verbatim, again, splitBytes: Number.POSITIVE_INFINITY });
+      const declared = this.table?.declaredAt(file.path);
+      return await use({
+        window,
+        places,
+        options,
+        chosen,
+        verbatim,
+        again,
+        declared,
+        splitBytes: Number.POSITIVE_INFINITY,
+      });
     } finally {
       await window.close();
     }
@@ -118,9 +138,13 @@ export class FileReader<T = unknown> {
     position: number | undefined,
     context: ReadContext,
   ): AsyncGenerator<SourceBatch<T, number>> {
-    const { input, close } = await this.open(split, handle, position, context);
+    // A table tells for itself which numbers of JSON Lines it needs as they are written.
+    const exact = this.table !== undefined && split.format !== "jsonl";
+    const { input, close } = await this.open(split, handle, position, context, exact);
     try {
-      const folded = split.folders && !input.schema ? withFolderValues(input, split.folders) : input;
+      const folded =
+        this.table?.rowsOf(input, split) ??
+        (split.folders && !input.schema ? withFolderValues(input, split.folders) : input);
       yield* checkedBatches(position === undefined ? withProblemOf(split, folded) : folded, this.options, context);
     } finally {
       await close();

@@ -3,7 +3,7 @@
 import { LIMITS, type Limits } from "../../formats/format.ts";
 import { isS3Location, type ReadContext, type Source, type SourceBatch, type SourceContext } from "../kit/index.ts";
 import { diskStore } from "./disk-store.ts";
-import { FileReader, type FileSplit } from "./file-reader.ts";
+import { FileReader, type FileSplit, type TableReading } from "./file-reader.ts";
 import { reopen } from "./input-file.ts";
 import type { FileSourceOptions } from "./options.ts";
 import { typeFolders } from "./partitions.ts";
@@ -24,8 +24,9 @@ export function createFileSource<T>(
   input: string,
   options: FileSourceOptions<T>,
   limits: Limits = LIMITS,
+  table?: TableReading,
 ): Source<T, FileSplit, number> {
-  const reader = new FileReader(options, limits);
+  const reader = new FileReader(options, limits, table);
   const { watch = false } = options;
 
   const storeOf = (context: SourceContext): Store => storeFor(input, context);
@@ -43,7 +44,14 @@ export function createFileSource<T>(
   async function splitAll(context: SourceContext): Promise<FileSplit[]> {
     const { directory, signal } = context;
     const store = storeOf(context);
-    const files = await planFiles(await store.list(input, false), { input, directory, store, reader, signal });
+    const files = await planFiles(await store.list(input, false), {
+      input,
+      directory,
+      store,
+      reader,
+      signal,
+      declared: table?.declared,
+    });
     if (!options.schema)
       for (const note of files.flatMap(({ notes }) => notes).slice(0, MOST_NOTES)) context.warn(note);
     const values = typeFolders(files.map(({ folders, description }) => ({ folders, said: description?.folderKinds })));

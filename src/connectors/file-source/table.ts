@@ -1,27 +1,45 @@
 // The connector 'filesystem': Flink's options, and what they are to `fileSource`.
 import { fileURLToPath } from "node:url";
-import { isNested } from "../../schema/types.ts";
+import { LIMITS } from "../../formats/format.ts";
+import { type Change, isNested, type Row } from "../../schema/types.ts";
 import {
   badTable,
+  checkRawColumns,
   type DeclaredTable,
   FLAG,
   isEncoding,
   isOn,
+  MESSAGE_FORMAT_OPTIONS,
+  parseDuration,
+  type Source,
+  storedColumns,
   type TableConnector,
   type TableOption,
+  type TableSource,
   tableNotSupported,
 } from "../kit/index.ts";
 import type { FileSourceOptions } from "./options.ts";
+import { createFileSource } from "./source.ts";
+import { FILE_METADATA, tableReading } from "./table-rows.ts";
 
 const CHARACTER: TableOption = [/^([^\0\r\n]|\\t|\\u00[0-7][0-9a-f])$/i, "one character"];
 const TEXT: TableOption = [/^[^\0]*$/, "text"];
+
+/** What `fileSource` calls each of a table's formats. */
+const FILE_FORMATS: Record<string, FileSourceOptions["format"]> = {
+  csv: "csv",
+  json: "json",
+  parquet: "parquet",
+  raw: "text",
+  "debezium-json": "jsonl",
+};
 
 export const filesystemTable: TableConnector = {
   required: ["path", "format"],
   example: "'path' = '…', 'format' = 'csv'",
   options: {
     path: [/^[^\0]+$/, "a path"],
-    format: [/^(csv|json|parquet)$/, "'csv', 'json' or 'parquet'"],
+    format: [/^(csv|json|parquet|raw|debezium-json)$/, "'csv', 'json', 'parquet', 'raw' or 'debezium-json'"],
     encoding: [{ test: isEncoding }, "the name of an encoding, such as 'windows-1252'"],
     "csv.decimal": [/^[.,]$/, "'.' or ','"],
     "csv.header-line": [/^[1-9]\d{0,8}$/, "a line number, counted from 1"],
@@ -40,13 +58,27 @@ export const filesystemTable: TableConnector = {
     "json.timestamp-format.standard": [/^(SQL|ISO-8601)$/, "'SQL' or 'ISO-8601'"],
     "parquet.compression": [/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"],
     "source.monitor-interval": TEXT,
+    ...MESSAGE_FORMAT_OPTIONS,
   },
+  metadata: Object.fromEntries(Object.keys(FILE_METADATA).map((key) => [key, { types: ["STRING"] }])),
+  partitions: true,
+  source: tableSource,
 
-  check({ options, columns }) {
+  check(table) {
+    const { options, columns, partitionBy = [] } = table;
     const { format, path } = options;
-    if ("source.monitor-interval" in options)
-      throw tableNotSupported("Streaming SQL ('source.monitor-interval')", "Watch the folder in a job.");
-    const foreign = Object.keys(options).find((key) => key.includes(".") && !key.startsWith(`${format}.`));
+    const interval = options["source.monitor-interval"];
+    if (interval !== undefined && !parseDuration(interval))
+      throw badTable(
+        `The option 'source.monitor-interval' cannot be '${interval}'.`,
+        "Give a duration such as '10 s'.",
+      );
+    const inFiles = storedColumns(table).filter(({ name }) => !partitionBy.includes(name));
+    if (inFiles.length === 0) throw badTable("PARTITIONED BY names every column.", "Leave one for the files to hold.");
+    if (format === "raw") checkRawColumns(inFiles);
+    const foreign = Object.keys(options).find(
+      (key) => /^(?!source\.|sink\.).*\./.test(key) && !key.startsWith(`${format}.`),
+    );
     if (foreign) throw badTable(`The option '${foreign}' does not belong to the format '${format}'.`, "Remove it.");
     if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path))
       throw tableNotSupported("A table outside the file system", "Give a path, or file:///path.");
@@ -56,14 +88,25 @@ export const filesystemTable: TableConnector = {
   },
 };
 
+function tableSource(table: DeclaredTable): TableSource {
+  const { format, "source.monitor-interval": watch } = table.options;
+  const path = withoutFileScheme(table.options.path);
+  const options = { ...sourceOptionsOf(table), watch };
+  const skipsBadRows = options.onBadRecord === "skip";
+  const files = createFileSource(path, options, LIMITS, tableReading(table));
+  const source: Source<unknown> = { ...files, readsFiles: path, skipsBadRecords: skipsBadRows };
+  if (format === "debezium-json") return { skipsBadRows, changes: true, source: source as Source<Change> };
+  return { skipsBadRows, changes: false, source: source as Source<Row> };
+}
+
 export function withoutFileScheme(path: string): string {
   return /^file:/i.test(path) ? fileURLToPath(path) : path;
 }
 
 export function sourceOptionsOf(table: DeclaredTable): FileSourceOptions {
-  const { options: given, columns } = table;
-  const format = given.format as "csv" | "json" | "parquet";
-  const onBadRecord = isOn(table, `${format}.ignore-parse-errors`) ? "skip" : "fail";
+  const { options: given } = table;
+  const format = FILE_FORMATS[given.format];
+  const onBadRecord = isOn(table, `${given.format}.ignore-parse-errors`) ? "skip" : "fail";
   const options: FileSourceOptions = { format, encoding: given.encoding, onBadRecord };
   if (format !== "csv") return options;
   return {
@@ -77,7 +120,7 @@ export function sourceOptionsOf(table: DeclaredTable): FileSourceOptions {
     summaryRows: given["csv.summary-rows"] as FileSourceOptions["summaryRows"],
     headerLine: Number(given["csv.header-line"]) || undefined,
     // Flink's CSV has no header.
-    columns: hasHeader(table) ? undefined : columns.map(({ name }) => name),
+    columns: hasHeader(table) ? undefined : storedColumns(table).map(({ name }) => name),
   };
 }
 

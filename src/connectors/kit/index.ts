@@ -34,3 +34,4 @@ export { S3_LIMITS, s3Options } from "../../storage/s3-options.ts";
 export * from "./contract.ts";
 export { checkRules, choice, isNameList, isText, type Rule, SCHEMA } from "./option-rules.ts";
 export * from "./table-connector.ts";
+export * from "./table-formats.ts";

@@ -3,7 +3,7 @@ import { MillraceError } from "../../base/errors.ts";
 import type { Sink } from "../../runtime/sink.ts";
 import type { Source } from "../../runtime/source.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
-import type { Change, Row } from "../../schema/types.ts";
+import type { Change, Column, Row } from "../../schema/types.ts";
 
 export type { DeclaredTable };
 
@@ -29,6 +29,12 @@ export interface TableConnector {
   /** All that it takes beside `connector`. Any other is an error. */
   options: Record<string, TableOption>;
   required: string[];
+  /** Further options, whose names depend on the table. */
+  optionsFor?(table: DeclaredTable): TableConnector["options"];
+  /** The keys that a METADATA column may name: the types that it may have, and whether a sink writes it. */
+  metadata?: Record<string, { types: string[]; writable?: boolean }>;
+  /** Whether it takes PARTITIONED BY. */
+  partitions?: boolean;
   /** The required options with values, for a table that lacks one. */
   example: string;
   /** Refuses options that do not go together, or with these columns. */
@@ -38,10 +44,20 @@ export interface TableConnector {
   sink?(table: DeclaredTable): TableSink;
 }
 
+/** A table's options are all text. `expected` completes "Give …". */
+export function matching(pattern: RegExp, expected: string): TableOption {
+  return [pattern, expected];
+}
+
 export const FLAG: TableOption = [/^(true|false)$/i, "'true' or 'false'"];
 
 export function isOn({ options }: DeclaredTable, key: string): boolean {
   return options[key]?.toLowerCase() === "true";
+}
+
+/** The columns that the table's format holds, which leaves out metadata. */
+export function storedColumns({ columns, metadata = [] }: DeclaredTable): Column[] {
+  return columns.filter(({ name }) => !metadata.some(({ column }) => column === name));
 }
 
 export function badTable(message: string, fix: string): MillraceError {

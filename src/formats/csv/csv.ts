@@ -1,6 +1,6 @@
 // CSV. Planning reads the whole text to type its columns, so it knows where rows start, and cuts ranges only there.
 import { setField } from "../../base/set-field.ts";
-import { Kind, noEvidence } from "../../schema/evidence.ts";
+import { dateOrderOf, Kind, noEvidence } from "../../schema/evidence.ts";
 import { type DateOrder, putYearFirst } from "../../schema/times.ts";
 import type { Planning, Range, RawBatch, Reading, Survey, TextFormat } from "../format.ts";
 import { fitSchema } from "./fit-schema.ts";
@@ -88,23 +88,25 @@ async function withSums<T>(planning: Planning, work: (planning: Planning) => Pro
 
 async function plan(planning: Planning): Promise<Range<CsvLayout>[]> {
   const header = await readHeader(planning);
-  return header ? rangesOf(await planRows(planning, header, () => false), header, planning) : [];
+  return header ? rangesOf(await planRows(planning, header, untypedFields(planning, header)), header, planning) : [];
 }
 
 async function survey(planning: Planning): Promise<Survey<CsvLayout>> {
   const header = await readHeader(planning);
   if (!header) return { ranges: [], evidence: noEvidence() };
-  const { declared, places } = planning;
-  // What the table does not read, or reads as text, must raise no doubt about a decimal mark.
-  const typed =
-    declared && new Set(declaredFields(declared, header.names, places).filter((_, at) => !declared.texts[at]));
-  const rows = await planRows(planning, header, (field) => typed !== undefined && !typed.has(field));
+  const rows = await planRows(planning, header, untypedFields(planning, header));
   const fields = new Map(rows.evidence().map((evidence, at) => [rows.columns[at].name, evidence]));
   return {
     ranges: rangesOf(rows, header, planning),
     evidence: { ...noEvidence(), kinds: Kind.OBJECT, fields },
     regular: rows.regular && { crlf: rows.regular.crlf, longestRecord: rows.regular.longestRow },
   };
+}
+
+/** What a table does not read, or reads as text, must raise no doubt about a decimal mark. */
+function untypedFields({ declared, places }: Planning, { names }: Header): (field: number) => boolean {
+  const typed = declared && new Set(declaredFields(declared, names, places).filter((_, at) => !declared.texts[at]));
+  return (field) => typed !== undefined && !typed.has(field);
 }
 
 /** Plans the rows that were appended from `start` on. The window is unread. A column keeps the type that it has. */
@@ -114,10 +116,15 @@ export async function planAppendedRows(planning: Planning, start: number, earlie
   const options = { ...planning.options, decimal: planning.options.decimal ?? carried?.decimal };
   const settled = new Set(before.flatMap(({ kind, field }) => (kind === "text" || kind === "boolean" ? field : [])));
   const header = { dialect, names, dataStart: start };
-  const rows = await planRows({ ...planning, options }, header, (field) => settled.has(field), carried?.totals);
+  const isText = planning.declared ? untypedFields(planning, header) : (field: number): boolean => settled.has(field);
+  const rows = await planRows({ ...planning, options }, header, isText, carried?.totals);
   const [{ layout }] = rangesOf(rows, header, { ...planning, options });
   const columns = before.map((column): Column => {
     const appended = layout.columns.find(({ field }) => field === column.field);
+    if (appended && planning.declared) {
+      const decimal = appended.kind === "empty" ? column.decimal : appended.decimal;
+      return { ...column, decimal, dateOrder: column.dateOrder ?? appended.dateOrder };
+    }
     if (!appended || appended.kind === "empty" || settled.has(column.field)) return column;
     if (column.kind === "empty") return appended;
     return appended.kind === "number" ? { ...column, decimal: appended.decimal } : { ...column, mixed: true };
@@ -125,9 +132,14 @@ export async function planAppendedRows(planning: Planning, start: number, earlie
   return { ...layout, columns };
 }
 
-function rangesOf(rows: PlannedRows, { dialect, names }: Header, { options, growing }: Planning): Range<CsvLayout>[] {
+function rangesOf(
+  rows: PlannedRows,
+  { dialect, names }: Header,
+  { options, growing, declared }: Planning,
+): Range<CsvLayout>[] {
   const { starts, columns, summaries } = rows;
   const { dateOrder, decimal = rows.decimal } = options;
+  if (declared) for (const [at, evidence] of rows.evidence().entries()) columns[at].dateOrder = dateOrderOf(evidence);
   const carried = growing && { carried: { decimal, totals: summaries.totals } };
   return starts.map((start, index) => {
     const end = starts[index + 1] ?? null;

@@ -1,6 +1,7 @@
 // The values of a CSV file, as a job gets them.
 import { NOT_FINITE } from "../../schema/evidence.ts";
 import { isExactNumber } from "../../schema/numbers.ts";
+import type { DateOrder } from "../../schema/times.ts";
 
 export type Decimal = "." | ",";
 
@@ -16,6 +17,8 @@ export interface Column {
   hasEmpty: boolean;
   /** Values of another kind were appended to a watched file after the column had been typed. */
   mixed?: boolean;
+  /** For a declared table: the order that the column's own dates show. */
+  dateOrder?: DateOrder;
 }
 
 const SHORT_INTEGER = /^(?:0|-?[1-9]\d{0,14})$/;

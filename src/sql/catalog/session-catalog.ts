@@ -1,6 +1,6 @@
 import { MillraceError } from "../../base/errors.ts";
 import { DEFAULT_DATABASE, type QueryRequest, type Relation, type SessionState } from "../../protocol/sql.ts";
-import { describeColumns, type ReadyResult, textResult } from "../results/ready-result.ts";
+import { type ReadyResult, textResult } from "../results/ready-result.ts";
 import { quoteName } from "../syntax/quoting.ts";
 import type { RelationName, Statement } from "../syntax/statement.ts";
 import {
@@ -16,6 +16,7 @@ import {
 } from "./catalog.ts";
 import { assertSettable, type SqlSettings, withSettings } from "./settings.ts";
 import { show, showCreate } from "./show.ts";
+import { describeTable } from "./show-table.ts";
 import type { StoredCatalog } from "./stored-catalog.ts";
 
 const MAX_TEMPORARY_CHARACTERS = 4 * 1024 * 1024;
@@ -65,7 +66,7 @@ export class SessionCatalog {
       }
       case "describe": {
         const relation = this.#find(statement.relation, catalog);
-        if (relation.kind === "table") return { kind: "ready", result: describeColumns(relation.columns) };
+        if (relation.kind === "table") return { kind: "ready", result: describeTable(relation) };
         return job(`FROM ${quoteName(relation.database)}.${quoteName(relation.name)}`, { kind: "describe" });
       }
       case "show-create": {

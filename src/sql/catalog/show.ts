@@ -1,9 +1,9 @@
 import { DEFAULT_CATALOG, type Relation } from "../../protocol/sql.ts";
-import { typeText } from "../../schema/types.ts";
 import { type ReadyResult, textResult } from "../results/ready-result.ts";
-import { backquote, quoteText } from "../syntax/quoting.ts";
+import { backquote } from "../syntax/quoting.ts";
 import type { Statement } from "../syntax/statement.ts";
 import { type Catalog, requireDatabase } from "./catalog.ts";
+import { tableText } from "./show-table.ts";
 
 /** In the layout of Flink's SHOW. `catalog` includes the session's temporary relations. */
 export function show(
@@ -38,12 +38,7 @@ export function showCreate(relation: Relation, temporary: boolean): ReadyResult 
     const columns = relation.columnNames ? ` (${relation.columnNames.map(backquote).join(", ")})` : "";
     return textResult(["result"], [[`${head}${columns} AS\n${relation.query.trim()}`]]);
   }
-  const columns = relation.columns.map(
-    ({ name, logicalType, comment }) =>
-      `  ${backquote(name)} ${typeText(logicalType)}${logicalType.nullable ? "" : " NOT NULL"}${comment === null ? "" : ` COMMENT ${quoteText(comment)}`}`,
-  );
-  const options = Object.entries(relation.options).map(([key, value]) => `  ${quoteText(key)} = ${quoteText(value)}`);
-  return textResult(["result"], [[`${head} (\n${columns.join(",\n")}\n) WITH (\n${options.join(",\n")}\n)`]]);
+  return textResult(["result"], [[`${head} ${tableText(relation)}`]]);
 }
 
 /** Without a regular expression, which a pattern of many % would keep busy for hours. */

@@ -3,7 +3,7 @@ import type { CatalogStore } from "../../ha/stores/catalog-store.ts";
 import { type Catalog, EMPTY_CATALOG } from "./catalog.ts";
 
 /** docs/formats.md describes it. */
-const CATALOG_FORMAT = 1;
+const CATALOG_FORMAT = 2;
 const MAX_CHARACTERS = 16 * 1024 * 1024;
 
 /** The permanent databases, tables and views. */
@@ -39,7 +39,8 @@ export class StoredCatalog {
 
 function decodeCatalog(text: string): Catalog {
   const { format, databases, relations } = JSON.parse(text);
-  if (format === CATALOG_FORMAT) return { databases, relations };
+  // Format 1 lacks only what a table need not have: a key, partitions, a watermark, and metadata and computed columns.
+  if (format === 1 || format === CATALOG_FORMAT) return { databases, relations };
   throw new MillraceError("FORMAT_TOO_NEW", {
     message: `The SQL catalog has format ${format}, but this release reads formats up to ${CATALOG_FORMAT}.`,
     fix: "Use the release of Millrace that wrote it, or a later one.",

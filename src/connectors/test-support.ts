@@ -1,0 +1,13 @@
+import { parseStatement } from "../sql/syntax/statement.ts";
+import { folderWith, readAll } from "./file-source/test-support.ts";
+import { connectorOf } from "./registry.ts";
+
+/** `columns` is all between the table's name and WITH. */
+export function declare(columns: string, options: Record<string, string>) {
+  const pairs = Object.entries(options).map(([key, value]) => `'${key}' = '${value}'`);
+  return parseStatement(`CREATE TABLE t ${columns} WITH (${pairs})`).definition;
+}
+
+export function readTable(table, context = folderWith()) {
+  return readAll(connectorOf(table).source(table).source, context);
+}
