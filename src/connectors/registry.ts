@@ -3,11 +3,21 @@ import { typeText } from "../schema/types.ts";
 import { blackholeTable } from "./blackhole/table.ts";
 import { datagenTable } from "./datagen/table.ts";
 import { filesystemTable } from "./file-source/table.ts";
-import { badTable, type DeclaredTable, nearest, type TableConnector, tableNotSupported } from "./kit/index.ts";
+import { kafkaTable } from "./kafka/table.ts";
+import {
+  badTable,
+  type DeclaredTable,
+  holdsSecret,
+  maskedOption,
+  optionProblem,
+  type TableConnector,
+  tableNotSupported,
+} from "./kit/index.ts";
 import { printTable } from "./print/table.ts";
 
 const CONNECTORS = new Map<string, TableConnector>([
   ["filesystem", filesystemTable],
+  ["kafka", kafkaTable],
   ["datagen", datagenTable],
   ["print", printTable],
   ["blackhole", blackholeTable],
@@ -28,15 +38,23 @@ export function checkTable(table: DeclaredTable): void {
   const connector = connectorOf(table);
   const { connector: name, ...given } = table.options;
   const rules = { ...connector.options, ...connector.optionsFor?.(table) };
-  for (const [key, value] of Object.entries(given)) {
-    if (!Object.hasOwn(rules, key))
-      throw badTable(`A table has no option '${key}'.`, `Did you mean '${nearest(key, Object.keys(rules))}'?`);
-    const [values, expected] = rules[key];
-    if (!values.test(value)) throw badTable(`The option '${key}' cannot be '${value}'.`, `Give ${expected}.`);
+  const shown = Object.keys(given).find((key) => holdsSecret(given[key]) && !connector.secrets?.includes(key));
+  if (shown !== undefined && Object.hasOwn(rules, shown)) {
+    const message = `The option '${shown}' cannot hold a secret, since checkpoints and messages show its value.`;
+    throw badTable(message, "Write the value in place. Secrets are for addresses of servers and for credentials.");
   }
-  const missing = connector.required.find((key) => !Object.hasOwn(given, key));
-  if (missing)
-    throw badTable(`The table has no '${missing}'.`, `Write WITH ('connector' = '${name}', ${connector.example}).`);
+  const problem = optionProblem(given, rules, connector.required, "'");
+  if (problem?.kind === "unknown") throw badTable(`A table has no option '${problem.name}'.`, problem.fix);
+  if (problem?.kind === "wrong")
+    throw badTable(
+      `The option '${problem.name}' cannot be '${maskedOption(problem.name, given[problem.name])}'.`,
+      problem.fix,
+    );
+  if (problem?.kind === "missing")
+    throw badTable(
+      `The table has no '${problem.name}'.`,
+      `Write WITH ('connector' = '${name}', ${connector.example}).`,
+    );
   if (table.partitionBy && !connector.partitions)
     throw tableNotSupported(`PARTITIONED BY with the connector '${name}'`, "Leave it out.");
   checkMetadata(table, connector);

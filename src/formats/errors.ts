@@ -32,15 +32,16 @@ export function describeProblem(place: string, { cause, excerpt }: Problem): str
   return printable(`The record at ${place} ${cause}${shown}`);
 }
 
-export function badRecord(place: string, problem: Problem): MillraceError {
+export function badRecord(place: string, problem: Problem, skippable = true): MillraceError {
+  const skip = skippable ? ' To leave bad records out, pass onBadRecord: "skip" to fileSource.' : "";
   return new MillraceError("BAD_RECORD", {
     message: describeProblem(place, problem),
     summary: `The record at ${place} is bad.`,
-    fix: `${problem.fix ?? "Correct the record."} To leave bad records out, pass onBadRecord: "skip" to fileSource.`,
+    fix: `${problem.fix ?? "Correct the record."}${skip}`,
   });
 }
 
-/** For damage that cannot be skipped, because it hides where the next record starts. */
+/** The error for damage that cannot be skipped, because it hides where the next record starts. */
 export function brokenFile(place: string, problem: Problem & { fix: string }): MillraceError {
   return new MillraceError("BAD_RECORD", {
     message: describeProblem(place, problem),

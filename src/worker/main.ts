@@ -2,6 +2,7 @@
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";
 import { Scope } from "../base/scope.ts";
+import { useSecretsFolder } from "../base/secret.ts";
 import { buildJob, compileBundle, type JobCode } from "../bundle/load.ts";
 import { Config } from "../config/config.ts";
 import type { DeliverResult } from "../protocol/sql.ts";
@@ -23,6 +24,7 @@ const send = (process.send as NonNullable<typeof process.send>).bind(process);
 process.send = undefined;
 
 process.once("message", (setup: WorkerSetup) => {
+  useSecretsFolder(setup.settings["security.secrets-dir"]);
   let leftovers: Leftovers | undefined;
   const worker = new Worker(new Scope(systemClock), setup, {
     transport: TcpTransport.of(Config.defaults.with(setup.settings)),

@@ -83,7 +83,7 @@ async function* batchesOf(
           made.offsets.push(...changes.map(() => offset));
         } else if (changes.isLoss) {
           await input.preparePlaces?.();
-          throw badRecord(input.placeOf(offset), changes);
+          throw badRecord(input.placeOf(offset), changes, false);
         } else bad(offset, changes);
       } else if (format === "json" && !isObject(record)) bad(offset, { cause: "is not an object", excerpt: "" });
       else {

@@ -1,29 +1,32 @@
 // The connector 'filesystem': Flink's options, and what they are to `fileSource`.
 import { fileURLToPath } from "node:url";
 import { LIMITS } from "../../formats/format.ts";
-import { type Change, isNested, type Row } from "../../schema/types.ts";
+import type { Change, Row } from "../../schema/types.ts";
 import {
   badTable,
-  checkRawColumns,
+  characterOf,
+  checkFormat,
   type DeclaredTable,
   FLAG,
+  FORMAT_OPTIONS,
+  hasHeader,
   isEncoding,
   isOn,
-  MESSAGE_FORMAT_OPTIONS,
+  isS3Location,
+  matching,
   parseDuration,
+  parseS3Location,
   type Source,
   storedColumns,
   type TableConnector,
-  type TableOption,
   type TableSource,
   tableNotSupported,
+  withTableAdvice,
+  z,
 } from "../kit/index.ts";
 import type { FileSourceOptions } from "./options.ts";
 import { createFileSource } from "./source.ts";
 import { FILE_METADATA, tableReading } from "./table-rows.ts";
-
-const CHARACTER: TableOption = [/^([^\0\r\n]|\\t|\\u00[0-7][0-9a-f])$/i, "one character"];
-const TEXT: TableOption = [/^[^\0]*$/, "text"];
 
 /** What `fileSource` calls each of a table's formats. */
 const FILE_FORMATS: Record<string, FileSourceOptions["format"]> = {
@@ -38,53 +41,34 @@ export const filesystemTable: TableConnector = {
   required: ["path", "format"],
   example: "'path' = '…', 'format' = 'csv'",
   options: {
-    path: [/^[^\0]+$/, "a path"],
-    format: [/^(csv|json|parquet|raw|debezium-json)$/, "'csv', 'json', 'parquet', 'raw' or 'debezium-json'"],
-    encoding: [{ test: isEncoding }, "the name of an encoding, such as 'windows-1252'"],
-    "csv.decimal": [/^[.,]$/, "'.' or ','"],
-    "csv.header-line": [/^[1-9]\d{0,8}$/, "a line number, counted from 1"],
-    "csv.date-order": [/^(day|month)-first$/, "'day-first' or 'month-first'"],
-    "csv.summary-rows": [/^(skip|keep)$/, "'skip' or 'keep'"],
-    "csv.field-delimiter": CHARACTER,
-    "csv.quote-character": CHARACTER,
-    "csv.disable-quote-character": FLAG,
-    "csv.escape-character": CHARACTER,
-    "csv.allow-comments": [/^false$/i, "'false'"],
-    "csv.null-literal": TEXT,
-    "csv.ignore-parse-errors": FLAG,
+    path: matching(/^[^\0]+$/, "a path"),
+    format: matching(/^(csv|json|parquet|raw|debezium-json)$/, "'csv', 'json', 'parquet', 'raw' or 'debezium-json'"),
+    encoding: z.custom(isEncoding).describe("the name of an encoding, such as 'windows-1252'"),
+    ...FORMAT_OPTIONS,
+    "csv.decimal": matching(/^[.,]$/, "'.' or ','"),
+    "csv.header-line": matching(/^[1-9]\d{0,8}$/, "a line number, counted from 1"),
+    "csv.date-order": matching(/^(day|month)-first$/, "'day-first' or 'month-first'"),
+    "csv.summary-rows": matching(/^(skip|keep)$/, "'skip' or 'keep'"),
     "csv.ignore-first-line": FLAG,
-    "json.ignore-parse-errors": FLAG,
-    "json.fail-on-missing-field": [/^false$/i, "'false'"],
-    "json.timestamp-format.standard": [/^(SQL|ISO-8601)$/, "'SQL' or 'ISO-8601'"],
-    "parquet.compression": [/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"],
-    "source.monitor-interval": TEXT,
-    ...MESSAGE_FORMAT_OPTIONS,
+    "parquet.compression": matching(/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"),
+    "source.monitor-interval": z.custom(parseDuration).describe("a duration such as '10 s'"),
   },
   metadata: Object.fromEntries(Object.keys(FILE_METADATA).map((key) => [key, { types: ["STRING"] }])),
   partitions: true,
   source: tableSource,
 
   check(table) {
-    const { options, columns, partitionBy = [] } = table;
-    const { format, path } = options;
-    const interval = options["source.monitor-interval"];
-    if (interval !== undefined && !parseDuration(interval))
-      throw badTable(
-        `The option 'source.monitor-interval' cannot be '${interval}'.`,
-        "Give a duration such as '10 s'.",
-      );
+    const { options, partitionBy = [] } = table;
+    const { path } = options;
     const inFiles = storedColumns(table).filter(({ name }) => !partitionBy.includes(name));
     if (inFiles.length === 0) throw badTable("PARTITIONED BY names every column.", "Leave one for the files to hold.");
-    if (format === "raw") checkRawColumns(inFiles);
-    const foreign = Object.keys(options).find(
-      (key) => /^(?!source\.|sink\.).*\./.test(key) && !key.startsWith(`${format}.`),
-    );
-    if (foreign) throw badTable(`The option '${foreign}' does not belong to the format '${format}'.`, "Remove it.");
-    if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path))
-      throw tableNotSupported("A table outside the file system", "Give a path, or file:///path.");
-    const nested = columns.find(({ logicalType }) => isNested(logicalType));
-    if (nested && format === "csv")
-      throw tableNotSupported(`The nested column ${nested.name} in a CSV table`, "Use 'json' or 'parquet'.");
+    checkFormat(table, inFiles);
+    if (isS3Location(path)) parseS3Location(path, "The table's 'path'");
+    else if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path))
+      throw tableNotSupported(
+        "A table outside the file system and S3",
+        "Give a path, file:///path or s3://bucket/path.",
+      );
   },
 };
 
@@ -93,8 +77,8 @@ function tableSource(table: DeclaredTable): TableSource {
   const path = withoutFileScheme(table.options.path);
   const options = { ...sourceOptionsOf(table), watch };
   const skipsBadRows = options.onBadRecord === "skip";
-  const files = createFileSource(path, options, LIMITS, tableReading(table));
-  const source: Source<unknown> = { ...files, readsFiles: path, skipsBadRecords: skipsBadRows };
+  const files: Source<unknown> = createFileSource(path, options, LIMITS, tableReading(table));
+  const source = withTableAdvice({ ...files, readsFiles: path, skipsBadRecords: skipsBadRows }, format);
   if (format === "debezium-json") return { skipsBadRows, changes: true, source: source as Source<Change> };
   return { skipsBadRows, changes: false, source: source as Source<Row> };
 }
@@ -122,14 +106,4 @@ export function sourceOptionsOf(table: DeclaredTable): FileSourceOptions {
     // Flink's CSV has no header.
     columns: hasHeader(table) ? undefined : storedColumns(table).map(({ name }) => name),
   };
-}
-
-export function hasHeader(table: DeclaredTable): boolean {
-  return isOn(table, "csv.ignore-first-line") || "csv.header-line" in table.options;
-}
-
-export function characterOf({ options }: DeclaredTable, key: string): string | undefined {
-  return options[key]
-    ?.replace(/^\\t$/, "\t")
-    .replace(/^\\u(\w{4})$/i, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
 }

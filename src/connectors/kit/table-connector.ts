@@ -1,5 +1,6 @@
 // What a connector offers to the tables that SQL declares.
 import { MillraceError } from "../../base/errors.ts";
+import { type Rule, z } from "../../base/known-options.ts";
 import type { Sink } from "../../runtime/sink.ts";
 import type { Source } from "../../runtime/source.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
@@ -22,17 +23,16 @@ export type TableSource = {
  */
 export type TableSink = { changes: false; sink: Sink<Row> } | { changes: true; sink: Sink<Change> };
 
-/** `expected` completes "Give …". */
-export type TableOption = [values: Pick<RegExp, "test">, expected: string];
-
 export interface TableConnector {
   /** All that it takes beside `connector`. Any other is an error. */
-  options: Record<string, TableOption>;
+  options: Record<string, Rule>;
   required: string[];
   /** Further options, whose names depend on the table. */
   optionsFor?(table: DeclaredTable): TableConnector["options"];
-  /** The keys that a METADATA column may name: the types that it may have, and whether a sink writes it. */
-  metadata?: Record<string, { types: string[]; writable?: boolean }>;
+  /** The keys that a METADATA column may name, each with the types that it may have. */
+  metadata?: Record<string, { types: string[] }>;
+  /** The options that may hold `${secret:NAME}`. */
+  secrets?: string[];
   /** Whether it takes PARTITIONED BY. */
   partitions?: boolean;
   /** The required options with values, for a table that lacks one. */
@@ -45,11 +45,11 @@ export interface TableConnector {
 }
 
 /** A table's options are all text. `expected` completes "Give …". */
-export function matching(pattern: RegExp, expected: string): TableOption {
-  return [pattern, expected];
+export function matching(pattern: RegExp, expected: string): Rule {
+  return z.string().regex(pattern).describe(expected);
 }
 
-export const FLAG: TableOption = [/^(true|false)$/i, "'true' or 'false'"];
+export const FLAG: Rule = matching(/^(true|false)$/i, "'true' or 'false'");
 
 export function isOn({ options }: DeclaredTable, key: string): boolean {
   return options[key]?.toLowerCase() === "true";

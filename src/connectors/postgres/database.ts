@@ -1,6 +1,6 @@
 // Runs transactions on one database, under settings that do not depend on the server's.
 
-import { codeOf, ignore } from "../kit/index.ts";
+import { codeOf, holdsSecret, ignore } from "../kit/index.ts";
 import { type Connection, Connections, type TextRow } from "./connections.ts";
 import { explain } from "./errors.ts";
 import { type Server, serverOf } from "./url.ts";
@@ -45,7 +45,7 @@ export class Database implements Transactions {
   constructor(url: string | undefined, owner: string) {
     this.#url = url;
     this.#owner = owner;
-    if (url !== undefined) this.#server = serverOf(url, owner);
+    if (url !== undefined && !holdsSecret(url)) this.#server = serverOf(url, owner);
   }
 
   transaction<T>(mode: Mode, signal: AbortSignal | undefined, work: (query: Query) => Promise<T>): Promise<T> {

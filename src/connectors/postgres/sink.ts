@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { ignore, isMillraceError, MillraceError, type Sink, type SinkContext, type SinkWriter } from "../kit/index.ts";
 import { Database, type Query } from "./database.ts";
-import { checkOptions, type PostgresOptions, tableNameOf } from "./options.ts";
+import { checkedTableName, type PostgresOptions, SINK_RULES } from "./options.ts";
 import { type Ending, endRun, resumeRun } from "./receipts.ts";
 import { CHUNK_BYTES, chunksOf, findUnreadable, type Row, toRow } from "./rows.ts";
 import {
@@ -34,11 +34,10 @@ const commitsByTask = new WeakMap<AbortSignal, TaskCommits>();
  * Inserts each record as a row, exactly once. Rows appear when a checkpoint completes.
  *
  * @example
- * orders.write("orders", postgresSink({ url: process.env.DATABASE_URL, table: "orders" }));
+ * orders.write("orders", postgresSink({ url: secret("DATABASE_URL"), table: "orders" }));
  */
 export function postgresSink<T extends object>(options: PostgresOptions): Sink<T> {
-  checkOptions(OWNER, options, []);
-  const name = tableNameOf(options.table, OWNER);
+  const name = checkedTableName(OWNER, options, SINK_RULES);
   const database = new Database(options.url, OWNER);
 
   const withTable = <R>({ signal }: SinkContext, work: (query: Query, table: Table) => Promise<R>): Promise<R> =>

@@ -1,5 +1,5 @@
 // Reads a connection URL: which server it names, and with which encryption to try it.
-import { badArgument, show } from "../kit/index.ts";
+import { badArgument, isOneSecret, revealSecrets, show } from "../kit/index.ts";
 
 const [PLAIN, UNVERIFIED, VERIFIED] = ["disable", "no-verify", "verify-full"];
 
@@ -21,7 +21,21 @@ export interface Server {
   urls: string[];
 }
 
-export function serverOf(url: unknown, owner: string): Server {
+/** A secret that is one part of a URL, such as its password, may hold any character. */
+function revealedUrl(url: string): string {
+  return isOneSecret(url)
+    ? revealSecrets(url)
+    : url.replace(
+        /\$\{secret:[^}]*\}(?=[^@]*@)|(?<==)\$\{secret:[^}]*\}|(\$\{secret:[^}]*\})/g,
+        (reference, isPlace) => (isPlace ? revealSecrets(reference) : encodeURIComponent(revealSecrets(reference))),
+      );
+}
+
+export function serverOf(given: unknown, owner: string): Server {
+  return serverAt(typeof given === "string" ? revealedUrl(given) : given, owner);
+}
+
+function serverAt(url: unknown, owner: string): Server {
   const parsed = typeof url === "string" && /^postgres(ql)?:\/\//.test(url) && URL.canParse(url) && new URL(url);
   // A later @ means that a password with / ? or # in it has been taken for the host and path.
   if (!parsed || `${parsed.pathname}${parsed.search}${parsed.hash}`.includes("@")) {

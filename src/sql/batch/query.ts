@@ -10,15 +10,19 @@ import {
   timestampTZValue,
 } from "@duckdb/node-api";
 import { MillraceError } from "../../base/errors.ts";
+import { adviceFor } from "../../connectors/kit/index.ts";
 import { DEFAULT_CATALOG, type Parameter, type QueryRequest, type Relation } from "../../protocol/sql.ts";
-import { type EditedText, edited } from "../syntax/edits.ts";
+import { type Edit, type EditedText, edited } from "../syntax/edits.ts";
 import { notSupported } from "../syntax/not-supported.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { tokenize } from "../syntax/tokens.ts";
+import { tableQuery } from "./declared-tables.ts";
 import { sqlError } from "./errors.ts";
 import { fileTable, type Surroundings } from "./files/file-tables.ts";
-import { adviceFor, readingOfPath, readingOfTable } from "./files/reading.ts";
+import { callEdits } from "./files/own-readers.ts";
+import { readingOfPath } from "./files/reading.ts";
 import { type FileReference, findReferences } from "./files/references.ts";
+import { valuesAsText } from "./insert.ts";
 import { assertWhole } from "./packed-files.ts";
 import { packedFilesOf } from "./read-files.ts";
 
@@ -44,10 +48,11 @@ export class Query {
 
   /** Parses and binds the user's query, and refuses anything but one SELECT. */
   async prepare(): Promise<DuckDBPreparedStatement> {
-    const { query, timeZone } = this.#request;
+    const { query, timeZone, action } = this.#request;
     if (timeZone !== "UTC") await this.#connection.run(`SET TimeZone = ${quoteText(timeZone)}`);
     const broken = await this.#declareRelations();
-    this.text = await this.#withFileViews(query);
+    const edits = action.kind === "insert" ? valuesAsText(query, action.table, action.columnNames) : [];
+    this.text = await this.#withFileViews(query, edits);
     try {
       const statements = await this.#connection.extractStatements(this.text.text);
       const prepared = statements.count === 1 ? await statements.prepare(0) : undefined;
@@ -78,6 +83,19 @@ export class Query {
 
   /** Runs SQL that was built around the user's query. */
   async stream(statement: DuckDBPreparedStatement | string): Promise<DuckDBResult> {
+    const { remoteParquet, connection, signal } = this.#around;
+    if (!remoteParquet.isUsed) return (await this.#bound(statement)).stream();
+    const afresh = async (work: () => Promise<void>): Promise<void> => {
+      const { relations, database } = this.#request;
+      await connection.run("ROLLBACK; USE memory");
+      await work();
+      await connection.run(`${this.#declared.join("\n")} USE ${relations.length > 0 ? schemaOf(database) : "memory"}`);
+    };
+    const sql = typeof statement === "string" ? statement : this.text.text;
+    return remoteParquet.run(sql, { connection, signal, afresh, bound: (text) => this.#bound(text) });
+  }
+
+  async #bound(statement: DuckDBPreparedStatement | string): Promise<DuckDBPreparedStatement> {
     const prepared = typeof statement === "string" ? await this.#connection.prepare(statement) : statement;
     const { params } = this.#request;
     if (prepared.parameterCount !== params.length) {
@@ -87,7 +105,7 @@ export class Query {
       });
     }
     for (const [index, value] of params.entries()) bind(prepared, index + 1, value);
-    return prepared.stream();
+    return prepared;
   }
 
   /** A relation that cannot be declared may not be meant at all. Its error is kept for when the query misses it. */
@@ -126,8 +144,7 @@ export class Query {
 
   async #declaration(relation: Relation): Promise<string> {
     const name = `${schemaOf(relation.database)}.${quoteName(relation.name)}`;
-    if (relation.kind === "table")
-      return `CREATE VIEW ${name} AS ${(await fileTable(readingOfTable(relation), this.#around)).sql};`;
+    if (relation.kind === "table") return `CREATE VIEW ${name} AS ${await tableQuery(relation, this.#around)};`;
     const columns = relation.columnNames ? `(${relation.columnNames.map(quoteName)})` : "";
     // DuckDB looks a view's names up beside the view, so one from another database gets a twin at home.
     const twin =
@@ -139,9 +156,10 @@ export class Query {
     return twin === name ? view : `${view} CREATE VIEW ${name} AS FROM ${twin};`;
   }
 
-  async #withFileViews(query: string): Promise<EditedText> {
+  async #withFileViews(query: string, edits: Edit[] = []): Promise<EditedText> {
     const { relations, params } = this.#request;
-    const { references, edits } = await findReferences(query, relations, this.#connection);
+    const { references, calls } = await findReferences(query, relations, this.#connection);
+    for (const call of calls) edits.push(...(await callEdits(call, query, this.#around)));
     const withFilename =
       references.length > 0 &&
       tokenize(query).some(({ kind, value }) => kind !== "string" && /^filename$/i.test(value));

@@ -15,7 +15,8 @@ import { tokenize } from "../syntax/tokens.ts";
 import { connect, discardInstance } from "./database.ts";
 import { encoderFor } from "./encoders.ts";
 import { sqlError } from "./errors.ts";
-import { insert, prepareFolder, shapedForTable, withValuesAsText } from "./insert.ts";
+import { RemoteParquet } from "./files/remote-parquet.ts";
+import { insert, prepareFolder, shapedForTable } from "./insert.ts";
 import { Query } from "./query.ts";
 import { type LimitMemory, watchQuery } from "./query-watch.ts";
 import { Sandbox } from "./sandbox.ts";
@@ -83,14 +84,9 @@ async function* execute(
     throw error;
   });
   const withRows = action.kind !== "check" && action.kind !== "describe";
-  const query = new Query(request, {
-    connection,
-    sandbox,
-    scratch,
-    settings: config.workerSettings(),
-    signal,
-    withRows,
-  });
+  const settings = config.workerSettings();
+  const around = { connection, sandbox, scratch, remoteParquet: new RemoteParquet(), settings, signal, withRows };
+  const query = new Query(request, around);
   const watch = watchQuery(connection, memoryBytes, limitMemory, signal);
   let result: DuckDBResult | undefined;
   try {
@@ -106,13 +102,14 @@ async function* execute(
       yield* readyParts(textResult(["result"], [[rows.map(([, plan]) => plan).join("\n")]]));
     } else if (action.kind === "insert") {
       const run = async (sql: string): Promise<bigint> => (await (await query.stream(sql)).getRows())[0][0] as bigint;
-      const source = withValuesAsText(query.text.text, action.table, action.columnNames);
+      const source = query.text.text;
       const rows = await insert(
         action.table,
         folder,
         shapedForTable(source, await typesOf(query, source), action.table, action.columnNames),
         run,
         beforeCommit,
+        around,
       );
       yield* readyParts({
         columns: [column("rows", { type: "BIGINT", nullable: false })],

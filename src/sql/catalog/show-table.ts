@@ -1,4 +1,5 @@
 // A table's declaration, as SHOW CREATE TABLE and DESCRIBE give it back.
+import { maskedOption } from "../../base/mask.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
 import { type Column, typeText } from "../../schema/types.ts";
 import { type ReadyResult, textResult } from "../results/ready-result.ts";
@@ -25,7 +26,9 @@ export function tableText(table: DeclaredTable): string {
   if (watermark) elements.push(`WATERMARK FOR ${backquote(watermark.column)} AS ${watermarkText(watermark)}`);
   if (key) elements.push(`PRIMARY KEY (${key.map(backquote).join(", ")}) NOT ENFORCED`);
   const partitions = partitionBy ? ` PARTITIONED BY (${partitionBy.map(backquote).join(", ")})` : "";
-  const options = Object.entries(table.options).map(([name, value]) => `${quoteText(name)} = ${quoteText(value)}`);
+  const options = Object.entries(table.options).map(
+    ([name, value]) => `${quoteText(name)} = ${quoteText(maskedOption(name, value))}`,
+  );
   return `(\n  ${elements.join(",\n  ")}\n)${partitions} WITH (\n  ${options.join(",\n  ")}\n)`;
 }
 

@@ -48,12 +48,16 @@ export function parseTableDefinition(cursor: Cursor): TableDefinition {
 function parseOptions(cursor: Cursor): Record<string, string> {
   cursor.expect("WITH (");
   const options = new Map<string, string>();
-  cursor.list(() => {
+  // These errors do not quote what they found, which may be a password or a part of one.
+  do {
+    if (cursor.peek()?.kind !== "string") throw cursor.error("Expected an option in single quotes.");
     const key = cursor.string("an option");
     if (options.has(key)) throw cursor.error(`The option '${key}' is given twice.`, -1);
-    cursor.expect("=");
+    if (!cursor.accept("=")) throw cursor.error('Expected "=".');
+    if (cursor.peek()?.kind !== "string") throw cursor.error("Expected the option's value in single quotes.");
     options.set(key, cursor.string("its value"));
-  });
+  } while (cursor.accept(","));
+  if (!cursor.accept(")")) throw cursor.error(`Expected "," or ")". Within a value, write a quote twice.`);
   return Object.fromEntries(options);
 }
 

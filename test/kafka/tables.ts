@@ -1,0 +1,72 @@
+// Tables that SQL declares over topics.
+import { expect, onTestFinished, test, vi } from "vitest";
+import { connectorOf } from "../../src/connectors/registry.ts";
+import { declare, readTable } from "../../src/connectors/test-support.ts";
+import { contextOf, json, kafka, newTopic } from "./support.ts";
+
+export function tableTests() {
+  const tableOn = (topic: string, columns: string, options = {}) =>
+    declare(columns, {
+      connector: "kafka",
+      topic,
+      "properties.bootstrap.servers": kafka.brokers,
+      "scan.bounded.mode": "latest-offset",
+      ...options,
+    });
+
+  async function write(table, records: unknown[]) {
+    const { sink } = connectorOf(table).sink(table);
+    const context = contextOf();
+    const writer = await sink.open(context);
+    await writer.write(records);
+    await sink.commit(await writer.flush(), context);
+    await writer.close?.();
+  }
+
+  test("changes are written and read back whole, with a password that only a secret holds", async () => {
+    const topic = await newTopic();
+    const table = tableOn(
+      topic,
+      `(id BIGINT PRIMARY KEY NOT ENFORCED, price DECIMAL(30, 2), sent TIMESTAMP_LTZ(3) METADATA FROM 'timestamp',
+        \`offset\` BIGINT METADATA VIRTUAL, \`partition\` INT METADATA VIRTUAL)`,
+      {
+        "value.format": "debezium-json",
+        "properties.bootstrap.servers": kafka.secureBrokers,
+        "properties.security.protocol": "SASL_SSL",
+        "properties.ssl.truststore.certificates": kafka.ca,
+        "properties.sasl.mechanism": "PLAIN",
+        "properties.sasl.jaas.config": `PlainLoginModule required username="admin" password="\${secret:TABLE_PASSWORD}";`,
+      },
+    );
+    await expect(readTable(table, contextOf())).rejects.toMatchObject({ code: "SECRET_MISSING" });
+    vi.stubEnv("TABLE_PASSWORD", kafka.password);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const sent = new Date();
+    const row = { id: 2n ** 60n + 1n, price: "12345678901234567890.25", sent: sent.toISOString() };
+    await write(table, [
+      { kind: "insert", row },
+      { kind: "delete", row },
+    ]);
+    const read = { id: "1152921504606846977", price: row.price, sent, partition: 0 };
+    await expect
+      .poll(() => readTable(table, contextOf()))
+      .toEqual([
+        { kind: "insert", row: { ...read, offset: 0 } },
+        { kind: "delete", row: { ...read, offset: 1 } },
+      ]);
+    const [{ key }] = await kafka.java("consume", { topic, isolation: "read_committed" });
+    expect(key).toBe('{"id":1152921504606846977}');
+  });
+
+  test("a bad message names its offset, or is skipped, and a tombstone is no row", async () => {
+    const topic = await newTopic([...json({ A: 1 }), { key: "k" }, { value: "{" }, ...json([{ a: 2 }, { a: 3 }])]);
+    await expect(readTable(tableOn(topic, "(a INT)", { format: "json" }), contextOf())).rejects.toMatchObject({
+      message: expect.stringContaining("offset 2 is not valid JSON"),
+      fix: expect.stringContaining("'json.ignore-parse-errors' = 'true'"),
+    });
+    const skipping = tableOn(topic, "(a INT)", { format: "json", "json.ignore-parse-errors": "true" });
+    expect((await readTable(skipping, contextOf())).map(({ a }) => Number(a))).toEqual([1, 2, 3]);
+    const raw = await readTable(tableOn(topic, "(line STRING)", { format: "raw" }), contextOf());
+    expect(raw.slice(1, 3)).toEqual([{ line: null }, { line: "{" }]);
+  });
+}
