@@ -66,7 +66,7 @@ export function debeziumChanges(columns: readonly Column[], nullsMisfits: boolea
     const changes: Change[] = [];
     for (const side of SIDES[op]) {
       const record = (payload as Row)[side];
-      if (!isObject(record) || (side === "before" && Object.values(record).includes(UNAVAILABLE)))
+      if (!isObject(record) || (side === "before" && isPartial(record, (payload as Row).after)))
         return { cause: `has no whole "${side}" row`, excerpt: "", fix: FULL_ROWS, isLoss: side === "before" };
       const fields = (wrapped && fieldsOf((message as Row).schema, side)) || ofDates;
       if (op === "u" && side === "after") fillUnavailable(record, changes[0].row);
@@ -86,6 +86,11 @@ export function debeziumChanges(columns: readonly Column[], nullsMisfits: boolea
     }
     return changes;
   };
+}
+
+function isPartial(before: Row, after: unknown): boolean {
+  if (Object.values(before).includes(UNAVAILABLE)) return true;
+  return isObject(after) && Object.keys(after).some((name) => after[name] !== null && !Object.hasOwn(before, name));
 }
 
 /** An update leaves such a value as it was. */

@@ -27,8 +27,7 @@ export function tableTests() {
     const topic = await newTopic();
     const table = tableOn(
       topic,
-      `(id BIGINT PRIMARY KEY NOT ENFORCED, price DECIMAL(30, 2), sent TIMESTAMP_LTZ(3) METADATA FROM 'timestamp',
-        \`offset\` BIGINT METADATA VIRTUAL, \`partition\` INT METADATA VIRTUAL)`,
+      `(id BIGINT PRIMARY KEY NOT ENFORCED, price DECIMAL(30, 2), sent TIMESTAMP_LTZ(3) METADATA FROM 'timestamp')`,
       {
         "value.format": "debezium-json",
         "properties.bootstrap.servers": kafka.secureBrokers,
@@ -38,7 +37,9 @@ export function tableTests() {
         "properties.sasl.jaas.config": `PlainLoginModule required username="admin" password="\${secret:TABLE_PASSWORD}";`,
       },
     );
-    await expect(readTable(table, contextOf())).rejects.toMatchObject({ code: "SECRET_MISSING" });
+    const readable = { ...table, columns: table.columns.slice(0, 2), metadata: undefined };
+    expect(() => readTable(table)).toThrow(/delete would differ/);
+    await expect(readTable(readable, contextOf())).rejects.toMatchObject({ code: "SECRET_MISSING" });
     vi.stubEnv("TABLE_PASSWORD", kafka.password);
     onTestFinished(() => void vi.unstubAllEnvs());
     const sent = new Date();
@@ -47,13 +48,19 @@ export function tableTests() {
       { kind: "insert", row },
       { kind: "delete", row },
     ]);
-    const read = { id: "1152921504606846977", price: row.price, sent, partition: 0 };
+    const read = { id: "1152921504606846977", price: row.price };
     await expect
-      .poll(() => readTable(table, contextOf()))
+      .poll(() => readTable(readable, contextOf()))
       .toEqual([
-        { kind: "insert", row: { ...read, offset: 0 } },
-        { kind: "delete", row: { ...read, offset: 1 } },
+        { kind: "insert", row: read },
+        { kind: "delete", row: read },
       ]);
+    const columns =
+      "(op STRING, `offset` BIGINT METADATA, `partition` INT METADATA, sent TIMESTAMP_LTZ(3) METADATA FROM 'timestamp')";
+    expect(await readTable(tableOn(topic, columns, { format: "json" }), contextOf())).toMatchObject([
+      { op: "c", offset: 0, partition: 0, sent },
+      { op: "d", offset: 1, partition: 0, sent },
+    ]);
     const [{ key }] = await kafka.java("consume", { topic, isolation: "read_committed" });
     expect(key).toBe('{"id":1152921504606846977}');
   });

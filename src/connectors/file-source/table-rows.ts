@@ -9,7 +9,7 @@ import type { Declared, RawBatch } from "../../formats/format.ts";
 import { parseWithNumberTexts } from "../../formats/json/parse.ts";
 import { isObject } from "../../schema/convert.ts";
 import { matchNames } from "../../schema/names.ts";
-import type { Change, Column, Row } from "../../schema/types.ts";
+import type { Column, Row } from "../../schema/types.ts";
 import { type DeclaredTable, isOn, setField, storedColumns } from "../kit/index.ts";
 import type { FileSplit, TableReading } from "./file-reader.ts";
 import type { InputFile } from "./input-file.ts";
@@ -95,8 +95,7 @@ async function* batchesOf(
         }
       }
     }
-    for (const [column, value] of metadata)
-      for (const record of made.records) setField(changesOf ? (record as Change).row : (record as Row), column, value);
+    for (const [column, value] of metadata) for (const record of made.records) setField(record as Row, column, value);
     yield made;
   }
 }

@@ -6,6 +6,7 @@ import {
   badTable,
   characterOf,
   checkFormat,
+  checkReadable,
   type DeclaredTable,
   FLAG,
   FORMAT_OPTIONS,
@@ -73,6 +74,7 @@ export const filesystemTable: TableConnector = {
 };
 
 function tableSource(table: DeclaredTable): TableSource {
+  checkReadable(table);
   const { format, "source.monitor-interval": watch } = table.options;
   const path = withoutFileScheme(table.options.path);
   const options = { ...sourceOptionsOf(table), watch };

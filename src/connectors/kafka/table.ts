@@ -7,6 +7,7 @@ import type { Change, Column, Row } from "../../schema/types.ts";
 import {
   badTable,
   checkFormat,
+  checkReadable,
   checkWritable,
   csvDialectOf,
   type DeclaredTable,
@@ -59,6 +60,7 @@ export const kafkaTable: TableConnector = {
 };
 
 function tableSource(table: DeclaredTable): TableSource {
+  checkReadable(table);
   const { format } = table.options;
   const columns = storedColumns(table);
   const [changes, skipsBadRows] = [format === "debezium-json", isOn(table, `${format}.ignore-parse-errors`)];

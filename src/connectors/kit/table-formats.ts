@@ -56,6 +56,16 @@ export function checkFormat({ options }: DeclaredTable, columns: Column[]): void
   );
 }
 
+/** A delete comes in another message than its insert, so with metadata it would name a row that never was. */
+export function checkReadable({ options, metadata = [] }: DeclaredTable): void {
+  const odd = options.format === "debezium-json" && metadata.find(({ key }) => key !== "topic");
+  if (!odd) return;
+  throw badTable(
+    `The metadata column ${odd.column} cannot be read with 'debezium-json': a row's delete would differ from its insert.`,
+    "Remove it. To see each message as a row, declare a table with the format 'json'.",
+  );
+}
+
 /** `writable` lists the keys of metadata that the sink writes. */
 export function checkWritable({ options, metadata = [] }: DeclaredTable, writable: string[]): void {
   const [key] = UNWRITABLE.find(([name, value]) => value.test(options[name] ?? "")) ?? [];
