@@ -15,6 +15,7 @@ export type {
   WindowOptions,
   WindowResult,
 } from "./api/types.ts";
+export { revealSecrets, secret } from "./base/secret.ts";
 export { consoleSink } from "./connectors/console-sink.ts";
 export { type FileSinkOptions, fileSink } from "./connectors/file-sink/index.ts";
 export { type FileSourceOptions, fileSource } from "./connectors/file-source/index.ts";

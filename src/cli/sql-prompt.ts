@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { ignore } from "../base/deferred.ts";
 import { isMillraceError } from "../base/errors.ts";
+import { maskedSql } from "../base/mask.ts";
 import { splitStatements } from "../sql/syntax/tokens.ts";
 import { reportError, say } from "./terminal.ts";
 
@@ -52,7 +53,7 @@ export async function prompt(run: (statement: string, signal: AbortSignal) => Pr
       else reportError(error);
     }
     running = undefined;
-    await writeFile(historyFile, `${history.toReversed().join("\n")}\n`, { mode: 0o600 }).catch(ignore);
+    await writeFile(historyFile, `${maskedSql(history.toReversed().join("\n"))}\n`, { mode: 0o600 }).catch(ignore);
     ask();
   }
   lines.close();

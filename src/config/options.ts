@@ -396,6 +396,11 @@ export const OPTIONS = {
     secret: true,
     doc: "A secret that every process and client of the cluster must hold. HTTP takes it as a bearer token.",
   },
+  "security.secrets-dir": {
+    type: text,
+    otherwise: "only the environment",
+    doc: "A folder with a file for each secret that jobs and tables name. A secret without one is taken from the supervisor's environment.",
+  },
   "security.insecure": {
     type: flag,
     default: "false",

@@ -12,6 +12,7 @@ export function privatePaths(config: Config, directory: string): string[] {
     config.get("execution.checkpointing.savepoint-dir"),
     config.get("high-availability.zookeeper.client.ssl.key-file"),
     config.get("security.ssl.key-file"),
+    config.get("security.secrets-dir"),
     ...(config.get("kubernetes.config.file") ?? process.env.KUBECONFIG ?? "").split(":"),
     ...(config.get("sql.denied-paths") ?? []),
   ];

@@ -1,11 +1,33 @@
 // Every connector that a table can name. A new one is a folder beside this file, and a line here.
+import { typeText } from "../schema/types.ts";
+import { blackholeTable } from "./blackhole/table.ts";
+import { datagenTable } from "./datagen/table.ts";
 import { filesystemTable } from "./file-source/table.ts";
-import { badTable, type DeclaredTable, optionProblem, type TableConnector, tableNotSupported } from "./kit/index.ts";
+import { kafkaTable } from "./kafka/table.ts";
+import {
+  badTable,
+  type DeclaredTable,
+  holdsSecret,
+  maskedOption,
+  optionProblem,
+  type TableConnector,
+  tableNotSupported,
+} from "./kit/index.ts";
+import { printTable } from "./print/table.ts";
 
-const CONNECTORS = new Map<string, TableConnector>([["filesystem", filesystemTable]]);
+const CONNECTORS = new Map<string, TableConnector>([
+  ["filesystem", filesystemTable],
+  ["kafka", kafkaTable],
+  ["datagen", datagenTable],
+  ["print", printTable],
+  ["blackhole", blackholeTable],
+]);
 
 export function connectorOf({ options: { connector: name } }: DeclaredTable): TableConnector {
-  const names = [...CONNECTORS.keys()].map((known) => `'${known}'`).join(" or ");
+  const names = [...CONNECTORS.keys()]
+    .map((known) => `'${known}'`)
+    .join(", ")
+    .replace(/, (?=[^,]*$)/, " or ");
   if (name === undefined) throw badTable("The table has no 'connector'.", `Give it 'connector' = ${names}.`);
   const connector = CONNECTORS.get(name);
   if (connector) return connector;
@@ -15,14 +37,43 @@ export function connectorOf({ options: { connector: name } }: DeclaredTable): Ta
 export function checkTable(table: DeclaredTable): void {
   const connector = connectorOf(table);
   const { connector: name, ...given } = table.options;
-  const problem = optionProblem(given, connector.options, connector.required, "'");
+  const rules = { ...connector.options, ...connector.optionsFor?.(table) };
+  const shown = Object.keys(given).find((key) => holdsSecret(given[key]) && !connector.secrets?.includes(key));
+  if (shown !== undefined && Object.hasOwn(rules, shown)) {
+    const message = `The option '${shown}' cannot hold a secret, since checkpoints and messages show its value.`;
+    throw badTable(message, "Write the value in place. Secrets are for addresses of servers and for credentials.");
+  }
+  const problem = optionProblem(given, rules, connector.required, "'");
   if (problem?.kind === "unknown") throw badTable(`A table has no option '${problem.name}'.`, problem.fix);
   if (problem?.kind === "wrong")
-    throw badTable(`The option '${problem.name}' cannot be '${given[problem.name]}'.`, problem.fix);
+    throw badTable(
+      `The option '${problem.name}' cannot be '${maskedOption(problem.name, given[problem.name])}'.`,
+      problem.fix,
+    );
   if (problem?.kind === "missing")
     throw badTable(
       `The table has no '${problem.name}'.`,
       `Write WITH ('connector' = '${name}', ${connector.example}).`,
     );
+  if (table.partitionBy && !connector.partitions)
+    throw tableNotSupported(`PARTITIONED BY with the connector '${name}'`, "Leave it out.");
+  checkMetadata(table, connector);
   connector.check?.(table);
+}
+
+function checkMetadata(
+  { metadata = [], columns, options }: DeclaredTable,
+  { metadata: known = {} }: TableConnector,
+): void {
+  for (const { column, key } of metadata) {
+    const keys = Object.keys(known).map((name) => `'${name}'`);
+    if (!Object.hasOwn(known, key)) {
+      const fix = keys.length > 0 ? `Write METADATA FROM with one of ${keys.join(", ")}.` : "Remove METADATA.";
+      throw badTable(`The connector '${options.connector}' has no metadata '${key}', which ${column} asks for.`, fix);
+    }
+    const type = typeText(columns.filter(({ name }) => name === column)[0].logicalType);
+    const { types } = known[key];
+    if (!types.includes(type))
+      throw badTable(`The metadata '${key}' does not fit ${column}, which is ${type}.`, `Declare it ${types[0]}.`);
+  }
 }

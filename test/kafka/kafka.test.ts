@@ -10,6 +10,7 @@ import { recoveryTests } from "./recovery.ts";
 import { sinkTests } from "./sink.ts";
 import { sourceTests } from "./source.ts";
 import { kafka } from "./support.ts";
+import { tableTests } from "./tables.ts";
 
 describeWith(["jdk", "kafka", "openssl", "postgres", "minio"], "Kafka", () => {
   beforeAll(async () => void Object.assign(kafka, await startKafka(freePort)));
@@ -18,6 +19,7 @@ describeWith(["jdk", "kafka", "openssl", "postgres", "minio"], "Kafka", () => {
   describe("source", sourceTests);
   describe("logs that change", logTests);
   describe("sink", sinkTests);
+  describe("tables", tableTests);
   describe("recovery", recoveryTests);
   describe("jobs that end", endTests);
   describe("jobs", jobTests);

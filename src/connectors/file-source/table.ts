@@ -1,76 +1,98 @@
 // The connector 'filesystem': Flink's options, and what they are to `fileSource`.
 import { fileURLToPath } from "node:url";
-import { isNested } from "../../schema/types.ts";
+import { LIMITS } from "../../formats/format.ts";
+import type { Change, Row } from "../../schema/types.ts";
 import {
   badTable,
+  characterOf,
+  checkFormat,
+  checkReadable,
   type DeclaredTable,
   FLAG,
+  FORMAT_OPTIONS,
+  hasHeader,
   isEncoding,
   isOn,
   isS3Location,
   matching,
+  parseDuration,
   parseS3Location,
+  type Source,
+  storedColumns,
   type TableConnector,
+  type TableSource,
   tableNotSupported,
+  withTableAdvice,
   z,
 } from "../kit/index.ts";
 import type { FileSourceOptions } from "./options.ts";
+import { createFileSource } from "./source.ts";
+import { FILE_METADATA, tableReading } from "./table-rows.ts";
 
-const CHARACTER = matching(/^([^\0\r\n]|\\t|\\u00[0-7][0-9a-f])$/i, "one character");
-const TEXT = matching(/^[^\0]*$/, "text");
+/** What `fileSource` calls each of a table's formats. */
+const FILE_FORMATS: Record<string, FileSourceOptions["format"]> = {
+  csv: "csv",
+  json: "json",
+  parquet: "parquet",
+  raw: "text",
+  "debezium-json": "jsonl",
+};
 
 export const filesystemTable: TableConnector = {
   required: ["path", "format"],
   example: "'path' = '…', 'format' = 'csv'",
   options: {
     path: matching(/^[^\0]+$/, "a path"),
-    format: matching(/^(csv|json|parquet)$/, "'csv', 'json' or 'parquet'"),
+    format: matching(/^(csv|json|parquet|raw|debezium-json)$/, "'csv', 'json', 'parquet', 'raw' or 'debezium-json'"),
     encoding: z.custom(isEncoding).describe("the name of an encoding, such as 'windows-1252'"),
+    ...FORMAT_OPTIONS,
     "csv.decimal": matching(/^[.,]$/, "'.' or ','"),
     "csv.header-line": matching(/^[1-9]\d{0,8}$/, "a line number, counted from 1"),
     "csv.date-order": matching(/^(day|month)-first$/, "'day-first' or 'month-first'"),
     "csv.summary-rows": matching(/^(skip|keep)$/, "'skip' or 'keep'"),
-    "csv.field-delimiter": CHARACTER,
-    "csv.quote-character": CHARACTER,
-    "csv.disable-quote-character": FLAG,
-    "csv.escape-character": CHARACTER,
-    "csv.allow-comments": matching(/^false$/i, "'false'"),
-    "csv.null-literal": TEXT,
-    "csv.ignore-parse-errors": FLAG,
     "csv.ignore-first-line": FLAG,
-    "json.ignore-parse-errors": FLAG,
-    "json.fail-on-missing-field": matching(/^false$/i, "'false'"),
-    "json.timestamp-format.standard": matching(/^(SQL|ISO-8601)$/, "'SQL' or 'ISO-8601'"),
     "parquet.compression": matching(/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"),
-    "source.monitor-interval": TEXT,
+    "source.monitor-interval": z.custom(parseDuration).describe("a duration such as '10 s'"),
   },
+  metadata: Object.fromEntries(Object.keys(FILE_METADATA).map((key) => [key, { types: ["STRING"] }])),
+  partitions: true,
+  source: tableSource,
 
-  check({ options, columns }) {
-    const { format, path } = options;
-    if ("source.monitor-interval" in options)
-      throw tableNotSupported("Streaming SQL ('source.monitor-interval')", "Watch the folder in a job.");
-    const foreign = Object.keys(options).find((key) => key.includes(".") && !key.startsWith(`${format}.`));
-    if (foreign) throw badTable(`The option '${foreign}' does not belong to the format '${format}'.`, "Remove it.");
+  check(table) {
+    const { options, partitionBy = [] } = table;
+    const { path } = options;
+    const inFiles = storedColumns(table).filter(({ name }) => !partitionBy.includes(name));
+    if (inFiles.length === 0) throw badTable("PARTITIONED BY names every column.", "Leave one for the files to hold.");
+    checkFormat(table, inFiles);
     if (isS3Location(path)) parseS3Location(path, "The table's 'path'");
     else if (/^(?!file:)[a-z][a-z\d+.-]+:\/\//i.test(path))
       throw tableNotSupported(
         "A table outside the file system and S3",
         "Give a path, file:///path or s3://bucket/path.",
       );
-    const nested = columns.find(({ logicalType }) => isNested(logicalType));
-    if (nested && format === "csv")
-      throw tableNotSupported(`The nested column ${nested.name} in a CSV table`, "Use 'json' or 'parquet'.");
   },
 };
+
+function tableSource(table: DeclaredTable): TableSource {
+  checkReadable(table);
+  const { format, "source.monitor-interval": watch } = table.options;
+  const path = withoutFileScheme(table.options.path);
+  const options = { ...sourceOptionsOf(table), watch };
+  const skipsBadRows = options.onBadRecord === "skip";
+  const files: Source<unknown> = createFileSource(path, options, LIMITS, tableReading(table));
+  const source = withTableAdvice({ ...files, readsFiles: path, skipsBadRecords: skipsBadRows }, format);
+  if (format === "debezium-json") return { skipsBadRows, changes: true, source: source as Source<Change> };
+  return { skipsBadRows, changes: false, source: source as Source<Row> };
+}
 
 export function withoutFileScheme(path: string): string {
   return /^file:/i.test(path) ? fileURLToPath(path) : path;
 }
 
 export function sourceOptionsOf(table: DeclaredTable): FileSourceOptions {
-  const { options: given, columns } = table;
-  const format = given.format as "csv" | "json" | "parquet";
-  const onBadRecord = isOn(table, `${format}.ignore-parse-errors`) ? "skip" : "fail";
+  const { options: given } = table;
+  const format = FILE_FORMATS[given.format];
+  const onBadRecord = isOn(table, `${given.format}.ignore-parse-errors`) ? "skip" : "fail";
   const options: FileSourceOptions = { format, encoding: given.encoding, onBadRecord };
   if (format !== "csv") return options;
   return {
@@ -84,16 +106,6 @@ export function sourceOptionsOf(table: DeclaredTable): FileSourceOptions {
     summaryRows: given["csv.summary-rows"] as FileSourceOptions["summaryRows"],
     headerLine: Number(given["csv.header-line"]) || undefined,
     // Flink's CSV has no header.
-    columns: hasHeader(table) ? undefined : columns.map(({ name }) => name),
+    columns: hasHeader(table) ? undefined : storedColumns(table).map(({ name }) => name),
   };
-}
-
-export function hasHeader(table: DeclaredTable): boolean {
-  return isOn(table, "csv.ignore-first-line") || "csv.header-line" in table.options;
-}
-
-export function characterOf({ options }: DeclaredTable, key: string): string | undefined {
-  return options[key]
-    ?.replace(/^\\t$/, "\t")
-    .replace(/^\\u(\w{4})$/i, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
 }

@@ -1,10 +1,11 @@
 // Routes requests to a Kafka cluster's brokers, and repeats those whose failure may pass.
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../kit/index.ts";
+import { credentialsOf, seedsOf } from "./credentials.ts";
 import { answerOf, explain, mayPass } from "./errors.ts";
 import type { Api, Connection } from "./library.ts";
 import { loadLibrary } from "./load-library.ts";
-import { type Address, addressesOf } from "./options.ts";
+import type { Address } from "./options.ts";
 import type { KafkaConnection } from "./types.ts";
 
 export interface Partition {
@@ -46,7 +47,7 @@ export class Cluster {
   constructor(options: KafkaConnection, signal: AbortSignal) {
     this.#options = options;
     this.#signal = signal;
-    this.#seeds = addressesOf(options.brokers);
+    this.#seeds = seedsOf(options);
     signal.addEventListener("abort", () => this.#close(), { once: true });
   }
 
@@ -84,8 +85,7 @@ export class Cluster {
     let entry = this.#connections.get(name);
     if (!entry || (entry.settled && !entry.connection.isConnected())) {
       entry?.connection.socket?.destroy();
-      const { tls, sasl } = this.#options;
-      const connection = new library.Connection("millrace", { tls: tls === true ? {} : tls || undefined, sasl });
+      const connection = new library.Connection("millrace", credentialsOf(this.#options));
       // The requests that it fails report it.
       connection.on("error", ignore);
       const opened = { connection, ready: connection.connect(address.host, address.port), settled: false };

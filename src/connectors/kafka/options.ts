@@ -3,6 +3,7 @@ import { MESSAGE_FORMATS } from "../../formats/message.ts";
 import {
   checkOptions,
   DURATION_HINT,
+  holdsSecret,
   listChoices,
   MillraceError,
   parseDuration,
@@ -29,7 +30,7 @@ const MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] as const;
 
 const CONNECTION: Record<keyof KafkaConnection, Rule> = {
   brokers: z
-    .custom((value) => addressesOf(value).length > 0)
+    .custom((value) => [value].flat().some(holdsSecret) || addressesOf(value).length > 0)
     .describe('host and port, such as "localhost:9092", or an array of those'),
   tls: z.union([z.boolean(), z.object({})]).describe("true, or { ca, cert, key } as PEM text"),
   sasl: z

@@ -1,5 +1,6 @@
 import type { Duration, StandardSchema } from "../kit/index.ts";
 
+/** Any text in it may be, or hold, a `secret()`. */
 export interface KafkaConnection {
   /** `host:port` of one or more brokers, as an array or joined with commas. */
   brokers: string | readonly string[];

@@ -9,7 +9,9 @@ export { DURATION_HINT, formatDuration, parseDuration, toMs } from "../../base/d
 export { badArgument, codeOf, type ErrorDetails, isMillraceError, messageOf } from "../../base/errors.ts";
 export { checkOptionNames, checkOptions, listChoices, optionProblem, type Rule, z } from "../../base/known-options.ts";
 export { inLanes } from "../../base/lanes.ts";
+export { maskedOption } from "../../base/mask.ts";
 export { nearest } from "../../base/nearest.ts";
+export { holdsSecret, isOneSecret, revealSecrets, secret } from "../../base/secret.ts";
 export { setField } from "../../base/set-field.ts";
 export { plural, printable, show } from "../../base/show.ts";
 export { parseSize, SIZE_HINT } from "../../base/size.ts";
@@ -33,4 +35,6 @@ export { formatS3Location, isS3Location, parseS3Location, type S3Location } from
 export { S3_LIMITS, s3Options } from "../../storage/s3-options.ts";
 export * from "./contract.ts";
 export { differentNames, NAMES, SCHEMA, TEXT, wholeNumberFrom } from "./option-rules.ts";
+export * from "./table-advice.ts";
 export * from "./table-connector.ts";
+export * from "./table-formats.ts";

@@ -4,7 +4,7 @@ import { type Rule, z } from "../../base/known-options.ts";
 import type { Sink } from "../../runtime/sink.ts";
 import type { Source } from "../../runtime/source.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
-import type { Change, Row } from "../../schema/types.ts";
+import type { Change, Column, Row } from "../../schema/types.ts";
 
 export type { DeclaredTable };
 
@@ -27,6 +27,14 @@ export interface TableConnector {
   /** All that it takes beside `connector`. Any other is an error. */
   options: Record<string, Rule>;
   required: string[];
+  /** Further options, whose names depend on the table. */
+  optionsFor?(table: DeclaredTable): TableConnector["options"];
+  /** The keys that a METADATA column may name, each with the types that it may have. */
+  metadata?: Record<string, { types: string[] }>;
+  /** The options that may hold `${secret:NAME}`. */
+  secrets?: string[];
+  /** Whether it takes PARTITIONED BY. */
+  partitions?: boolean;
   /** The required options with values, for a table that lacks one. */
   example: string;
   /** Refuses options that do not go together, or with these columns. */
@@ -45,6 +53,11 @@ export const FLAG: Rule = matching(/^(true|false)$/i, "'true' or 'false'");
 
 export function isOn({ options }: DeclaredTable, key: string): boolean {
   return options[key]?.toLowerCase() === "true";
+}
+
+/** The columns that the table's format holds, which leaves out metadata. */
+export function storedColumns({ columns, metadata = [] }: DeclaredTable): Column[] {
+  return columns.filter(({ name }) => !metadata.some(({ column }) => column === name));
 }
 
 export function badTable(message: string, fix: string): MillraceError {

@@ -10,7 +10,7 @@ import {
 } from "../kit/index.ts";
 
 export interface PostgresOptions {
-  /** `postgres://user:password@host:5432/database`. Only workers need it, so it may be undefined elsewhere. */
+  /** `postgres://user:password@host:5432/database`. It may be, or hold, a `secret()`. Only workers need it. */
   url: string | undefined;
   /** A table on the search path, or `[schema, table]`. Case matters, and a dot is part of the name. */
   table: string | readonly [schema: string, table: string];

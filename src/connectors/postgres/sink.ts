@@ -34,7 +34,7 @@ const commitsByTask = new WeakMap<AbortSignal, TaskCommits>();
  * Inserts each record as a row, exactly once. Rows appear when a checkpoint completes.
  *
  * @example
- * orders.write("orders", postgresSink({ url: process.env.DATABASE_URL, table: "orders" }));
+ * orders.write("orders", postgresSink({ url: secret("DATABASE_URL"), table: "orders" }));
  */
 export function postgresSink<T extends object>(options: PostgresOptions): Sink<T> {
   const name = checkedTableName(OWNER, options, SINK_RULES);

@@ -30,7 +30,7 @@ interface KeyRange extends Split {
  * Reads a table once, in parallel, by ranges of its primary key.
  *
  * @example
- * job.read("orders", postgresSource<Order>({ url: process.env.DATABASE_URL, table: "orders" }));
+ * job.read("orders", postgresSource<Order>({ url: secret("DATABASE_URL"), table: "orders" }));
  */
 export function postgresSource<T = Record<string, unknown>>(options: PostgresSourceOptions<T>): Source<T> {
   const name = checkedTableName(OWNER, options, SOURCE_RULES);

@@ -14,7 +14,7 @@ const OWNER = "postgresUpsertSink()";
  * Inserts each record, or updates the row that has its key. At least once.
  *
  * @example
- * totals.write("totals", postgresUpsertSink({ url: process.env.DATABASE_URL, table: "totals" }));
+ * totals.write("totals", postgresUpsertSink({ url: secret("DATABASE_URL"), table: "totals" }));
  */
 export function postgresUpsertSink<T extends object>(options: PostgresUpsertOptions): Sink<T> {
   const name = checkedTableName(OWNER, options, UPSERT_RULES);

@@ -6,14 +6,15 @@ import { makeFolder, syncFolder } from "../../base/durable.ts";
 import { codeOf, MillraceError, messageOf } from "../../base/errors.ts";
 import { isGlob } from "../../connectors/file-source/glob.ts";
 import { s3Store } from "../../connectors/file-source/s3-store.ts";
-import { characterOf, hasHeader, withoutFileScheme } from "../../connectors/file-source/table.ts";
-import { isOn } from "../../connectors/kit/index.ts";
+import { withoutFileScheme } from "../../connectors/file-source/table.ts";
+import { characterOf, csvDialectOf, hasHeader, isOn } from "../../connectors/kit/index.ts";
 import type { Column, LogicalType } from "../../schema/types.ts";
 import { isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 import { sameText } from "../catalog/catalog.ts";
 import type { Edit } from "../syntax/edits.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { isSymbol, isWord, tokenize } from "../syntax/tokens.ts";
+import { assertInsertable } from "./declared-tables.ts";
 import { exactCast } from "./exact-cast.ts";
 import type { Surroundings } from "./files/file-tables.ts";
 import type { Table } from "./files/reading.ts";
@@ -35,6 +36,7 @@ const UNWRITABLE: [key: string, value: RegExp][] = [
 const STRING_OR_NON_FINITE = String.raw`("(?:[^"\\]|\\.)*")|(-?Infinity|NaN)`;
 
 export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<string> {
+  assertInsertable(table);
   const folder = sandbox.check(withoutFileScheme(table.options.path));
   try {
     if (isPattern(table.options.path)) throw new Error("it is a pattern");
@@ -126,13 +128,8 @@ function withBytesAsText(value: string, type: LogicalType, depth = 0): string {
 }
 
 function csvOptions(table: Table): string {
-  const quote = isOn(table, "csv.disable-quote-character") ? "" : (characterOf(table, "csv.quote-character") ?? '"');
-  const texts = {
-    delim: characterOf(table, "csv.field-delimiter") ?? ",",
-    quote,
-    escape: characterOf(table, "csv.escape-character") ?? quote,
-    nullstr: table.options["csv.null-literal"] ?? "",
-  };
+  const { delimiter, nullLiteral, ...marks } = csvDialectOf(table);
+  const texts = { delim: delimiter, ...marks, nullstr: nullLiteral };
   return [
     `header ${hasHeader(table)}`,
     ...Object.entries(texts).map(([name, text]) => `${name} ${quoteText(text)}`),

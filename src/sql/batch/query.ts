@@ -10,15 +10,17 @@ import {
   timestampTZValue,
 } from "@duckdb/node-api";
 import { MillraceError } from "../../base/errors.ts";
+import { adviceFor } from "../../connectors/kit/index.ts";
 import { DEFAULT_CATALOG, type Parameter, type QueryRequest, type Relation } from "../../protocol/sql.ts";
 import { type Edit, type EditedText, edited } from "../syntax/edits.ts";
 import { notSupported } from "../syntax/not-supported.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { tokenize } from "../syntax/tokens.ts";
+import { tableQuery } from "./declared-tables.ts";
 import { sqlError } from "./errors.ts";
 import { fileTable, type Surroundings } from "./files/file-tables.ts";
 import { callEdits } from "./files/own-readers.ts";
-import { adviceFor, readingOfPath, readingOfTable } from "./files/reading.ts";
+import { readingOfPath } from "./files/reading.ts";
 import { type FileReference, findReferences } from "./files/references.ts";
 import { valuesAsText } from "./insert.ts";
 import { assertWhole } from "./packed-files.ts";
@@ -142,8 +144,7 @@ export class Query {
 
   async #declaration(relation: Relation): Promise<string> {
     const name = `${schemaOf(relation.database)}.${quoteName(relation.name)}`;
-    if (relation.kind === "table")
-      return `CREATE VIEW ${name} AS ${(await fileTable(readingOfTable(relation), this.#around)).sql};`;
+    if (relation.kind === "table") return `CREATE VIEW ${name} AS ${await tableQuery(relation, this.#around)};`;
     const columns = relation.columnNames ? `(${relation.columnNames.map(quoteName)})` : "";
     // DuckDB looks a view's names up beside the view, so one from another database gets a twin at home.
     const twin =

@@ -2,10 +2,10 @@
 import { isMillraceError, MillraceError } from "../../../base/errors.ts";
 import { checkArguments, type FileSourceOptions } from "../../../connectors/file-source/options.ts";
 import { sourceOptionsOf, withoutFileScheme } from "../../../connectors/file-source/table.ts";
+import { adviceFor, TABLE_KEYS } from "../../../connectors/kit/index.ts";
 import type { Relation, TableDefinition } from "../../../protocol/sql.ts";
 import { foldName } from "../../../schema/names.ts";
 import type { Column } from "../../../schema/types.ts";
-import { quoteText } from "../../syntax/quoting.ts";
 
 export type Table = Relation & TableDefinition;
 
@@ -18,26 +18,9 @@ export interface FileReading {
   nullsMisfits?: boolean;
 }
 
-/** The options of `fileSource` that SQL takes, each with a table's name for it. `*` is the table's format. */
-const TABLE_KEYS = {
-  format: "format",
-  encoding: "encoding",
-  onBadRecord: "*.ignore-parse-errors",
-  delimiter: "csv.field-delimiter",
-  quote: "csv.quote-character",
-  escape: "csv.escape-character",
-  nullLiteral: "csv.null-literal",
-  decimal: "csv.decimal",
-  headerLine: "csv.header-line",
-  dateOrder: "csv.date-order",
-  summaryRows: "csv.summary-rows",
-  columns: "",
-};
-
 type OptionName = keyof typeof TABLE_KEYS;
 
 const OPTION_NAMES = Object.keys(TABLE_KEYS) as OptionName[];
-const ADVISED_OPTION = new RegExp(String.raw`\b(${OPTION_NAMES.join("|")}): ("(?:[^"\\]|\\.)*"|\d+|\[[^\]]*\])`, "g");
 
 export function readingOfPath(path: string, given: Record<string, unknown>): FileReading {
   const options: FileSourceOptions = Object.fromEntries(
@@ -75,18 +58,4 @@ export function inSqlTerms(error: unknown, reading: FileReading): unknown {
     ? `If that line is a header, give the table 'csv.ignore-first-line' = 'true'. ${error.fix}`
     : error.fix;
   return new MillraceError("SQL_BAD_FILE", { message, fix: fix && adviceFor(fix, path, declared && options.format) });
-}
-
-/** `format` is a table's. */
-export function adviceFor(fix: string, path: string, format?: string): string {
-  const literal = (json: string): string =>
-    json.replace(/"(?:[^"\\]|\\.)*"/g, (text) => quoteText(JSON.parse(text).replace("\t", "\\t")));
-  return fix
-    .replace(ADVISED_OPTION, (_, name: OptionName, value: string) => {
-      if (!format) return `${name} := ${literal(value)}`;
-      const text = name === "onBadRecord" ? "'true'" : /^\d/.test(value) ? `'${value}'` : literal(value);
-      return `'${TABLE_KEYS[name].replace("*", format)}' = ${text}`;
-    })
-    .replace(/ given to fileSource/g, "")
-    .replace(/fileSource/g, () => (format ? "the table" : `read_files(${quoteText(path)}, …)`));
 }
