@@ -11,6 +11,8 @@ const LAYERS = [
   ["index\\.ts"],
   ["connectors/"],
   ["api/"],
+  // Continuous queries: what `job.sql` builds its steps with.
+  ["sql/(plan/|stream/|syntax/(cursor|data-types|edits|not-supported|quoting|tokens)\\.ts)"],
   ["operators/"],
   ["runtime/"],
   ["ha/"],

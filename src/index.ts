@@ -2,6 +2,7 @@ export { defineJob, type Job, type JobDefinition } from "./api/job.ts";
 export { sideOutput } from "./api/keyed-stream.ts";
 export type { ReadOptions } from "./api/read.ts";
 export type { Counter, Gauge, Logger, Resource } from "./api/services.ts";
+export type { Change, Columns, RowOf, SourceTable, SqlFunction, SqlOptions, TableOptions } from "./api/table-types.ts";
 export type {
   Broadcast,
   Joined,
@@ -11,6 +12,7 @@ export type {
   Ordering,
   ProcessHandlers,
   Stream,
+  Table,
   WindowedStream,
   WindowOptions,
   WindowResult,

@@ -13,6 +13,7 @@ export function graphOf(name: string, { nodes }: Plan): JobGraph {
     nodes: nodes.map((node, index) => ({
       kind: node.kind,
       name: node.name,
+      ...(node.text && { text: node.text }),
       inputs: node.inputs,
       signature: "signature" in node ? node.signature : undefined,
       step: (node.partOf && indexOfStep.get(node.partOf)) ?? index,

@@ -8,9 +8,12 @@ import type { Source } from "../runtime/source.ts";
 import { asyncCallback, isThenable } from "../runtime/step.ts";
 import { Arguments } from "./arguments.ts";
 import { checkName, PlanBuilder } from "./plan-builder.ts";
-import { assertDeadLettersRead, type ReadOptions, read } from "./read.ts";
+import { assertDeadLettersRead, type ReadOptions, read, readTable } from "./read.ts";
 import { type JobServices, servicesOf } from "./services.ts";
-import type { SourceStream } from "./types.ts";
+import { streamOf } from "./stream.ts";
+import { addSql } from "./table.ts";
+import type { Columns, RowOf, SourceTable, SqlOptions } from "./table-types.ts";
+import type { SourceStream, Table } from "./types.ts";
 
 /** What the callback of `defineJob` builds a job from. */
 export interface Job<Args = Record<string, string>> extends JobServices {
@@ -23,6 +26,18 @@ export interface Job<Args = Record<string, string>> extends JobServices {
    * job.read("orders", fileSource<Order>("orders.jsonl"), { eventTime: (order) => order.placed, maxDelay: "1 min" })
    */
   read<T>(id: string, source: Source<T>, options?: ReadOptions<T>): SourceStream<T>;
+  /**
+   * Starts a table from a source. Checkpoints file its positions under `id`, which must be unique in the job.
+   * @example
+   * job.table("orders", { source: fileSource("orders.jsonl"), columns: { customer: "BIGINT", cents: "BIGINT" } })
+   */
+  table<const Of extends Columns>(id: string, table: SourceTable<Of>): Table<RowOf<Of>>;
+  /**
+   * Keeps a query's answer current. Checkpoints file its state under `id`, which must be unique in the job.
+   * @example
+   * job.sql("revenue", "SELECT customer, sum(cents) AS cents FROM orders GROUP BY 1", { tables: { orders } })
+   */
+  sql<const Of extends Columns = Columns>(id: string, query: string, options: SqlOptions<Of, Table<unknown>>): Table<RowOf<Of>>;
 }
 
 /** What a job file exports by default. */
@@ -31,6 +46,12 @@ export interface JobDefinition {
 }
 
 const PLAN: unique symbol = Symbol.for("millrace.plan");
+
+const builders = new WeakMap<object, PlanBuilder>();
+
+export function builderOf(job: Job): PlanBuilder {
+  return builders.get(job) as PlanBuilder;
+}
 
 type Planner = (args: Readonly<Record<string, string>>) => Plan;
 
@@ -66,13 +87,17 @@ export function defineJob(name: string, second: unknown, third?: unknown): JobDe
     const noted = new Arguments(given);
     let args = options.args ? noted.validate(options.args) : noted.values;
     try {
-      const result = build({
+      const job: Job<unknown> = {
         ...servicesOf(builder),
         get args() {
           return args;
         },
         read: (id, source, readOptions) => read(builder, id, source, readOptions),
-      });
+        table: (id, table) => readTable(builder, id, table as SourceTable<Columns>),
+        sql: (id, query, sqlOptions) => addSql(builder, id, query, sqlOptions, streamOf),
+      };
+      builders.set(job, builder);
+      const result = build(job);
       if (isThenable(result)) throw asyncCallback("The callback of defineJob()", result);
     } catch (error) {
       throw !options.args && isMillraceError(error) ? noted.explain(error) : error;

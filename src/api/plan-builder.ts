@@ -41,6 +41,10 @@ export class PlanBuilder {
     return tap;
   }
 
+  tapAt(node: number): Tap {
+    return this.#taps[node];
+  }
+
   transform(input: Tap, named: Named, create: TransformNode["create"], timed = input.timed): Tap {
     return this.add({ kind: "transform", ...named, inputs: [input.node], timed, create });
   }

@@ -7,9 +7,11 @@ import { checkCallback, positiveMs } from "../runtime/callbacks.ts";
 import { DAY_MS, TIME_UNITS, type TimeUnit } from "../runtime/event-time.ts";
 import { DEAD_LETTERS } from "../runtime/plan.ts";
 import type { Source } from "../runtime/source.ts";
-import type { PlanBuilder } from "./plan-builder.ts";
+import type { PlanBuilder, Tap } from "./plan-builder.ts";
 import { streamOf } from "./stream.ts";
-import type { SourceStream } from "./types.ts";
+import { shapeOf, TABLE_OPTIONS, tableOfRecords, timeOfShape } from "./table.ts";
+import type { Columns, SourceTable } from "./table-types.ts";
+import type { SourceStream, Table } from "./types.ts";
 
 export interface ReadOptions<T> {
   /** Gives epoch milliseconds, a Date, or date text with one reading. Text without a zone is UTC. */
@@ -32,6 +34,19 @@ export function read<T>(
   source: Source<T>,
   options: ReadOptions<T> = {},
 ): SourceStream<T> {
+  const tap = readNode(builder, id, source, options);
+  return Object.assign(streamOf<T>(tap), { deadLetters: () => streamOf(builder.side(tap, DEAD_LETTERS, false)) });
+}
+
+export function readTable(builder: PlanBuilder, id: string, table: SourceTable<Columns>): Table<never> {
+  checkOptionNames(`table(${show(id)})`, table, [...TABLE_OPTIONS, "source", "maxDelay"]);
+  const shape = shapeOf(id, table);
+  const eventTime = timeOfShape(shape) as ReadOptions<unknown>["eventTime"];
+  const tap = readNode(builder, id, table.source, { eventTime, timeUnit: eventTime && "ms", maxDelay: table.maxDelay });
+  return tableOfRecords(tap, shape, streamOf);
+}
+
+export function readNode<T>(builder: PlanBuilder, id: string, source: Source<T>, options: ReadOptions<T> = {}): Tap {
   const named = builder.identified("read", id);
   const { label } = named.step;
   if (typeof source?.splits !== "function" || typeof source.read !== "function") {
@@ -64,7 +79,7 @@ export function read<T>(
       'Say how far out of order its records may be, such as maxDelay: "5s", or 0 if they are in order.',
     );
   }
-  const tap = builder.add({
+  return builder.add({
     kind: "source",
     ...named,
     inputs: [],
@@ -77,7 +92,6 @@ export function read<T>(
     maxFutureMs: maxFuture === undefined ? DAY_MS : toMs(maxFuture, `maxFuture of ${label}`),
     timeUnit,
   });
-  return Object.assign(streamOf<T>(tap), { deadLetters: () => streamOf(builder.side(tap, DEAD_LETTERS, false)) });
 }
 
 export function assertDeadLettersRead(builder: PlanBuilder): void {

@@ -1,5 +1,6 @@
 // The methods of a stream that is not keyed.
 import { badArgument } from "../base/errors.ts";
+import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
 import { checkCallback } from "../runtime/callbacks.ts";
 import { FlatMapOperator } from "../runtime/chain/flat-map.ts";
@@ -10,6 +11,8 @@ import { broadcastOf } from "./broadcast.ts";
 import { keyedStreamOf } from "./keyed-stream.ts";
 import { addMapAsync } from "./map-async.ts";
 import type { Tap } from "./plan-builder.ts";
+import { shapeOf, TABLE_OPTIONS, tableOfRecords } from "./table.ts";
+import type { Columns, TableOptions } from "./table-types.ts";
 import type { Stream } from "./types.ts";
 
 type Callback = (record: unknown) => unknown;
@@ -51,6 +54,10 @@ export function streamOf<T = never>(tap: Tap): Stream<T> {
       return keyedStreamOf(keyed, streamOf);
     },
     broadcast: (initial, update) => broadcastOf(tap, initial, update),
+    toTable(options) {
+      checkOptionNames("toTable()", options, TABLE_OPTIONS);
+      return tableOfRecords(tap, shapeOf(builder.anonymous("toTable").name, options as TableOptions<Columns>), streamOf);
+    },
     write(id, sink) {
       const named = builder.identified("write", id);
       if (typeof sink?.open !== "function") {

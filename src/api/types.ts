@@ -8,6 +8,7 @@ import type { KeyedContext, SideOutput } from "../runtime/keyed-logic.ts";
 import type { Sink } from "../runtime/sink.ts";
 import type { BadRecord } from "../runtime/source.ts";
 import type { Key } from "../runtime/state/keys.ts";
+import type { Change, Columns, RowOf, TableOptions } from "./table-types.ts";
 
 declare const VALUE: unique symbol;
 
@@ -92,6 +93,36 @@ export interface Stream<T> {
    * totals.write("report", fileSink("out"))
    */
   write(id: string, sink: Sink<T>): void;
+  /**
+   * The records as a table, which `job.sql` can query.
+   * @example
+   * clicks.toTable({ columns: { customer: "BIGINT", page: "STRING" } })
+   */
+  toTable<const Of extends Columns>(options: TableOptions<Of>): Table<RowOf<Of>>;
+}
+
+/** Typed rows that come, and perhaps go. At every checkpoint, it is exactly its query's answer over the input so far. */
+export interface Table<Row = Record<string, unknown>> {
+  /**
+   * Each row that enters or leaves. Where rows can leave, these are each checkpoint's net changes, deletes first.
+   * @example
+   * revenue.changes().write("out", consoleSink())
+   */
+  changes(): Stream<Change<Row>>;
+  /**
+   * The rows of a table that only appends. One that changes is refused.
+   * @example
+   * hourly.rows().filter((row) => row.orders !== null)
+   */
+  rows(): Stream<Row>;
+  /**
+   * Sends the rows of a table that only appends to a sink.
+   * @example
+   * hourly.write("report", fileSink("out"))
+   */
+  write(id: string, sink: Sink<Row>): void;
+  /** The steps that keep state, and which of that state has no bound. */
+  explain(): string;
 }
 
 export interface FallibleStream<T, Letter> extends Stream<T> {

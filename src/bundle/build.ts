@@ -20,9 +20,10 @@ export async function buildBundle(jobFile: string, directory: string): Promise<s
   if (!found?.isFile()) {
     throw new MillraceError("JOB_FILE_NOT_FOUND", {
       message: `The job file ${path} ${found ? "is a folder" : "does not exist"}.`,
-      fix: "Give the path of a .ts or .js file whose default export is defineJob(…).",
+      fix: "Give the path of a .ts or .js file whose default export is defineJob(…), or of a .sql file.",
     });
   }
+  if (/\.sql$/i.test(path)) return (await import("./script-bundle.ts")).scriptBundle(path);
   const folder = dirname(path);
   const external = externalListFor(folder);
   const prepared = new Set<string>();

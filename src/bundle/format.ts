@@ -19,6 +19,8 @@ export interface BundleHost {
   module(name: string): unknown;
   /** Loads an external package for CommonJS code. */
   require(specifier: string, jobFolder: string): unknown;
+  /** The job that runs the stored plan of a SQL script. */
+  script(plan: string): Promise<unknown>;
   deliver(exports: Record<string, unknown>): void;
 }
 

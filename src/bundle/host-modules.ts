@@ -26,6 +26,10 @@ export function hostModules(): Omit<BundleHost, "deliver"> {
         imported.set(specifier, outcome);
       }
     },
+    async script(plan) {
+      const [{ scriptJob }, { decodePlan }] = await Promise.all([import("../sql/script/script-job.ts"), import("../sql/script/script-plan.ts")]);
+      return scriptJob(decodePlan(plan));
+    },
     module: (name) => (isBuiltin(name) ? ownRequire(name) : imported.get(name)?.()),
     require(specifier, jobFolder) {
       const importer = importerOf(specifier, jobFolder);

@@ -20,6 +20,8 @@ export interface GraphNode {
   kind: (typeof NODE_KINDS)[number];
   /** The author's id, for sources, sinks and stateful steps. Otherwise a label such as `map#2`. */
   name: string;
+  /** The SQL that the node runs. */
+  text?: string;
   /** Indexes of earlier nodes. */
   inputs: number[];
   /** What kind of state the node keeps. */

@@ -24,6 +24,8 @@ export type Sides = ReadonlyMap<string, Operator>;
 export interface Named {
   /** The id that state is filed under, or a label. */
   name: string;
+  /** The SQL that the node runs. */
+  text?: string;
   step: Step;
   /** The author's step that added this node, unless the node stands for that step itself. */
   partOf?: Step;

@@ -35,7 +35,7 @@ export function describeSteps(
       const entries = own.filter((index) => nodes[index].inputs.every((input) => owners[input] !== id));
       return {
         id,
-        name: nodes[id].name,
+        name: nodes[id].text ? `${nodes[id].name}: ${nodes[id].text}` : nodes[id].name,
         kind: nodes[id].kind,
         inputs: [...new Set(entries.flatMap((index) => nodes[index].inputs.map((input) => owners[input])))],
         records: sum(entries.map(recordsOf)),

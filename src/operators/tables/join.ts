@@ -15,8 +15,8 @@ export const FIRST_COLUMN = 2;
 export interface Join {
   kind: JoinKind;
   types: [left: ValueType[], right: ValueType[]];
-  /** By side, the positions of the key's columns that match nothing when they are NULL. */
-  notNull: [number[], number[]];
+  /** The positions of the key's columns that match nothing when they are NULL. */
+  notNull: number[];
   /** What must hold of a pair beyond equal keys. */
   accepts?(left: Row, right: Row): boolean;
   /** By side, the positions of the columns that the output has. */
@@ -77,7 +77,7 @@ export function joinLogic(join: Join): KeyedLogic {
       const side = row[TAG] as 0 | 1;
       const other = side === LEFT ? RIGHT : LEFT;
       const rows: Row[] = [];
-      if (notNull[side].some((at) => row[at] === null)) {
+      if (notNull.some((at) => row[at] === null)) {
         if (watched[side]) alone(rows, side, row, weight, false);
         return rows;
       }
@@ -132,7 +132,7 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
       const time = timeOf(row, side);
       const rows: Row[] = [];
       if (Math.floor((time + reach[side]) / 1000) <= context.watermark) return context.countLate(row[0]);
-      if (notNull[side].some((position) => row[position] === null)) {
+      if (notNull.some((position) => row[position] === null)) {
         if (watched[side]) alone(rows, side, row, row[0], false);
         return rows;
       }
@@ -185,7 +185,7 @@ export function asOfJoinLogic(join: Join, { at, reach }: Omit<Interval, "ahead">
       const row = record as Row;
       const side = row[TAG] as 0 | 1;
       if (side === LEFT && closesAt(row, side, reach[side]) <= context.watermark) return context.countLate(row[0]);
-      if (notNull[side].some((position) => row[position] === null))
+      if (notNull.some((position) => row[position] === null))
         return side === LEFT && kind === "left" ? [pair(row[0], row, undefined)] : undefined;
       const state = context.state as State;
       context.setTimer(closesAt(row, side, wait));

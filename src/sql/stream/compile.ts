@@ -126,6 +126,11 @@ export class Program {
         return () => randomUUID();
       case "$identity":
         return (...values: Value[]) => values.map((value, at) => identityOf(value, args[at].type)).join("");
+      case "$floor_time":
+        return (time: number | null, unit: number, offset: number, plus: number) => {
+          if (time !== null && !(Math.abs(Number(time)) + unit < 9e15)) fail("A window must lie between the years 1685 and 2254.");
+          return time === null ? null : time - ((((time - offset) % unit) + unit) % unit) + plus;
+        };
       case "$copies":
         return (count: number) => new Array(Math.max(0, count)).fill(null);
       case "$single":
@@ -178,7 +183,7 @@ function orNull(compute: () => Value): Value {
 
 /** A call of constants as its value. One that fails stays, as no row may ever reach it. */
 export function folded(expression: Expression): Expression {
-  if (expression.op !== "call" || volatileIn(expression) || /^(\$(user |window|as_of|named|parameter)|error$)/.test(expression.name)) return expression;
+  if (expression.op !== "call" || volatileIn(expression) || /^(\$(user |window|floor|as_of|named|parameter)|error$)/.test(expression.name)) return expression;
   const isKnown = (part: Expression): boolean => part.op === "constant" || (part.op === "call" && part.name === "$named" && partsOf(part).every((each) => each === part || each.op === "constant"));
   if (!expression.args.every(isKnown)) return expression;
   if (expression.name === "$cast" && (expression.args[0] as { value: Value }).value === null) return constant(null, expression.type);

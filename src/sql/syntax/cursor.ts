@@ -6,6 +6,8 @@ export class Cursor {
   readonly text: string;
   readonly tokens: readonly Token[];
   index = 0;
+  /** Whether the statement is part of a job, whose queries may have clauses for time. */
+  continuous = false;
 
   constructor(text: string, tokens: readonly Token[]) {
     this.text = text;

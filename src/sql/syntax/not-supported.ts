@@ -6,7 +6,7 @@ export function notSupported(what: string, fix?: string): MillraceError {
 
 export function streamingNotSupported(what: string): MillraceError {
   return notSupported(
-    `Streaming SQL (${what})`,
-    "Queries read files to their end. For a stream, write a job in TypeScript.",
+    `${what} in a short query`,
+    "Put the statements in a file, and run it as a continuous query: millrace run job.sql.",
   );
 }

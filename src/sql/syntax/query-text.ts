@@ -31,7 +31,7 @@ export function takeQuery(cursor: Cursor): string {
   let query = text.slice(0, first.start).replace(/[^\n]/g, " ");
   let copiedTo = first.start;
   for (const [index, token] of tokens.entries()) {
-    checkToken(token, tokens[index - 1], tokens[index + 1]);
+    if (!cursor.continuous) checkToken(token, tokens[index - 1], tokens[index + 1]);
     if (text[token.start] !== "`") continue;
     query += text.slice(copiedTo, token.start) + quoteName(token.value);
     copiedTo = token.end;

@@ -34,10 +34,10 @@ export type Statement =
 const SHOWN = ["CURRENT CATALOG", "CURRENT DATABASE", "CATALOGS", "DATABASES", "TABLES", "VIEWS"] as const;
 
 /** Flink's statements are parsed here. The queries within them are DuckDB's to parse. */
-export function parseStatement(text: string): Statement {
+export function parseStatement(text: string, continuous = false): Statement {
   const tokens = tokenize(text);
   while (isSymbol(tokens.at(-1), ";")) tokens.pop();
-  const cursor = new Cursor(text, tokens);
+  const cursor = Object.assign(new Cursor(text, tokens), { continuous });
   const odd = tokens.findIndex(
     (token) => token.kind === "unclosed" || isSymbol(token, ";") || text.slice(token.start, token.end).includes("\0"),
   );
@@ -130,7 +130,7 @@ function parseDrop(cursor: Cursor): Statement {
 function parseKind(cursor: Cursor, verb: string): "table" | "view" {
   if (cursor.accept("TABLE")) return "table";
   if (cursor.accept("VIEW")) return "view";
-  if (cursor.sees("MATERIALIZED")) throw streamingNotSupported("MATERIALIZED TABLE");
+  if (cursor.sees("MATERIALIZED")) throw notSupported("A materialized view or table");
   const word = cursor.peek()?.value.toUpperCase() ?? "";
   if (/^(CATALOG|FUNCTION|SYSTEM|MODEL|MACRO|SECRET|INDEX|SEQUENCE|TYPE|SCHEMA)$/.test(word))
     throw notSupported(`${verb} ${word}`);

@@ -1,0 +1,65 @@
+// The types of tables, as a job's author sees them in the editor.
+import type { Duration } from "../base/duration.ts";
+import type { Source } from "../runtime/source.ts";
+import type { Change } from "../schema/types.ts";
+
+/** Each column's SQL type, such as `BIGINT NOT NULL` or `DECIMAL(10, 2)`. */
+export type Columns = Readonly<Record<string, string>>;
+
+type Plain<Type extends string> = Type extends `ARRAY<${infer Item}>`
+  ? ValueOf<Item>[]
+  : Type extends `${"ROW" | "MAP"}${string}`
+    ? Record<string, unknown>
+    : Type extends "BIGINT"
+      ? number | bigint
+      : Type extends "TINYINT" | "SMALLINT" | "INT" | "INTEGER" | "FLOAT" | "REAL" | "DOUBLE"
+        ? number
+        : Type extends "BOOLEAN"
+          ? boolean
+          : Type extends "BYTES" | `${"VAR" | ""}BINARY${string}`
+            ? Uint8Array
+            : string;
+
+/** What a value of this SQL type is in JavaScript. A BIGINT is a bigint only beyond ±2^53. Decimals and times are text. */
+export type ValueOf<Type extends string> = string extends Type
+  ? unknown
+  : Uppercase<Type> extends `${infer Required} NOT NULL`
+    ? Plain<Required>
+    : Plain<Uppercase<Type>> | null;
+
+export type RowOf<Of extends Columns> = { -readonly [Name in keyof Of]: ValueOf<Of[Name]> };
+
+export interface TableOptions<Of extends Columns> {
+  /** The fields to take from each record. A value that its type would change fails the job. */
+  columns: Of;
+  /** Whether the records are changes, `{ kind: "insert" | "delete", row }`. A delete gives the whole row. */
+  changes?: boolean;
+  /** The primary key, for `FOR SYSTEM_TIME AS OF`. It is not enforced. */
+  key?: NoInfer<(keyof Of & string) | readonly (keyof Of & string)[]>;
+  /** The timestamp column that is the records' event time. Windows over it append, and free their state. */
+  eventTime?: NoInfer<keyof Of & string>;
+}
+
+export interface SourceTable<Of extends Columns> extends TableOptions<Of> {
+  source: Source<unknown>;
+  /** How far a row's `eventTime` may lag behind the latest, as for `read`. */
+  maxDelay?: Duration;
+}
+
+/** A function that a query may call. It must give the same result for the same arguments, each time. */
+export interface SqlFunction {
+  /** SQL types. */
+  parameters: readonly string[];
+  returns: string;
+  call(...args: never[]): unknown;
+}
+
+export interface SqlOptions<Of extends Columns, Table> {
+  /** The tables that the query may name. */
+  tables: Readonly<Record<string, Table>>;
+  /** The result's columns. They are checked against the query, and give its rows their type. */
+  columns?: Of;
+  functions?: Readonly<Record<string, SqlFunction>>;
+}
+
+export type { Change };

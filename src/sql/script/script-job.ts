@@ -1,0 +1,165 @@
+// The job that runs a script's plan.
+import { builderOf, defineJob, type Job, type JobDefinition, planOf } from "../../api/job.ts";
+import type { PlanBuilder } from "../../api/plan-builder.ts";
+import { readNode } from "../../api/read.ts";
+import { streamOf } from "../../api/stream.ts";
+import { MillraceError } from "../../base/errors.ts";
+import { fromArray } from "../../connectors/from-array.ts";
+import type { TableSink } from "../../connectors/kit/index.ts";
+import { printChanges } from "../../connectors/print/table.ts";
+import { connectorOf } from "../../connectors/registry.ts";
+import type { Row } from "../../operators/tables/rows.ts";
+import type { Sink } from "../../runtime/sink.ts";
+import type { Source } from "../../runtime/source.ts";
+import { Misfit } from "../../schema/convert.ts";
+import { fromJs, inField, valueTypeOf } from "../../schema/from-js.ts";
+import { toJs } from "../../schema/to-js.ts";
+import { type Column, MAX_LENGTH } from "../../schema/types.ts";
+import type { Value, ValueType } from "../../schema/values.ts";
+import { columnsOf } from "../plan/expression.ts";
+import { explain } from "../stream/explain.ts";
+import { Lowering, type Readable } from "../stream/lower.ts";
+import { eventTimeOf, withoutMisfits } from "../stream/read-table.ts";
+import { changesRefused, fieldFrom, misfitError, readRecords, writeRecords } from "../stream/records.ts";
+import { type Edge, projected, Steps } from "../stream/steps.ts";
+import type { PlannedStatement, PlannedTable, ScriptPlan } from "./script-plan.ts";
+
+/** The id of the sink that a last SELECT prints to. */
+const RESULT = "result";
+
+export function scriptJob(plan: ScriptPlan): JobDefinition {
+  return defineJob(plan.name, (job) => {
+    const explained = plan.statements.filter(({ target }) => target === "explain");
+    if (explained.length === 0) return new ScriptJob(job, plan).run();
+    const texts = explained.map((statement) => explanationOf(plan, statement));
+    job.read("explain", fromArray(texts)).write(RESULT, { open: ({ print }) => ({ write: (all) => print(`${all.join("\n\n")}\n`) }) });
+  });
+}
+
+/** The statement is built into a job of its own, which never runs. */
+function explanationOf(plan: ScriptPlan, statement: PlannedStatement): string {
+  let text = "";
+  const scratch = defineJob(plan.name, (job) => {
+    const script = new ScriptJob(job, plan);
+    const result = script.edgeOf(statement);
+    text = explain(script.steps, result);
+    script.print(result);
+  });
+  planOf(scratch, {});
+  return text;
+}
+
+class ScriptJob {
+  readonly steps: Steps;
+  readonly #builder: PlanBuilder;
+  readonly #plan: ScriptPlan;
+  readonly #lowering: Lowering;
+  readonly #read = new Map<string, Readable>();
+  #anchor: number | undefined;
+
+  constructor(job: Job, plan: ScriptPlan) {
+    this.#builder = builderOf(job);
+    this.#plan = plan;
+    this.steps = new Steps(this.#builder, RESULT);
+    this.#lowering = new Lowering(this.steps, (name) => this.#readable(name), () => this.#anchorNode());
+  }
+
+  run(): void {
+    const results = this.#plan.statements.map((statement) => ({ statement, edge: this.edgeOf(statement) }));
+    this.steps.guard(this.#anchorNode(), "script steps");
+    for (const table of this.#plan.tables) {
+      const own = results.filter(({ statement: { target } }) => typeof target === "object" && target.table === table.name);
+      if (own.length > 0) this.#write(table, own.map(({ edge }) => edge), own[0].statement.place);
+    }
+    for (const { statement, edge } of results) if (statement.target === "print") this.print(edge);
+  }
+
+  edgeOf({ relation, names, target }: PlannedStatement): Edge {
+    this.steps.prefix = typeof target === "object" ? target.table : RESULT;
+    const edge = this.#lowering.edgeOf(relation);
+    return { ...edge, fields: edge.fields.map(({ type }, at) => ({ name: names[at], type })) };
+  }
+
+  print(edge: Edge): void {
+    this.steps.prefix = RESULT;
+    const fields = edge.fields.map(({ type }, index) => fieldFrom(index, toJs(type)));
+    this.#send(RESULT, writeRecords(this.steps, edge, { names: edge.fields.map(({ name }) => name), fields, changes: true }), printChanges());
+  }
+
+  #send(id: string, node: number, sink: TableSink["sink"]): void {
+    const stream = streamOf(this.#builder.tapAt(node));
+    stream.write(this.#read.has(id) ? `into ${id}` : id, sink as Sink<never>);
+  }
+
+  /** A table that the script reads anyway, or else a source of nothing. */
+  #anchorNode(): number {
+    const scans = new Set(this.#plan.statements.map(({ relation }) => relation));
+    for (const { inputs } of scans) for (const input of inputs) scans.add(input);
+    const first = [...scans].find((relation) => relation.kind === "scan");
+    if (first) return this.#readable(first.table).edge.node;
+    this.#anchor ??= readNode(this.#builder, "no table", fromArray([])).node;
+    return this.#anchor;
+  }
+
+  #readable(name: string): Readable {
+    if (!this.#read.has(name)) this.#read.set(name, this.#open(this.#plan.tables.find((table) => table.name === name) as PlannedTable));
+    return this.#read.get(name) as Readable;
+  }
+
+  #open(table: PlannedTable): Readable {
+    const { name, columns, fields, expressions, watermark } = table;
+    const given = connectorOf(table).source?.(table);
+    if (!given) throw wrongWay(table, "read");
+    const records = { name, columns, changes: given.changes };
+    const time = fields.findIndex((field) => field.name === watermark?.column);
+    const source = given.source as Source<unknown>;
+    const options = watermark && { eventTime: eventTimeOf(records, expressions[time]) as () => number, timeUnit: "ms" as const, maxDelay: watermark.delayMs };
+    const { node } = readNode(this.#builder, name, given.skipsBadRows ? withoutMisfits(source, records) : source, options);
+    const stored = readRecords(this.steps, node, records);
+    const computed = projected(stored.edge, expressions, fields);
+    stored.use(columnsOf(...expressions.filter(({ op }) => op === "call")));
+    const times = fields.map((_, index) => (index === time && !given.changes ? { reach: 0, family: name, window: false } : undefined));
+    return {
+      edge: { ...computed, node: this.steps.nodeOf(computed), given: fields, stages: [], times },
+      use: (used) => stored.use(columnsOf(...[...used].map((index) => expressions[index]))),
+    };
+  }
+
+  #write(table: PlannedTable, edges: Edge[], place: string): void {
+    const target = connectorOf(table).sink?.(table);
+    if (!target) throw wrongWay(table, "written to");
+    if (!target.changes && edges.some(({ changing }) => changing))
+      throw changesRefused(`the table ${table.name}, which the INSERT at ${place} writes to,`, "Give that table 'format' = 'debezium-json', which writes changes.");
+    this.steps.prefix = table.name;
+    const columns = table.columns.filter(({ name }) => !table.metadata?.some(({ column, virtual }) => virtual && column === name));
+    const nodes = edges.map((edge) => {
+      const indexOf = (name: string): number => edge.fields.findIndex((field) => field.name === name);
+      const fields = columns.map((column) => storedAs(column, table.name, indexOf(column.name), edge.fields[indexOf(column.name)]?.type));
+      const key = table.key?.map(indexOf).filter((index) => index >= 0);
+      return writeRecords(this.steps, edge, { names: columns.map(({ name }) => name), fields, changes: target.changes, key });
+    });
+    this.#send(table.name, nodes.length === 1 ? nodes[0] : this.steps.union(nodes, `INSERT INTO ${table.name}`), target.sink);
+  }
+}
+
+/** A result's column as the table's. A value that the table's type would change is refused. */
+function storedAs({ name, logicalType }: Column, table: string, index: number, type: ValueType | undefined): (row: Row) => unknown {
+  const own = valueTypeOf(logicalType);
+  const [given, take, give] = [toJs(type ?? own), fromJs(logicalType), toJs(own, " ")];
+  const { nullable, length = MAX_LENGTH, precision = 6 } = logicalType;
+  const unit = own.id.startsWith("TIMESTAMP") && precision < 6 ? 10 ** (6 - precision) : 1;
+  const same = type?.sql === own.sql && !own.items && length === MAX_LENGTH && own.id !== "TIME";
+  return (row) => {
+    const value: Value = index < 0 ? null : row[index + 1];
+    if (value === null ? nullable : same && (unit === 1 || Number(value) % unit === 0)) return give(value);
+    try {
+      return give(inField(name, take, given(value)));
+    } catch (error) {
+      throw error instanceof Misfit ? misfitError(error, `A row for ${table}`) : error;
+    }
+  };
+}
+
+function wrongWay({ name, options }: PlannedTable, how: string): MillraceError {
+  return new MillraceError("SQL_BAD_TABLE", { message: `The table ${name} has the connector '${options.connector}', which cannot be ${how}.`, fix: "Declare another table for that." });
+}

@@ -1,0 +1,121 @@
+// Turns a plan into a job's steps. Equal parts of it, and of the plans before it, share theirs.
+import type { Row } from "../../operators/tables/rows.ts";
+import { FlatMapOperator } from "../../runtime/chain/flat-map.ts";
+import { BIGINT, type Value } from "../../schema/values.ts";
+import { call, columnsOf, constant, type Expression, volatileIn } from "../plan/expression.ts";
+import { columnsIn, expressionsOf, type Relation, type RelationOf } from "../plan/relation.ts";
+import { type EventTime, timeOf, united } from "./event-times.ts";
+import { lowerFilter } from "./lower-filter.ts";
+import { lowerAggregate, lowerOver, lowerSession, lowerTop } from "./lower-groups.ts";
+import { lowerJoin } from "./lower-join.ts";
+import { Columns, type Edge, edgeAt, projected, type Steps } from "./steps.ts";
+
+/** A table that queries can read. */
+export interface Readable {
+  edge: Edge;
+  /** Says that a query reads these columns. Others may be left NULL. */
+  use?(columns: Iterable<number>): void;
+}
+
+export class Lowering {
+  readonly #steps: Steps;
+  readonly #tableOf: (name: string) => Readable;
+  readonly #anchorOf: () => number;
+  readonly #edges = new Map<string, Edge>();
+
+  /** `anchorOf` gives any node that barriers reach. */
+  constructor(steps: Steps, tableOf: (name: string) => Readable, anchorOf: () => number) {
+    this.#steps = steps;
+    this.#tableOf = tableOf;
+    this.#anchorOf = anchorOf;
+  }
+
+  /** `read` is the columns that the node's reader needs, if not all. */
+  edgeOf(relation: Relation, read?: number[]): Edge {
+    if (relation.kind === "scan") {
+      const { edge, use } = this.#tableOf(relation.table);
+      use?.(read ?? relation.fields.keys());
+      return edge;
+    }
+    const hash = this.#steps.hashOf(relation);
+    if (!this.#edges.has(hash)) {
+      const reads = relation.kind === "project" ? columnsOf(...relation.expressions) : undefined;
+      const edge = this.#lower(relation, relation.inputs.map((input) => this.edgeOf(input, reads)));
+      // All readers of a random value must get the same one.
+      const once = expressionsOf(relation).some(volatileIn);
+      this.#edges.set(hash, once ? { ...edge, node: this.#steps.nodeOf(edge), given: edge.fields, stages: [] } : edge);
+    }
+    return this.#edges.get(hash) as Edge;
+  }
+
+  #lower(relation: Relation, inputs: Edge[]): Edge {
+    const steps = this.#steps;
+    const [input] = inputs;
+    switch (relation.kind) {
+      case "values":
+        return steps.constant(this.#anchorOf(), relation, relation.rows);
+      case "project":
+        return projected(input, relation.expressions, relation.fields);
+      case "filter":
+        return lowerFilter(steps, relation, input);
+      case "aggregate":
+        return lowerAggregate(steps, relation, input);
+      case "join":
+        return lowerJoin(steps, relation, inputs);
+      case "top":
+        return lowerTop(steps, relation, input);
+      case "over":
+        return lowerOver(steps, relation, input);
+      case "window":
+        return relation.shape === "session" ? lowerSession(steps, relation, input) : this.#window(relation, input);
+      case "unnest":
+        return this.#expand(relation, input, "UNNEST", relation.lists, (row, at, width) => {
+          const lists = at.map((position) => (row[position] ?? []) as Value[]);
+          const own = row.slice(0, width);
+          return Array.from({ length: Math.max(...lists.map(({ length }) => length)) }, (_, index) => [...own, ...lists.map((list) => list[index] ?? null), index + 1]);
+        });
+      default: {
+        const output = { fields: relation.fields, changing: inputs.some(({ changing }) => changing) };
+        const node = steps.union(inputs.map((each) => steps.nodeOf(each)), "UNION ALL", output);
+        return edgeAt(node, output.fields, output.changing, united(inputs.map(({ times }) => times)), `(${inputs.map(({ account }) => account.join(" of ")).join(" UNION ALL ")})`.slice(0, 200));
+      }
+    }
+  }
+
+  /** `expand` gets the positions of `read`, and the length of a row without those that were added for it. */
+  #expand(relation: Relation, given: Edge, words: string, read: Expression[], expand: (row: Row, at: number[], width: number) => Value[][]): Edge {
+    const columns = new Columns(columnsIn(given));
+    const at = read.map((each) => columns.field(each).at);
+    const width = given.fields.length + 1;
+    const input = this.#steps.nodeOf(projected(given, columns.expressions));
+    const output = { fields: relation.fields, changing: given.changing };
+    const node = this.#steps.transform(input, output, words, (next, step) => new FlatMapOperator(next, step, (row) => expand(row as Row, at, width), false));
+    return { ...edgeAt(node, relation.fields, given.changing, given.times, ""), account: [words, ...given.account] };
+  }
+
+  #window(relation: RelationOf<"window">, given: Edge): Edge {
+    const { shape, time, size, step, offset, fields } = relation;
+    const words = `${shape.toUpperCase()} ${size / 1e6} s${shape === "tumble" ? "" : ` by ${step / 1e6} s`}`;
+    const floor = (unit: number, plus = 0): Expression => call("$floor_time", [time, ...[unit, offset, plus].map((each) => constant(each, BIGINT))], time.type);
+    const edge =
+      shape === "tumble"
+        ? { ...projected(given, [...columnsIn(given), floor(size), floor(size, size)], fields), account: [words, ...given.account] }
+        : this.#expand(relation, given, words, [time, floor(shape === "hop" ? step : size)], (row, [own, first], width) => {
+            const [at, base, windows]: [number, number, Value[][]] = [row[own] as number, row[first] as number, []];
+            if (at === null) return windows;
+            const add = (start: number, end: number): void => void windows.push([...row.slice(0, width), start, end]);
+            if (shape === "hop") for (let start = base; start + size > at; start -= step) add(start, start + size);
+            else for (let end = base + size; end > at; end -= step) add(base, end);
+            return windows;
+          });
+    const event = timeOf(time, given.times);
+    const family = this.#steps.hashOf(relation);
+    const bounds: (EventTime | undefined)[] = event
+      ? [
+          { reach: event.reach + size - 1, family: shape === "cumulate" ? `start ${family}` : family, window: true },
+          { reach: event.reach - 1, family, window: true },
+        ]
+      : [];
+    return { ...edge, times: [...given.fields.map((_, index) => given.times[index]), ...bounds] };
+  }
+}
