@@ -100,6 +100,8 @@ export interface TaskCommands {
   commit(request: Pick<CheckpointPointer, "id" | "path">): Promise<void>;
   /** So that nothing is read beyond the checkpoint that a job stops or rescales at. */
   pauseSources(request: { paused: boolean }): void;
+  /** Sent ahead of a checkpoint that was asked for, at which no sink may hold output back. */
+  closeOutputAt(request: { id: number }): void;
   /** Runs the sinks' last step. Sent to subtask 0, at the end of input or once the job has `stopped`. */
   finish(request: { stopped?: boolean }): Promise<void>;
   updateAssignment(request: { assignment: Assignment }): void;

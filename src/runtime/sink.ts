@@ -53,6 +53,11 @@ export interface SinkWriter<T, Pending> {
    * keeps it hidden, and returns plain data that describes it, or nothing if there was none.
    */
   flush?(): Pending | undefined | Promise<Pending | undefined>;
+  /**
+   * Takes the place of `flush` at a checkpoint that the job goes on from: neither a savepoint nor the end of input. The
+   * writer may keep output hidden past its commit, if a later attempt can show it from what this returns.
+   */
+  hold?(): Pending | undefined | Promise<Pending | undefined>;
   /** Called last, also after a failure. It must keep what `flush` has returned. */
   close?(): void | Promise<void>;
 }

@@ -156,6 +156,10 @@ export class Subtask implements TaskCommands {
     this.#scheduler.wake();
   }
 
+  closeOutputAt({ id }: { id: number }): void {
+    for (const sink of this.#wiring.sinks.values()) sink.closeOutputAt(id);
+  }
+
   finish({ stopped }: { stopped?: boolean } = {}): Promise<void> {
     return this.#orFail(async () => {
       await this.#eachSink("sweep");

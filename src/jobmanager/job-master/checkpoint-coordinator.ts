@@ -6,7 +6,7 @@ import { Outage } from "../../base/outage.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
 import type { ProgressStore } from "../../ha/stores/progress-store.ts";
-import type { CheckpointMetadata, CheckpointPointer } from "../../protocol/checkpoint.ts";
+import type { CheckpointMetadata, CheckpointPointer, SubtaskSnapshot } from "../../protocol/checkpoint.ts";
 import { addCounts } from "../../protocol/job.ts";
 import { addNodeCounts } from "../../protocol/monitoring.ts";
 import { sinkTimedOut } from "../../protocol/task.ts";
@@ -134,7 +134,7 @@ export class CheckpointCoordinator {
       return false;
     }
     if (demand.isLast) await execution.command("pauseSources", { paused: true });
-    const taken = await this.#take(execution);
+    const taken = await this.#take(execution, true);
     const failure = "id" in taken ? await scope.guard(demand.use(taken).catch((error: unknown) => ({ error }))) : taken;
     this.demands.shift();
     if (!failure) return demand.isLast;
@@ -144,7 +144,7 @@ export class CheckpointCoordinator {
   }
 
   /** A failure costs the job nothing: the next one covers all since the last that completed. */
-  async #take(execution: Execution): Promise<CheckpointMetadata | { error: unknown }> {
+  async #take(execution: Execution, demanded = false): Promise<CheckpointMetadata | { error: unknown }> {
     const { jobId, runId, folder, config, storage, sharedStorage, progress } = this.#environment;
     const { scope, attempt } = execution;
     const id = Math.max(this.#lastId, this.latest?.id ?? 0) + 1;
@@ -168,7 +168,10 @@ export class CheckpointCoordinator {
       await sharedStorage.verify(execution, folder);
       const wait = this.#reportIfSlow(scope, SLOW_CHECKPOINT_MS, `checkpoint ${id} to pass all steps`, SLOW_STEP);
       wait.after(timeoutMs, () => wait.close(timedOut(id, timeoutMs)));
-      const snapshots = await wait.guard(execution.command("checkpoint", { id })).finally(() => wait.close());
+      // Ahead of the trigger, since a subtask may learn of the checkpoint from a peer's barrier.
+      const trigger = (): Promise<SubtaskSnapshot[]> => execution.command("checkpoint", { id });
+      const taking = demanded ? execution.command("closeOutputAt", { id }).then(trigger) : trigger();
+      const snapshots = await wait.guard(taking).finally(() => wait.close());
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
       redoing = snapshots.some((snapshot) => snapshot.redoing);
       const subtasks = snapshots.map(({ operators }) => operators);

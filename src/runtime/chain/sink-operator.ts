@@ -21,6 +21,7 @@ export class SinkOperator implements Operator {
   readonly #pending: { listedBy: number; value: unknown; files: string[] }[] = [];
   #writer: SinkWriter<unknown, unknown> | undefined;
   #committedId = 0;
+  #closingId = 0;
   #running: Promise<unknown> | undefined;
   #commits: Promise<unknown> = Promise.resolve();
 
@@ -92,12 +93,17 @@ export class SinkOperator implements Operator {
 
   idle(): void {}
 
+  /** A savepoint lists no pending output, so the writer may hold none back at any barrier up to this one. */
+  closeOutputAt(checkpointId: number): void {
+    this.#closingId = checkpointId;
+  }
+
   barrier(barrier: Barrier): void {
     const handle = deferred<InlineHandle>();
     barrier.add(this.#node.name, handle.promise);
     barrier.count(this.counts);
     this.#enqueue(async () => {
-      await this.#flush();
+      await this.#flush(barrier.id > this.#closingId);
       for (const pending of this.#pending) pending.listedBy = Math.min(pending.listedBy, barrier.id);
       this.#files.barrierPassed(barrier.id);
       const data = valueToBase64(this.#pending.map(({ value }) => value));
@@ -108,7 +114,7 @@ export class SinkOperator implements Operator {
 
   end(): void {
     this.#enqueue(async () => {
-      await this.#flush();
+      await this.#flush(false);
       await this.#close();
       this.ended.resolve();
     });
@@ -132,8 +138,9 @@ export class SinkOperator implements Operator {
     return commits;
   }
 
-  async #flush(): Promise<void> {
-    const value = await this.#writer?.flush?.();
+  async #flush(mayHold: boolean): Promise<void> {
+    const writer = this.#writer;
+    const value = await (mayHold && writer?.hold ? writer.hold() : writer?.flush?.());
     const files = this.#files.takeKept();
     if (value !== undefined && (this.#node.sink.commit ?? this.#node.sink.committer))
       this.#pending.push({ listedBy: Number.POSITIVE_INFINITY, value, files });
