@@ -1,6 +1,8 @@
-/** A spreadsheet would run text that starts like a formula, so that gets an apostrophe. */
+const SIGNED_NUMBER = /^[+-](\d+([.,]\d+)*|\.\d+)(e[+-]?\d+)?$/i;
+
+/** A spreadsheet would run text that starts like a formula, so that gets an apostrophe. A signed number runs nothing. */
 export function spreadsheetText(text: string): string {
-  return /^[\t\r]|^\s*[=+\-@＝＋－＠]/.test(text) ? `'${text}` : text;
+  return /^[\t\r]|^\s*[=+\-@＝＋－＠]/.test(text) && !SIGNED_NUMBER.test(text) ? `'${text}` : text;
 }
 
 /** Empty text is quoted, to tell it from null. So are the delimiters of other locales, which would start a new cell there. */

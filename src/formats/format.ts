@@ -130,6 +130,8 @@ export interface BinaryReading {
   readonly batchSize: number;
   readonly signal: AbortSignal;
   warn(message: string): void;
+  /** Hears of a row that no record can hold. Throws, unless bad records are left out. */
+  bad?(row: number, problem: Problem): void;
 }
 
 /** What a partition folder's value is in a record. An `integer` beyond 2^53 is a bigint. */

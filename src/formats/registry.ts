@@ -1,10 +1,15 @@
-// Every format that can be read. A new one is a folder beside this file, and a line here.
+// Every format that can be read or written. A new one is a folder beside this file, and a line here for each direction.
 import { csvFormat } from "./csv/csv.ts";
+import { csvEncoding } from "./csv/encode.ts";
+import type { OutputFormat } from "./encoding.ts";
 import type { BinaryFormat, FormatOptions, TextFormat } from "./format.ts";
+import { toJsonLines } from "./json/encode.ts";
 import { jsonFormat } from "./json/json.ts";
 import { jsonLinesFormat } from "./json/jsonl.ts";
+import { lineEncoding } from "./line-encoder.ts";
 import { parquetFormat } from "./parquet/parquet.ts";
-import { textFormat } from "./text.ts";
+import { toTextLines } from "./text/encode.ts";
+import { textFormat } from "./text/text.ts";
 
 /** Each source makes its own, since a format may learn from what it reads. */
 type Entry = { extensions: string[] } & ({ text(): TextFormat } | { binary(options: FormatOptions): BinaryFormat });
@@ -16,6 +21,23 @@ export const FORMATS = {
   text: { extensions: [".txt", ".log"], text: () => textFormat },
   parquet: { extensions: [".parquet"], binary: parquetFormat },
 } satisfies Record<string, Entry>;
+
+const WRITTEN = {
+  jsonl: { extension: "jsonl", encoding: (options) => lineEncoding(toJsonLines, options) },
+  csv: { extension: "csv", hasColumns: true, encoding: (options) => csvEncoding(",", options) },
+  tsv: { extension: "tsv", hasColumns: true, encoding: (options) => csvEncoding("\t", options) },
+  text: { extension: "txt", encoding: (options) => lineEncoding(toTextLines, options) },
+  parquet: {
+    extension: "parquet",
+    hasColumns: true,
+    typed: true,
+    encoding: async (options) => (await import("./parquet/encode.ts")).parquetEncoding(options),
+  },
+} satisfies Record<string, OutputFormat>;
+
+export type OutputFormatName = keyof typeof WRITTEN;
+
+export const OUTPUT_FORMATS: Record<OutputFormatName, OutputFormat> = WRITTEN;
 
 export type FormatName = keyof typeof FORMATS;
 

@@ -55,7 +55,12 @@ test("CSV and TSV keep every value, and text stays text in a spreadsheet", async
   );
   const tsv = await write({ format: "tsv", columns: ["n", "=name"], escapeFormulas: false }, [records.slice(1)]);
   expect([tsv.parts[0].slice(-4), `${tsv.bytes}`]).toEqual([".tsv", 'n\t=name\n9007199254740993\t=1+1\n\t""\n']);
-  await expect(write({ format: "csv" }, [[{ a: 1 }, { a: 1, b: 2 }]])).rejects.toThrow(/field "b"/);
+  const late = await write({ format: "csv" }, [
+    [{ a: null }, { a: "x\ny" }],
+    [{ b: "-12.500" }],
+    [{ a: "true", c: 2 }],
+  ]);
+  expect(`${late.bytes}`).toBe('a,b,c\n,,\n"x\ny",,\n,"-12.500",\n"true",,2\n');
   await expect(write({ format: "text" }, [["two\nlines"]])).rejects.toMatchObject({ code: "BAD_OUTPUT" });
 });
 

@@ -21,6 +21,7 @@ export const KAFKA_JARS = `${CACHE}/kafka`;
 const KAFKA_POM = fileURLToPath(new URL("../kafka/pom.xml", import.meta.url));
 export const POSTGRES_BIN = `${CACHE}/postgres/bin`;
 export const PGBOUNCER_ROOT = `${CACHE}/pgbouncer`;
+export const DATAFRAMES_PYTHON = `${CACHE}/dataframes/bin/python`;
 
 const apt = (...packages: string[]) => [
   ["apt-get", "update", "-qq"],
@@ -79,6 +80,25 @@ const PROGRAMS = {
       ["apt-get", "update", "-qq"],
       ["mkdir", "-p", `${CACHE}/promtool`],
       ["env", "-C", `${CACHE}/promtool`, "sh", "-c", "apt-get download -qq prometheus && dpkg -x *.deb . && rm *.deb"],
+    ],
+  },
+  dataframes: {
+    files: [`${CACHE}/dataframes/installed`],
+    commands: [
+      ["python3", "-m", "venv", `${CACHE}/dataframes`],
+      [
+        DATAFRAMES_PYTHON,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--disable-pip-version-check",
+        "--only-binary=:all:",
+        "pandas",
+        "pyarrow",
+        "polars",
+      ],
+      ["touch", `${CACHE}/dataframes/installed`],
     ],
   },
   jq: { files: ["/usr/bin/jq"], commands: apt("jq") },

@@ -66,6 +66,7 @@ export class Files {
           return disk.delete(from);
         }),
       exists: (path) => call(false, () => disk.has(path)),
+      read: (path) => call(false, () => (disk.has(path) ? Buffer.from(disk.get(path).text) : undefined)),
       list: (folder) =>
         call(false, () => {
           this.listedAtMs.set(folder, kernel.nowMs);

@@ -1,9 +1,16 @@
-import { type FileHandle, lstat, open, readdir, rename, rm, stat } from "node:fs/promises";
+import { type FileHandle, lstat, open, readdir, readFile, rename, rm, rmdir, stat } from "node:fs/promises";
 import { dirname } from "node:path";
-import { codeOf, MillraceError, makeFolder, messageOf, syncFolder } from "../kit/index.ts";
+import { codeOf, ignore, MillraceError, makeFolder, messageOf, syncFolder } from "../kit/index.ts";
 
 /** How many files are written, renamed or removed at a time. One by one, each would wait for its own sync. */
 export const FILES_AT_ONCE = 16;
+/** Larger files are closed and joined one at a time, which bounds the memory that this takes. */
+export const SMALL_FILE_BYTES = 1024 * 1024;
+
+export interface Place {
+  disk: Disk;
+  folder: string;
+}
 
 /** What the file sink needs of a file system. The simulation gives it a faulty one. */
 export interface Disk {
@@ -12,12 +19,16 @@ export interface Disk {
   /** Atomic and durable. It creates the folder of `to`. False if `from` does not exist. */
   rename(from: string, to: string): Promise<boolean>;
   exists(path: string): Promise<boolean>;
+  /** Undefined if the file does not exist. */
+  read(path: string): Promise<Uint8Array | undefined>;
   /** Empty if the folder does not exist. */
   list(folder: string): Promise<string[]>;
   /** The files in subfolders such as `date=2001-01-31`, at any depth, each with its subfolder. */
   listPartitions(folder: string): Promise<string[]>;
   /** Succeeds if the file is already gone. */
   remove(path: string): Promise<void>;
+  /** Where folders exist apart from their files. */
+  removeIfEmpty?(folder: string): Promise<void>;
 }
 
 export interface OpenFile {
@@ -48,6 +59,8 @@ export const localDisk: Disk = {
     return true;
   },
   exists: (path) => found(stat(path)),
+  read: (path) =>
+    readFile(path).catch((error: unknown) => (codeOf(error) === "ENOENT" ? undefined : Promise.reject(error))),
   list: (folder) =>
     readdir(folder).catch((error: unknown) => (codeOf(error) === "ENOENT" ? [] : Promise.reject(error))),
   async listPartitions(folder) {
@@ -61,6 +74,7 @@ export const localDisk: Disk = {
     return names;
   },
   remove: (path) => rm(path, { force: true }),
+  removeIfEmpty: (folder) => rmdir(folder).catch(ignore),
 };
 
 function found(work: Promise<unknown>): Promise<boolean> {

@@ -1,4 +1,6 @@
+// The file sink: it writes hidden files, and shows them when a checkpoint completes.
 import { basename, resolve } from "node:path";
+import { OUTPUT_FORMATS } from "../../formats/registry.ts";
 import {
   formatS3Location,
   inLanes,
@@ -8,21 +10,15 @@ import {
   type Sink,
   type SinkContext,
 } from "../kit/index.ts";
-import { type Disk, FILES_AT_ONCE, localDisk, usable } from "./disk.ts";
-import { encodingFor, extensionOf } from "./encoders.ts";
-import { checkArguments, type FileSinkOptions } from "./options.ts";
+import { ColumnNotes } from "./column-notes.ts";
+import { type Disk, FILES_AT_ONCE, localDisk, type Place, usable } from "./disk.ts";
+import { checkArguments, extensionOf, type FileSinkOptions, learnsTypes } from "./options.ts";
 import { assertNoInputAmong, assertOutputUnread } from "./own-input.ts";
-import {
-  isAbandoned,
-  isOtherRunsPart,
-  isOtherRunsPending,
-  isOwnPart,
-  partName,
-  pendingName,
-  SUCCESS,
-} from "./part-names.ts";
-import { PartWriter, type PendingParts } from "./part-writer.ts";
+import { isAbandoned, isOtherRunsPart, isOtherRunsPending, isOwnPart, partName, SUCCESS } from "./part-names.ts";
+import { PartWriter } from "./part-writer.ts";
 import { partitioner } from "./partitions.ts";
+import { assertKnownVersion, type PendingParts, type SegmentedPart } from "./pending.ts";
+import { publish } from "./publish.ts";
 import { s3Disk } from "./s3-disk.ts";
 
 export type { FileSinkOptions } from "./options.ts";
@@ -34,8 +30,7 @@ export function fileSink<T = unknown>(folder: string, options: FileSinkOptions<T
 
 export function fileSinkOn(local: Disk, given: string, options: FileSinkOptions = {}): Sink<unknown, PendingParts> {
   const rolling = checkArguments(given, options);
-  const { ifExists = "error" } = options;
-  const partitionOf = partitioner(options);
+  const { ifExists = "error", format = "jsonl", compression, escapeFormulas } = options;
   const placeOf = (
     context: SinkContext,
     folder = isS3Location(given) ? formatS3Location(parseS3Location(given)) : resolve(context.directory, given),
@@ -64,6 +59,25 @@ export function fileSinkOn(local: Disk, given: string, options: FileSinkOptions 
     return work;
   };
 
+  const show = (parts: SegmentedPart[], pending: PendingParts, context: SinkContext): Promise<void> => {
+    const place = placeOf(context, pending.folder);
+    const prepare = async (hidden: string): Promise<void> => {
+      if (!takeOvers.has(context)) {
+        // In this order. A _SUCCESS that was there while this part was pending is another run's. In the other order,
+        // a replaced attempt that stalls in between would take away the one that its own run has since written.
+        const marked = await place.disk.exists(`${place.folder}/${SUCCESS}`);
+        if (await place.disk.exists(hidden)) await takeOver(place, context, marked);
+      }
+      await takeOvers.get(context);
+    };
+    return publish(parts, pending, { ...place, context, prepare });
+  };
+  const notesOf = (context: SinkContext): ColumnNotes | undefined =>
+    learnsTypes(options) ? new ColumnNotes(placeOf(context), context) : undefined;
+  // The last pending value of each writer in the restored checkpoint. No writer goes on with the files that it lists
+  // as open, so they are closed as they were at the checkpoint. Only `sweep` knows that no later value follows.
+  const orphans = new WeakMap<SinkContext, Map<number, PendingParts>>();
+
   return {
     async check(context) {
       const place = placeOf(context);
@@ -82,31 +96,36 @@ export function fileSinkOn(local: Disk, given: string, options: FileSinkOptions 
       });
     },
 
-    open: async (context) =>
-      new PartWriter({ ...placeOf(context), context, rolling, partitionOf, encoding: await encodingFor(options) }),
-
-    async commit({ folder, parts }, context) {
-      const place = placeOf(context, folder);
-      const { disk } = place;
-      await inLanes(parts, FILES_AT_ONCE, async (part) => {
-        const [pending, committed] = [`${folder}/${pendingName(part)}`, `${folder}/${part}`];
-        if (!takeOvers.has(context)) {
-          // In this order. A _SUCCESS that was there while this part was pending is another run's. In the other order,
-          // a replaced attempt that stalls in between would take away the one that its own run has since written.
-          const marked = await disk.exists(`${folder}/${SUCCESS}`);
-          if (await disk.exists(pending)) await takeOver(place, context, marked);
-        }
-        await takeOvers.get(context);
-        if ((await disk.rename(pending, committed)) || (await disk.exists(committed))) return;
-        throw new MillraceError("OUTPUT_LOST", {
-          message: `${committed} belongs to a checkpoint, but is neither there nor pending.`,
-          fix: "If you moved it away, put it back, or an empty file in its place. Every worker must see the same folder.",
-        });
+    async open(context) {
+      const encoding = await OUTPUT_FORMATS[format].encoding(options);
+      const notes = notesOf(context);
+      if (encoding.columns) await notes?.share(encoding.columns, context.attempt);
+      return new PartWriter({
+        ...placeOf(context),
+        context,
+        rolling,
+        encoding,
+        notes,
+        extension: extensionOf(options),
+        written: { format, compression, escapeFormulas },
+        divide: partitioner(options, OUTPUT_FORMATS[format].typed ? encoding.columns : undefined),
       });
     },
 
+    async commit(pending, context) {
+      assertKnownVersion(pending);
+      const { parts, segmented = [], writer } = pending;
+      const plain = parts.map((path) => ({ path, segments: 1, bytes: 0, outdated: false }));
+      await show([...plain, ...segmented], pending, context);
+      if (writer && (writer.attempt !== context.attempt || writer.runId !== context.runId))
+        orphans.set(context, (orphans.get(context) ?? new Map()).set(writer.subtask, pending));
+    },
+
     async sweep(context) {
+      for (const pending of orphans.get(context)?.values() ?? []) await show(pending.open ?? [], pending, context);
+      orphans.delete(context);
       if (context.attempt === 1) return;
+      await notesOf(context)?.sweep(context.attempt);
       const place = placeOf(context);
       const names = await usable(place.folder, place.disk.list(place.folder));
       await usable(
@@ -121,14 +140,10 @@ export function fileSinkOn(local: Disk, given: string, options: FileSinkOptions 
     async finish(context) {
       const place = placeOf(context);
       await takeOver(place, context, false);
+      await notesOf(context)?.clear(ifExists === "overwrite");
       await (await usable(place.folder, place.disk.create(`${place.folder}/${SUCCESS}`))).close(true);
     },
   };
-}
-
-interface Place {
-  disk: Disk;
-  folder: string;
 }
 
 async function allNames({ disk, folder }: Place): Promise<string[]> {

@@ -1,3 +1,6 @@
+// The options of `fileSink`, and their checks.
+import { COLUMN_TYPES, type ColumnType } from "../../formats/columns.ts";
+import { OUTPUT_FORMATS, type OutputFormatName } from "../../formats/registry.ts";
 import {
   badArgument,
   checkCallback,
@@ -13,16 +16,13 @@ import {
   show,
 } from "../kit/index.ts";
 
-const COLUMN_TYPES = ["boolean", "int32", "int64", "double", "string", "timestamp", "bytes", "json"] as const;
-export type ColumnType = (typeof COLUMN_TYPES)[number];
-
 export interface FileSinkOptions<T = unknown> {
   /** Defaults to JSON Lines. `"text"` writes each string as a line. */
-  format?: "jsonl" | "csv" | "tsv" | "text" | "parquet";
+  format?: OutputFormatName;
   compression?: "gzip";
   /** What to do if the folder holds another run's output. Defaults to `"error"`. */
   ifExists?: "error" | "append" | "overwrite";
-  /** CSV, TSV and Parquet: the fields to write, in order. Parquet also takes their types. By default, the first record's. */
+  /** CSV, TSV and Parquet: the fields to write, in order. Parquet also takes their types. By default, all that records have. */
   columns?: readonly string[] | Readonly<Record<string, ColumnType>>;
   /** CSV and TSV: whether text that starts like a formula gets an apostrophe before it. Defaults to true. */
   escapeFormulas?: boolean;
@@ -32,13 +32,16 @@ export interface FileSinkOptions<T = unknown> {
   partitionByTime?: { of(record: T): number | Date | string; every: "month" | "day" | "hour" };
   /** A file that has reached about this size is closed. Defaults to `"64mb"`. */
   maxFileSize?: number | string;
-  /** A file takes no record that comes this long after its first. Every checkpoint closes all files anyway. */
+  /** A file takes no record that comes this long after its first. With `keepOpen`, it defaults to `"15m"`. */
   maxFileAge?: Duration;
+  /** Keeps a file open and hidden across checkpoints, until `maxFileSize` or `maxFileAge`. By default each checkpoint closes it. */
+  keepOpen?: boolean;
 }
 
 export interface Rolling {
   maxBytes: number;
   maxAgeMs: number;
+  keepOpen?: boolean;
 }
 
 const NAMES = [
@@ -51,6 +54,7 @@ const NAMES = [
   "partitionByTime",
   "maxFileSize",
   "maxFileAge",
+  "keepOpen",
 ];
 /** S3 copies no larger object in one step. */
 const LARGEST_FILE_BYTES = 4 * 1024 ** 3;
@@ -84,9 +88,11 @@ export function checkArguments(folder: unknown, options: FileSinkOptions<never>)
     partitionBy,
     partitionByTime,
     maxFileSize = "64mb",
-    maxFileAge,
+    keepOpen = false,
+    maxFileAge = keepOpen ? "15m" : undefined,
   } = options;
-  oneOf(format, ["jsonl", "csv", "tsv", "text", "parquet"], "format of fileSink()");
+  oneOf(format, Object.keys(OUTPUT_FORMATS), "format of fileSink()");
+  oneOf(keepOpen, [true, false], "keepOpen of fileSink()");
   oneOf(ifExists, ["error", "append", "overwrite"], "ifExists of fileSink()");
   oneOf(escapeFormulas, [true, false], "escapeFormulas of fileSink()");
   if (compression !== undefined) oneOf(compression, ["gzip"], "compression of fileSink()");
@@ -108,16 +114,27 @@ export function checkArguments(folder: unknown, options: FileSinkOptions<never>)
     throw badArgument(`maxFileSize of fileSink() is ${show(maxFileSize)}.`, `Give ${SIZE_HINT}, up to 4gb.`);
   return {
     maxBytes,
+    keepOpen,
     maxAgeMs: maxFileAge === undefined ? Number.POSITIVE_INFINITY : positiveMs(maxFileAge, "maxFileAge of fileSink()"),
   };
 }
 
-function checkColumns(columns: object, format: string): void {
-  if (format === "jsonl" || format === "text")
+function checkColumns(columns: object, format: OutputFormatName): void {
+  if (!OUTPUT_FORMATS[format].hasColumns)
     throw badArgument(`The format "${format}" of fileSink() has no columns.`, "Remove that option.");
   if (!isNameList(Array.isArray(columns) ? columns : typeof columns === "object" ? Object.keys(columns ?? {}) : [])) {
     throw badArgument(`columns of fileSink() is ${show(columns)}.`, "Give an array of different names.");
   }
   if (!Array.isArray(columns))
     for (const [name, type] of Object.entries(columns)) oneOf(type, COLUMN_TYPES, `The type of the column "${name}"`);
+}
+
+export function extensionOf({ format = "jsonl", compression }: FileSinkOptions): string {
+  const { extension, typed } = OUTPUT_FORMATS[format];
+  return compression && !typed ? `${extension}.gz` : extension;
+}
+
+/** Whether the sink's files state types that only its records can tell. */
+export function learnsTypes({ format = "jsonl", columns }: FileSinkOptions): boolean {
+  return OUTPUT_FORMATS[format].typed === true && (columns === undefined || Array.isArray(columns));
 }

@@ -15,6 +15,10 @@ export function pendingName(part: string): string {
   return `.${basename(part)}.pending`;
 }
 
+export function segmentName(part: string, index: number): string {
+  return pendingName(index === 0 ? part : `${part}.${index}`);
+}
+
 export function isOtherRunsPart(name: string, context: SinkContext): boolean {
   return name.startsWith("part-") && !name.startsWith(runPrefix(context));
 }
@@ -39,7 +43,7 @@ function runPrefix({ runId }: SinkContext): string {
   return `part-${digest(runId, 12)}-`;
 }
 
-function sinkPrefix(context: SinkContext): string {
+export function sinkPrefix(context: SinkContext): string {
   return `${runPrefix(context)}${digest(context.id, 8)}-`;
 }
 

@@ -2,11 +2,11 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { OUTPUT_FORMATS } from "../../formats/registry.ts";
 import { readFile } from "../file-source/test-support.ts";
 import type { SinkContext } from "../kit/contract.ts";
 import type { Disk } from "./disk.ts";
-import { encodingFor } from "./encoders.ts";
-import type { FileSinkOptions } from "./options.ts";
+import { extensionOf, type FileSinkOptions } from "./options.ts";
 import { pendingName } from "./part-names.ts";
 import { PartWriter } from "./part-writer.ts";
 import { partitioner } from "./partitions.ts";
@@ -31,13 +31,16 @@ async function write(options: FileSinkOptions, batches: unknown[][]) {
       close: async () => void open.now--,
     };
   };
+  const { format = "jsonl" } = options;
   const writer = new PartWriter({
     disk: { create } as Disk,
     folder,
     context: { id: "out", runId: "run", attempt: 1, subtask: 0 } as SinkContext,
-    encoding: { ...(await encodingFor(options)), chunkBytes: 200 },
+    encoding: { ...(await OUTPUT_FORMATS[format].encoding(options)), chunkBytes: 200 },
+    extension: extensionOf(options),
+    written: { format },
     rolling: { maxBytes: 2 ** 26, maxAgeMs: Number.POSITIVE_INFINITY },
-    partitionOf: partitioner({ partitionBy: "key" }),
+    divide: partitioner({ partitionBy: "key" }),
     memoryBytes: 20_000,
   });
   for (const batch of batches) await writer.write(batch);

@@ -1,12 +1,16 @@
 // One subtask's unfinished files. There may be thousands, so few are open: the records of the others wait in memory,
-// and in a spool when that is full, until their file is closed and written in one go.
+// and in a spool when that is full, until their file is closed and written in one go. A file that outlasts a checkpoint, or
+// whose columns change under it, is written as several segments.
 import { randomUUID } from "node:crypto";
 import { tmpdir } from "node:os";
+import type { Encoder, Encoding } from "../../formats/encoding.ts";
 import { inLanes, isS3Location, type SinkContext, type SinkWriter } from "../kit/index.ts";
-import { type Disk, FILES_AT_ONCE, type OpenFile, usable } from "./disk.ts";
-import type { Encoder, Encoding } from "./encoders.ts";
+import type { ColumnNotes } from "./column-notes.ts";
+import { type Disk, FILES_AT_ONCE, type OpenFile, SMALL_FILE_BYTES, usable } from "./disk.ts";
 import type { Rolling } from "./options.ts";
-import { partName, pendingName } from "./part-names.ts";
+import { partName, pendingName, segmentName } from "./part-names.ts";
+import { type Divide, folderNamesIn } from "./partitions.ts";
+import { JOINABLE_BYTES, PENDING_VERSION, type PendingParts, type SegmentedPart, type Written } from "./pending.ts";
 import { Spool } from "./spool.ts";
 
 /** Each costs about a kilobyte while it waits. With more, the oldest is closed early. */
@@ -15,22 +19,24 @@ const MAX_OPEN_FILES = 16;
 /** These are in memory until they are closed. */
 const MAX_OPEN_FILES_ON_S3 = 4;
 const MEMORY_BYTES = 32 * 1024 * 1024;
-/** Larger files are closed one at a time, which bounds the memory that closing takes. */
-const SMALL_FILE_BYTES = 1024 * 1024;
-
-/** The folder is absolute, so that parts are committed in place even if changed code names another. */
-export interface PendingParts {
-  folder: string;
-  /** Each with its subfolder. */
-  parts: string[];
-}
+/** Bounds the hidden files of one part, and the time that its commit takes. */
+const MAX_SEGMENTS = 10_000;
 
 interface Part {
   subfolder: string;
   name: string;
-  encoder: Encoder;
   openedMs: number;
+  /** How many segments are durable, and how many of those a pending value lists. */
+  segments: number;
+  listed: number;
+  /** The revision of the columns in its first segment. */
+  revision?: number;
+  /** Of all its segments. */
   written: number;
+  /** Of its durable segments. */
+  durable: number;
+  /** Of the segment that is being written, if one is. */
+  encoder?: Encoder;
   /** About how many bytes of the file its records in the spool will make. */
   spooled: number;
   file?: OpenFile;
@@ -42,7 +48,10 @@ export interface PartWriterSetup {
   context: SinkContext;
   encoding: Encoding;
   rolling: Rolling;
-  partitionOf: ((record: unknown) => string) | undefined;
+  extension: string;
+  written: Omit<Written, "columns" | "shared">;
+  notes?: ColumnNotes;
+  divide: Divide;
   /** What the records of all files may take before they go to the spool. */
   memoryBytes?: number;
 }
@@ -53,7 +62,7 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
   readonly #spool: Spool<Part>;
   /** By subfolder, oldest first. */
   readonly #unfinished = new Map<string, Part>();
-  readonly #closed: string[] = [];
+  readonly #closed: Part[] = [];
   #sequence = 0;
   #openFiles = 0;
   /** The sum of the encoders' `memoryBytes`. */
@@ -69,20 +78,21 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
   }
 
   async write(records: unknown[]): Promise<void> {
-    const { rolling, encoding, context, memoryBytes = MEMORY_BYTES } = this.#setup;
+    const { rolling, encoding, divide, memoryBytes = MEMORY_BYTES } = this.#setup;
     const nowMs = performance.now();
     for (const part of this.#unfinished.values()) {
       if (nowMs - part.openedMs < rolling.maxAgeMs) break;
       await this.#close(part);
     }
-    for (const [subfolder, own] of this.#divide(records)) {
-      if (!this.#unfinished.has(subfolder)) {
-        if (this.#unfinished.size === MAX_UNFINISHED_FILES)
-          await this.#close(this.#unfinished.values().next().value as Part);
-        const [name, encoder] = [partName(context, this.#sequence++, encoding.extension), encoding.newFile()];
-        this.#unfinished.set(subfolder, { subfolder, name, encoder, openedMs: nowMs, written: 0, spooled: 0 });
-      }
-      const part = this.#unfinished.get(subfolder) as Part;
+    encoding.columns?.learn(records);
+    for (const [subfolder, own] of divide(records)) {
+      if (!this.#unfinished.has(subfolder) && this.#unfinished.size === MAX_UNFINISHED_FILES)
+        await this.#close(this.#unfinished.values().next().value as Part);
+      const begun = this.#unfinished.get(subfolder);
+      if (begun && (this.#isOutdated(begun.encoder?.revision) || (begun.segments > 0 && hasLargeSegment(begun))))
+        await this.#pause(begun);
+      const part = this.#unfinished.get(subfolder) ?? this.#begin(subfolder, nowMs);
+      part.encoder ??= encoding.newFile(folderNamesIn(subfolder));
       this.#memoryBytes -= part.encoder.memoryBytes;
       part.encoder.add(own);
       this.#memoryBytes += part.encoder.memoryBytes;
@@ -93,40 +103,77 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
     if (this.#memoryBytes > memoryBytes) this.#freeMemory();
   }
 
-  async flush(): Promise<PendingParts | undefined> {
-    const parts = [...this.#unfinished.values()];
-    const isSmall = (part: Part): boolean => sizeOf(part) <= SMALL_FILE_BYTES;
-    const [small, large] = [parts.filter(isSmall), parts.filter((part) => !isSmall(part))];
-    for (const part of large) await this.#close(part);
-    await inLanes(small, FILES_AT_ONCE, (part) => this.#close(part));
-    return this.#closed.length > 0 ? { folder: this.#setup.folder, parts: this.#closed.splice(0) } : undefined;
+  flush(): Promise<PendingParts | undefined> {
+    return this.#flush(false);
+  }
+
+  hold(): Promise<PendingParts | undefined> {
+    return this.#flush(this.#setup.rolling.keepOpen === true);
   }
 
   async close(): Promise<void> {
     const { disk, folder } = this.#setup;
     this.#spool.close();
-    const begun = [...this.#unfinished.values()].filter(({ file }) => file);
-    for (const { file } of begun) await file?.close(false);
-    await inLanes([...this.#closed, ...begun.map((part) => part.name)], FILES_AT_ONCE, (name) =>
-      disk.remove(`${folder}/${pendingName(name)}`),
+    const parts = [...this.#closed, ...this.#unfinished.values()];
+    for (const { file } of parts) await file?.close(false);
+    const unlisted = parts.flatMap(({ name, segments, listed, file }) =>
+      Array.from({ length: segments + (file ? 1 : 0) - listed }, (_, at) => segmentName(name, listed + at)),
     );
+    await inLanes(unlisted, FILES_AT_ONCE, (name) => disk.remove(`${folder}/${name}`));
   }
 
-  #divide(records: unknown[]): Map<string, unknown[]> {
-    const { partitionOf } = this.#setup;
-    const divided = new Map<string, unknown[]>();
-    if (!partitionOf) return divided.set("", records);
-    for (const record of records) {
-      const subfolder = partitionOf(record);
-      if (!divided.get(subfolder)?.push(record)) divided.set(subfolder, [record]);
-    }
-    return divided;
+  async #flush(keepOpen: boolean): Promise<PendingParts | undefined> {
+    const { folder, rolling, encoding, notes, context, written } = this.#setup;
+    const parts = [...this.#unfinished.values()];
+    if (parts.length + this.#closed.length === 0) return undefined;
+    const isNews = this.#closed.length > 0 || parts.some(({ encoder }) => encoder);
+    if (encoding.columns && isNews) await notes?.share(encoding.columns, context.attempt);
+    const nowMs = performance.now();
+    const end = (part: Part): Promise<void> =>
+      keepOpen && nowMs - part.openedMs < rolling.maxAgeMs && part.segments + 1 < MAX_SEGMENTS
+        ? this.#pause(part)
+        : this.#close(part);
+    const isSmall = (part: Part): boolean => sizeOf(part) <= SMALL_FILE_BYTES;
+    const [small, large] = [parts.filter(isSmall), parts.filter((part) => !isSmall(part))];
+    for (const part of large) await end(part);
+    await inLanes(small, FILES_AT_ONCE, end);
+
+    const closed = this.#closed.splice(0).map((part) => this.#list(part));
+    // A large file is listed with its size, so that a commit which has to widen it does so for one at a time.
+    const isPlain = ({ segments, outdated, bytes }: SegmentedPart): boolean =>
+      segments === 1 && !outdated && (!notes || bytes <= SMALL_FILE_BYTES);
+    return {
+      version: PENDING_VERSION,
+      folder,
+      parts: closed.filter(isPlain).map(({ path }) => path),
+      segmented: closed.filter((part) => !isPlain(part)),
+      open: [...this.#unfinished.values()].map((part) => this.#list(part)),
+      writer: { runId: context.runId, attempt: context.attempt, subtask: context.subtask },
+      written: { ...written, columns: encoding.columns?.known, shared: notes !== undefined },
+    };
+  }
+
+  #list(part: Part): SegmentedPart {
+    const { subfolder, name, segments, written, revision } = part;
+    part.listed = segments;
+    return { path: subfolder + name, segments, bytes: written, outdated: this.#isOutdated(revision) };
+  }
+
+  #isOutdated(revision: number | undefined): boolean {
+    return revision !== undefined && revision !== this.#setup.encoding.columns?.revision;
+  }
+
+  #begin(subfolder: string, openedMs: number): Part {
+    const name = partName(this.#setup.context, this.#sequence++, this.#setup.extension);
+    const part = { subfolder, name, openedMs, segments: 0, listed: 0, written: 0, durable: 0, spooled: 0 };
+    this.#unfinished.set(subfolder, part);
+    return part;
   }
 
   #freeMemory(): void {
     this.#spool.compact();
     for (const part of this.#unfinished.values()) {
-      if (part.encoder.memoryBytes === 0) continue;
+      if (!part.encoder?.memoryBytes) continue;
       part.spooled += part.encoder.buffered;
       this.#spool.put(part, part.encoder.setAside());
     }
@@ -135,7 +182,7 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
 
   /** Moves the part's records to its file: those in the spool, then the newer ones in memory. */
   async #drain(part: Part, last: boolean): Promise<OpenFile> {
-    const { encoder } = part;
+    const encoder = part.encoder as Encoder;
     this.#memoryBytes -= encoder.memoryBytes;
     if (this.#spool.has(part)) {
       const newest = encoder.setAside();
@@ -151,9 +198,9 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
 
   async #append(part: Part, last: boolean): Promise<OpenFile> {
     const { disk, folder } = this.#setup;
-    const content = await part.encoder.take(last);
+    const content = await (part.encoder as Encoder).take(last);
     if (!part.file) {
-      part.file = await usable(folder, disk.create(`${folder}/${pendingName(part.name)}`));
+      part.file = await usable(folder, disk.create(`${folder}/${segmentName(part.name, part.segments)}`));
       this.#openFiles++;
     }
     part.written += content.length;
@@ -161,15 +208,34 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
     return part.file;
   }
 
-  async #close(part: Part): Promise<void> {
+  /** Ends the part's segment, and the part too if that segment is its first and could not be joined with others. */
+  #pause(part: Part): Promise<void> {
+    return part.segments === 0 && hasLargeSegment(part) ? this.#close(part) : this.#endSegment(part);
+  }
+
+  async #endSegment(part: Part): Promise<void> {
+    if (!part.encoder) return;
     const file = await this.#drain(part, true);
-    this.#unfinished.delete(part.subfolder);
-    this.#closed.push(part.subfolder + part.name);
+    part.revision ??= part.encoder.revision;
+    part.encoder = undefined;
+    part.file = undefined;
+    part.segments++;
+    part.durable = part.written;
     this.#openFiles--;
     await file.close(true);
   }
+
+  async #close(part: Part): Promise<void> {
+    await this.#endSegment(part);
+    this.#unfinished.delete(part.subfolder);
+    this.#closed.push(part);
+  }
+}
+
+function hasLargeSegment(part: Part): boolean {
+  return sizeOf(part) - part.durable > JOINABLE_BYTES;
 }
 
 function sizeOf({ written, spooled, encoder }: Part): number {
-  return written + spooled + encoder.buffered;
+  return written + spooled + (encoder?.buffered ?? 0);
 }

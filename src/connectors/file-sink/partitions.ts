@@ -1,3 +1,5 @@
+// Divides records among folders such as `country=DE`.
+import type { Columns } from "../../formats/columns.ts";
 import { MillraceError, plainResult, show, toEventTime } from "../kit/index.ts";
 import type { FileSinkOptions } from "./options.ts";
 
@@ -5,12 +7,19 @@ import type { FileSinkOptions } from "./options.ts";
 const NULL = "__HIVE_DEFAULT_PARTITION__";
 const LONGEST_NAME = 255;
 
-/** Gives a record's subfolder, with a slash after it. Undefined if the output has none. */
-export function partitioner({
-  partitionBy,
-  partitionByTime,
-}: FileSinkOptions): ((record: unknown) => string) | undefined {
-  if (partitionBy === undefined && partitionByTime === undefined) return undefined;
+const BESIDE_A_FIELD = "_partition";
+
+type Partition = [name: string, value: unknown];
+
+/** Gives the records by their subfolder, which has a slash after it, or is empty if the output has none. */
+export type Divide = (records: unknown[]) => Map<string, unknown[]>;
+
+/**
+ * `columns` is given for a format that leaves a folder's field out of its files. Other programs let a folder replace
+ * the column of its name, so a folder that cannot stand for that field gets another name.
+ */
+export function partitioner({ partitionBy, partitionByTime }: FileSinkOptions, columns?: Columns): Divide {
+  if (partitionBy === undefined && partitionByTime === undefined) return (records) => new Map([["", records]]);
   const valuesOf = (record: unknown): [string, unknown][] => {
     if (typeof partitionBy !== "function")
       return [partitionBy ?? []].flat().map((name) => [name, (record as Record<string, unknown> | null)?.[name]]);
@@ -32,8 +41,58 @@ export function partitioner({
           ["hour", clock.slice(0, 2)],
         ];
   };
-  return (record) =>
-    [...timeOf(record), ...valuesOf(record)].map(([name, value]) => `${folderName(name, value, record)}/`).join("");
+  // By place and name. Once renamed, a folder stays so, also for the records whose field happens to equal it.
+  const renamed = new Set<string>();
+  const nameOf = (name: string, at: number): string => {
+    if (renamed.size === 0 || !renamed.has(`${at} ${name}`)) return name;
+    let other = name + BESIDE_A_FIELD;
+    while (columns?.has(other)) other += BESIDE_A_FIELD;
+    return other;
+  };
+  return (records) => {
+    const partitions = records.map((record): Partition[] => [...timeOf(record), ...valuesOf(record)]);
+    if (columns) for (const [at, own] of partitions.entries()) findClashes(records[at], own, columns, renamed);
+    const divided = new Map<string, unknown[]>();
+    for (const [index, record] of records.entries()) {
+      let subfolder = "";
+      for (const [at, [name, value]] of partitions[index].entries())
+        subfolder += `${folderName(nameOf(name, at), value, record)}/`;
+      if (!divided.get(subfolder)?.push(record)) divided.set(subfolder, [record]);
+    }
+    return divided;
+  };
+}
+
+/** The names of the folders in a part's path, or in a subfolder. */
+export function folderNamesIn(path: string): string[] {
+  return path
+    .split("/")
+    .slice(0, -1)
+    .map((folder) => decodeURIComponent(folder.slice(0, folder.indexOf("="))));
+}
+
+function findClashes(record: unknown, partitions: Partition[], columns: Columns, clashes: Set<string>): void {
+  for (const [at, [name, value]] of partitions.entries()) {
+    if (!columns.has(name)) continue;
+    const own = Object.hasOwn(record as object, name) ? ((record as Record<string, unknown>)[name] ?? null) : null;
+    // The folder `hour=09` is read as 9.
+    const isHour = name === "hour" && typeof own === "number" && typeof value === "string" && /^\d\d$/.test(value);
+    if (!standsFor(isHour ? Number(value) : value, own, columns.typeOf(name))) clashes.add(`${at} ${name}`);
+  }
+  // A file needs one column of its own, or it could not hold rows.
+  if (columns.names.length > partitions.length) return;
+  const inFolders = columns.names.map((own) =>
+    partitions.findIndex(([name], at) => name === own && !clashes.has(`${at} ${name}`)),
+  );
+  if (!inFolders.includes(-1)) clashes.add(`${inFolders.at(-1)} ${columns.names.at(-1)}`);
+}
+
+/** Whether a folder with this value is read back as the field. */
+function standsFor(value: unknown, field: unknown, type: string | null): boolean {
+  if (value === null || field === null) return value === field;
+  if (type === "timestamp") return value instanceof Date && value.getTime() === Number(field);
+  if (type === "json" || type === "bytes") return false;
+  return String(value) === String(field);
 }
 
 /** It always has a name and `=` ahead of the value, and no slash. So no value can lead out of the folder, or hide it. */

@@ -18,6 +18,7 @@ export function s3Disk(options: Readonly<Record<string, string>>): Disk {
       return true;
     },
     exists: (path) => storage.exists(path),
+    read: (path) => storage.read(path),
     list: (folder) => storage.list(folder),
     listPartitions: async (folder) =>
       (await storage.list(folder, true)).filter((name) => /^([^/]+=[^/]*\/)+[^/]+$/.test(name)),

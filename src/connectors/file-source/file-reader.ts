@@ -142,8 +142,15 @@ export class FileReader<T = unknown> {
     if (!isTextFormat(format)) {
       const input: Input = {
         schema,
-        batches: () =>
-          format.read(binaryInput({ file, handle }), position ?? start, end ?? Number.POSITIVE_INFINITY, context),
+        batches: (bad) =>
+          format.read(binaryInput({ file, handle }), position ?? start, end ?? Number.POSITIVE_INFINITY, {
+            get batchSize() {
+              return context.batchSize;
+            },
+            signal: context.signal,
+            warn: (message) => context.warn(message),
+            bad,
+          }),
         placeOf: (row) => `${file.name}, row ${row + 1}`,
         textOf: (_row, record) => record,
       };

@@ -40,6 +40,13 @@ export function foldersOf(path: string, input: string, directory: string): Folde
   return [...folders.values()];
 }
 
+/** Where a file's writer says that a value was text, `month=01` keeps its zero. */
+export function asWritten(folder: Folder, said: Record<string, FolderKind> = {}): Folder {
+  return folder.text !== null && said[folder.name] === "text"
+    ? { ...folder, text: unescaped(folder.spelled[1]) }
+    : folder;
+}
+
 /** A folder that people named may hold a bare `%`. */
 function unescaped(text: string): string {
   try {
@@ -70,11 +77,13 @@ export function typeFolders(files: { folders: Folder[]; said?: Record<string, Fo
     all.set(folder.name, merged(all.get(folder.name) ?? noEvidence(), evidenceOf(folder)));
   const kinds = new Map([...all].map(([name, evidence]) => [name, kindOf(evidence)]));
   return files.map(({ folders, said = {} }) =>
-    folders.map(({ name, text }) => ({
-      name,
-      text,
-      kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind),
-    })),
+    folders
+      .map((folder) => asWritten(folder, said))
+      .map(({ name, text }) => ({
+        name,
+        text,
+        kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind),
+      })),
   );
 }
 

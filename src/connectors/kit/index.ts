@@ -1,7 +1,6 @@
 // All that a connector takes from the rest of Millrace, beside formats and column types.
 
 export { systemClock } from "../../base/clock.ts";
-export { csvField, spreadsheetText } from "../../base/csv-field.ts";
 export { decoder, encodingOf, isEncoding } from "../../base/decode.ts";
 export { ignore } from "../../base/deferred.ts";
 export { makeFolder, syncFolder } from "../../base/durable.ts";

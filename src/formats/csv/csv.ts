@@ -97,7 +97,10 @@ async function survey(planning: Planning): Promise<Survey<CsvLayout>> {
   const { declared, places } = planning;
   // What the table does not read, or reads as text, must raise no doubt about a decimal mark.
   const typed =
-    declared && new Set(declaredFields(declared, header.names, places).filter((_, at) => !declared.texts[at]));
+    declared &&
+    new Set(
+      declaredFields(declared, header.names, places, header.dialect.verbatim).filter((_, at) => !declared.texts[at]),
+    );
   const rows = await planRows(planning, header, (field) => typed !== undefined && !typed.has(field));
   const fields = new Map(rows.evidence().map((evidence, at) => [rows.columns[at].name, evidence]));
   return {

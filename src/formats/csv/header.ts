@@ -75,7 +75,12 @@ export async function readHeader(planning: Planning): Promise<Header | undefined
 }
 
 /** The field of each declared column: by name if the header has them all, and otherwise by place. A folder's is -1. */
-export function declaredFields(declared: Declared, names: string[], { name }: Pick<Places, "name">): number[] {
+export function declaredFields(
+  declared: Declared,
+  names: string[],
+  { name }: Pick<Places, "name">,
+  verbatim = false,
+): number[] {
   const fields = matchNames(declared.names, names).map((found) => (found === undefined ? -1 : names.indexOf(found)));
   const missing = declared.names.find((_, at) => fields[at] < 0 && !declared.inFolders[at]);
   if (missing === undefined) return fields;
@@ -83,6 +88,8 @@ export function declaredFields(declared: Declared, names: string[], { name }: Pi
   const places = declared.names.map((column) => own.indexOf(column));
   const misplaced = fields.some((field, at) => field >= 0 && field !== places[at]);
   if (!misplaced && names.length === own.length && !names.includes("")) return places;
+  // A sink's early files lack the fields that its records gained later.
+  if (verbatim && fields.some((field) => field >= 0)) return fields;
   throw ambiguous(
     `The header of ${name} has no column ${show(missing)}, and its columns are not the table's in their order either: ${show(names.join(", "))}`,
     "Give the table's columns the header's names.",

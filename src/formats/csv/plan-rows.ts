@@ -34,6 +34,8 @@ export async function planRows(
   const { dialect, names, dataStart } = header;
   const cutRows = await rowCutter(dialect);
   const surveys = names.map((name, at) => (name === "" ? undefined : new ColumnSurvey(name, at, isText(at), places)));
+  // A sink puts text in quotes, so its bare digits are numbers, whatever the column is named.
+  if (planning.verbatim === "sink") for (const survey of surveys) if (survey) survey.date = false;
   const summaries = new SummaryRows(names.length, planning, above);
   const regularRows = new RegularRows(dialect, names, surveys, summaries);
   const skips = planning.again !== undefined && !planning.growing;

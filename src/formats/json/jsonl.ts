@@ -5,7 +5,7 @@ import { ambiguous, notJson, notUtf8 } from "../errors.ts";
 import type { Planning, Range, RawBatch, Reading, Survey, TextFormat } from "../format.ts";
 import { KnownRows } from "../known-rows.ts";
 import { lineRanges } from "../line-ranges.ts";
-import { lineTexts } from "../text.ts";
+import { lineTexts } from "../text/text.ts";
 import type { TextWindow } from "../text-window.ts";
 import { parseJson, parseWithNumberTexts } from "./parse.ts";
 import { isJson, peekLines } from "./peek.ts";

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import type { FileMetaData, SchemaTree } from "hyparquet";
 import { MAX_PRECISION } from "../../schema/types.ts";
 import type { Description } from "../format.ts";
+import { folderKindsIn } from "./folder-kinds.ts";
 
 export async function describe(metadata: FileMetaData): Promise<Description> {
   const { children } = (await import("hyparquet")).parquetSchema(metadata);
@@ -14,6 +15,7 @@ export async function describe(metadata: FileMetaData): Promise<Description> {
       .digest("base64"),
     tooWide: namesOf(children.filter(isTooWide)),
     untyped: namesOf(children.filter(({ element }) => element.logical_type?.type === "NULL")),
+    folderKinds: folderKindsIn(metadata.key_value_metadata),
   };
 }
 

@@ -1,14 +1,17 @@
-import { gunzipSync } from "node:zlib";
-import type { AsyncBuffer, Compressors, FileMetaData } from "hyparquet";
+// Reads Parquet files, a row group at a time.
+import type { AsyncBuffer, FileMetaData } from "hyparquet";
 import { isMillraceError, messageOf } from "../../base/errors.ts";
 import { setField } from "../../base/set-field.ts";
 import { readAt } from "../bytes.ts";
-import { damaged } from "../errors.ts";
+import { badRecord, damaged } from "../errors.ts";
 import type { BinaryFormat, BinaryInput, BinaryReading, FormatOptions, RawBatch } from "../format.ts";
-import { isGzip } from "../gzip.ts";
+import { parseJson } from "../json/parse.ts";
+import { decompressors } from "./decompressors.ts";
 import { describe } from "./describe.ts";
-import { converterFor, withRawValues } from "./values.ts";
+import { converterFor, Unfit, withRawValues } from "./values.ts";
 import { metadataOfWholeFile } from "./whole-file.ts";
+
+const decoder = new TextDecoder();
 
 export function parquetFormat({ timestamps }: FormatOptions): BinaryFormat {
   // A footer describes every row group, so reading it anew for each would take quadratic time.
@@ -45,8 +48,16 @@ export function parquetFormat({ timestamps }: FormatOptions): BinaryFormat {
         const batch: RawBatch = { records: [], offsets: [], position: Math.min(end, row + context.batchSize) };
         for (; row < batch.position; row++) {
           const record: Record<string, unknown> = {};
-          for (let at = 0; at < fields.length; at++) {
-            setField(record, names[at], fields[at].convert(columns[at][row - start]));
+          let at = 0;
+          try {
+            for (; at < fields.length; at++) setField(record, names[at], fields[at].convert(columns[at][row - start]));
+          } catch (error) {
+            if (!(error instanceof Unfit)) throw damaged(file.name, "Parquet", messageOf(error));
+            const fix = "Replace the value with null, or read the file in SQL.";
+            const problem = { cause: `has ${error.message} in the column "${names[at]}"`, excerpt: "", record, fix };
+            if (!context.bad) throw badRecord(`${file.name}, row ${row + 1}`, problem);
+            context.bad(row, problem);
+            continue;
           }
           batch.records.push(record);
           batch.offsets.push(row);
@@ -86,7 +97,8 @@ async function readColumns(
   const [{ parquetScan }, compressors] = await Promise.all([import("hyparquet"), decompressors()]);
   const group = whole.row_groups[index];
   const metadata = { ...whole, schema: withRawValues(whole.schema), row_groups: [group], num_rows: group.num_rows };
-  const scan = await parquetScan({ file, metadata, compressors, utf8: false, useOffsetIndex: false });
+  const parsers = { jsonFromBytes: (bytes: Uint8Array) => bytes && parseJson(decoder.decode(bytes)) };
+  const scan = await parquetScan({ file, metadata, compressors, parsers, utf8: false, useOffsetIndex: false });
   const rowEnd = Number(group.num_rows);
   const columns: ArrayLike<unknown>[] = [];
   for (const column of names) {
@@ -96,17 +108,6 @@ async function readColumns(
     columns.push(values);
   }
   return columns;
-}
-
-/** The library's gzip checks no checksum, and fills a page that ends early with zeros. It is kept for bare deflate. */
-async function decompressors(): Promise<Compressors> {
-  const { compressors } = await import("hyparquet-compressors");
-  const inflate = compressors.GZIP as NonNullable<Compressors["GZIP"]>;
-  return {
-    ...compressors,
-    GZIP: (page, length) =>
-      isGzip(page) ? new Uint8Array(gunzipSync(page, { maxOutputLength: length || 1 })) : inflate(page, length),
-  };
 }
 
 function bufferOf({ size, bytes }: BinaryInput): AsyncBuffer {

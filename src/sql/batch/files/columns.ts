@@ -87,9 +87,9 @@ export function originsIn(file: PlannedFile, { columns, whole }: FileColumns): O
 
 function declaredKeys({ declared, ranges, file }: PlannedFile): (string | undefined)[] {
   if (!declared || ranges.length === 0) return declared?.names.map(() => undefined) ?? [];
-  const { names, columns } = ranges[0].layout as CsvLayout;
+  const { names, columns, verbatim } = ranges[0].layout as CsvLayout;
   const byField = new Map(columns.map(({ field, name }) => [field, name]));
-  return declaredFields(declared, names, file).map((field) => byField.get(field));
+  return declaredFields(declared, names, file, verbatim).map((field) => byField.get(field));
 }
 
 function ownNames({ description, evidence }: PlannedFile): string[] {

@@ -95,13 +95,13 @@ async function list({ input, store, declared }: FileSet, sandbox: Sandbox): Prom
 }
 
 function assertDeclaredExist(files: PlacedFile[], { columns }: FileColumns): void {
-  if (!files[0]?.description) return;
+  if (!files.some(({ description, format, ranges }) => description || (format === "csv" && ranges.length > 0))) return;
   const missing = columns.find((_, at) =>
     files.every(({ origins }) => origins[at].key === undefined && !origins[at].folder),
   );
   if (!missing) return;
   throw new MillraceError("SQL_BAD_TABLE", {
-    message: `A table declares the column "${missing.name}", which none of its Parquet files has.`,
+    message: `A table declares the column "${missing.name}", which none of its ${files[0].description ? "Parquet " : ""}files has.`,
     fix: "Correct or remove it.",
   });
 }

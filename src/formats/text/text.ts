@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
-import { CR, LF } from "./bytes.ts";
-import { notUtf8 } from "./errors.ts";
-import type { RawBatch, TextFormat } from "./format.ts";
-import { lineRanges } from "./line-ranges.ts";
-import type { TextWindow } from "./text-window.ts";
+import { CR, LF } from "../bytes.ts";
+import { notUtf8 } from "../errors.ts";
+import type { RawBatch, TextFormat } from "../format.ts";
+import { lineRanges } from "../line-ranges.ts";
+import type { TextWindow } from "../text-window.ts";
 
 export const textFormat: TextFormat<null> = {
   plan: async (planning) => lineRanges(planning),
