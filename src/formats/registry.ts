@@ -1,4 +1,4 @@
-// Every format that can be read. A new one is a folder beside this file, and a line here.
+// Every format that can be read. A new one is a folder beside this file, and its name and a line here.
 import { csvFormat } from "./csv/csv.ts";
 import type { BinaryFormat, FormatOptions, TextFormat } from "./format.ts";
 import { jsonFormat } from "./json/json.ts";
@@ -9,20 +9,20 @@ import { textFormat } from "./text.ts";
 /** Each source makes its own, since a format may learn from what it reads. */
 type Entry = { extensions: string[] } & ({ text(): TextFormat } | { binary(options: FormatOptions): BinaryFormat });
 
-export const FORMATS = {
+export type FormatName = "jsonl" | "json" | "csv" | "text" | "parquet";
+
+export const FORMATS: Record<FormatName, Entry> = {
   jsonl: { extensions: [".jsonl", ".ndjson"], text: jsonLinesFormat },
   json: { extensions: [".json"], text: () => jsonFormat },
   csv: { extensions: [".csv", ".tsv"], text: () => csvFormat },
   text: { extensions: [".txt", ".log"], text: () => textFormat },
   parquet: { extensions: [".parquet"], binary: parquetFormat },
-} satisfies Record<string, Entry>;
-
-export type FormatName = keyof typeof FORMATS;
+};
 
 export const FORMAT_NAMES = Object.keys(FORMATS) as FormatName[];
 
 export function createFormat(name: FormatName, options: FormatOptions): TextFormat | BinaryFormat {
-  const entry: Entry = FORMATS[name];
+  const entry = FORMATS[name];
   return "text" in entry ? entry.text() : entry.binary(options);
 }
 
