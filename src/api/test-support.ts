@@ -1,3 +1,4 @@
+// Sources and runs that the tests of the builder share.
 import type { Job, ReadOptions, Source, Stream } from "../index.ts";
 import type { Deployment } from "../protocol/task.ts";
 import { range, TestRun } from "../runtime/test-support.ts";
@@ -6,7 +7,7 @@ export const sorted = (records: unknown[]): string[] => records.map((record) => 
 
 export const ON_DISK: Partial<Deployment> = { disk: { cacheKeys: 3 } };
 
-/** Gives whole numbers below its argument. */
+/** A seeded source of whole numbers below its argument. */
 export type Dice = (below: number) => number;
 
 export function dice(seed: number): Dice {
@@ -29,7 +30,7 @@ export class Feed<T> implements Source<T, { id: string }, number> {
     this.bounded = bounded;
   }
 
-  /** Deals them to all splits, unless one is named. */
+  /** Deals the records to all splits, unless one is named. */
   add(records: T[], split?: number): this {
     for (const [at, record] of records.entries()) this.#splits[split ?? at % this.#splits.length].push(record);
     for (const wake of this.#waiting.splice(0)) wake();

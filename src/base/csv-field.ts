@@ -1,3 +1,5 @@
+// Writes one field of CSV, safe to open in a spreadsheet.
+
 const SIGNED_NUMBER = /^[+-](\d+([.,]\d+)*|\.\d+)(e[+-]?\d+)?$/i;
 
 /** A spreadsheet would run text that starts like a formula, so that gets an apostrophe. A signed number runs nothing. */

@@ -1,8 +1,9 @@
 // The one place where bytes become text: by a byte-order mark, else the named encoding, else strict UTF-8.
+import { isUtf8 } from "node:buffer";
 import { MillraceError } from "./errors.ts";
 
 export interface Encoding {
-  /** As `TextDecoder` names it. */
+  /** The encoding's name, as `TextDecoder` knows it. */
   encoding: string;
   /** The length of the byte-order mark, which is no part of the text. */
   markBytes: number;
@@ -19,7 +20,10 @@ export function encodingOf(head: Buffer, named = "utf-8"): Encoding {
   return { encoding: new TextDecoder(encoding).encoding, markBytes: mark.length / 2 };
 }
 
-/** Takes the chunks that follow the mark, in order. `fix` says how the user can name another encoding, if at all. */
+/**
+ * Gives a function that decodes the chunks that follow the mark, in order. `fix` says how the user can name another
+ * encoding, if at all.
+ */
 export function decoder(encoding: string, name: string, fix: string): (chunk: Uint8Array, last: boolean) => string {
   const strict = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
   return (chunk, last) => {
@@ -32,7 +36,7 @@ export function decoder(encoding: string, name: string, fix: string): (chunk: Ui
   };
 }
 
-/** For a small file that people write, such as a script. */
+/** Decodes a whole small file that people write, such as a script. */
 export function decodeText(
   bytes: Buffer,
   name: string,
@@ -41,6 +45,13 @@ export function decodeText(
 ): string {
   const { encoding, markBytes } = encodingOf(bytes, named);
   return decoder(encoding, name, fix)(bytes.subarray(markBytes), true);
+}
+
+/** For one value among many, such as a message's key, in which a mark is data. Undefined if it is not UTF-8. */
+export function utf8Text(bytes: Buffer): string | undefined {
+  const text = bytes.toString();
+  // Only text with a replacement character can be invalid, so most is spared a second pass.
+  return !text.includes("\uFFFD") || isUtf8(bytes) ? text : undefined;
 }
 
 export function isEncoding(name: unknown): boolean {

@@ -1,3 +1,4 @@
+// Reads and prints lengths of time.
 import { MillraceError } from "./errors.ts";
 
 /** Milliseconds, or text such as `"250ms"`, `"10s"`, `"5 min"`, `"1h"` or `"1d"`. */
@@ -22,7 +23,7 @@ export function parseDuration(value: unknown): number | undefined {
   return unit && Math.round(Number(amount) * unit[1] * 1e3) / 1e3;
 }
 
-/** `what` names the setting in the error. */
+/** A duration in milliseconds. `what` names the setting in the error. */
 export function toMs(value: Duration, what: string): number {
   const ms = parseDuration(value);
   if (ms !== undefined) return ms;

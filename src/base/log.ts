@@ -1,3 +1,4 @@
+// The log of a process: levels, fields and its two forms of output.
 import { printable } from "./show.ts";
 
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
@@ -18,7 +19,7 @@ export class Log {
   with(fields: LogFields): Log {
     return new Log(this.#write, { ...this.#fields, ...fields });
   }
-  /** Also tells `listener` of every line. */
+  /** A log that also tells `listener` of every line. */
   tee(listener: LogWriter): Log {
     return new Log((...line) => {
       this.#write(...line);

@@ -1,3 +1,5 @@
+// Finds what a misspelt name was meant to be.
+
 /** The candidate that is the fewest edits away from `word`, ignoring case. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const wanted = word.slice(0, 200).toLowerCase();
@@ -10,7 +12,10 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   return best;
 }
 
-/** Whether they differ by no more than a slip of the hand: the case, or two edits at most, and fewer in a short word. */
+/**
+ * Whether two words differ by no more than a slip of the hand: the case, or two edits at most, and fewer in a short
+ * word.
+ */
 export function looksLike(word: string, other: string): boolean {
   const distance = editDistance(word.slice(0, 200).toLowerCase(), other.toLowerCase());
   return distance <= Math.min(2, Math.floor((other.length - 1) / 2));

@@ -1,3 +1,4 @@
+// Lifetimes, which own all timers and waits.
 import { setMaxListeners } from "node:events";
 import type { Clock, Stop } from "./clock.ts";
 import { ignore } from "./deferred.ts";
@@ -23,7 +24,7 @@ export class Scope {
     return this.#cleanups === undefined;
   }
 
-  /** How many timers, waits, children and clean-ups it holds. A leak shows here. */
+  /** How many timers, waits, children and clean-ups the scope holds. A leak shows here. */
   get attached(): number {
     return this.#cleanups?.size ?? 0;
   }
@@ -52,7 +53,7 @@ export class Scope {
     for (const cleanup of [...cleanups].reverse()) if (cleanups.has(cleanup)) cleanup();
   }
 
-  /** Runs `cleanup` at once if the scope has already closed. */
+  /** Runs `cleanup` when the scope closes, or at once if it has closed. */
   onClose(cleanup: () => void): Stop {
     const cleanups = this.#cleanups;
     if (!cleanups) {

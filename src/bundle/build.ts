@@ -1,3 +1,4 @@
+// Builds the bundle of a job file with esbuild.
 import { readFile, stat } from "node:fs/promises";
 import { basename, dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -64,7 +65,9 @@ export async function buildBundle(jobFile: string, directory: string): Promise<s
   });
 }
 
-/** One by one, as a job may import more files than a process can open. A `data:` import has no file. */
+/**
+ * Reads the bundled files one by one, as a job may import more than a process can open. A `data:` import has no file.
+ */
 async function contentsOf(inputs: string[], directory: string): Promise<string[]> {
   const contents: string[] = [];
   for (const name of inputs)
@@ -82,7 +85,7 @@ const ownPlaces: Plugin = {
       const { transform } = plugin.esbuild;
       const loader = path.endsWith("ts") ? "ts" : "js";
       const sourcefile = basename(path);
-      // If it does not compile, the bundler says so itself.
+      // If the file does not compile, the bundler says so itself.
       const result = await transform(source, { loader, sourcefile, sourcemap: "inline", define: placeOf(path) }).catch(
         () => undefined,
       );

@@ -1,3 +1,4 @@
+// The layout of a bundle's text, and what a bundle expects of its host.
 import { MillraceError } from "../base/errors.ts";
 
 // A bundle is text: HEADER and a line end; the body of an async function of PARAMETERS, which ends by passing the
@@ -16,7 +17,7 @@ export interface BundleHost {
   prepare(specifiers: string[], jobFolder: string): Promise<void>;
   /** Node's own modules, `millrace` from the running installation, and what was prepared. */
   module(name: string): unknown;
-  /** An external package, for CommonJS code. */
+  /** Loads an external package for CommonJS code. */
   require(specifier: string, jobFolder: string): unknown;
   deliver(exports: Record<string, unknown>): void;
 }

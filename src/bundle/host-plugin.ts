@@ -1,3 +1,4 @@
+// The bundler's plug-in that leaves out Millrace, Node's modules and external packages.
 import { isBuiltin } from "node:module";
 import type { Plugin } from "esbuild";
 import { ENTRY_POINTS, importEntryPoint } from "./entry-points.ts";
@@ -31,7 +32,8 @@ export function hostPlugin(jobFolder: string, external: ExternalList, prepared: 
       plugin.onLoad({ filter: /./, namespace: "host-names" }, ({ path }) => ({
         contents: `module.exports = ${moduleOf(path)};`,
       }));
-      // Its names are known only at run time, which the bundler allows for CommonJS alone. That has no own default.
+      // The package's names are known only at run time, which the bundler allows for CommonJS alone. That has no own
+      // default.
       plugin.onLoad({ filter: /./, namespace: "host-import" }, ({ path }) => {
         prepared.add(path);
         return { contents: `export * from ${JSON.stringify(path)}; export default ${moduleOf(path)}.default;` };

@@ -1,3 +1,4 @@
+// Evaluates a bundle to the plan of its job.
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { runInThisContext } from "node:vm";
@@ -28,7 +29,7 @@ export interface JobCode {
 export function compileBundle(hash: string, text: string, jobFile = "The job file"): JobCode {
   const { code, map } = splitBundle(text);
   const filename = `millrace-job-${hash.slice(0, 12)}`;
-  // On the first line, so that the source map's lines still hold.
+  // The wrapper stays on the first line, so that the source map's lines still hold.
   const evaluate: (host: BundleHost, require: unknown) => Promise<void> = runInThisContext(
     `(async function (${HOST}, require) { "use strict"; { ${code}\n}})`,
     { filename },

@@ -1,10 +1,11 @@
+// The bundler's plug-in that finds native addons, and says how to leave them out.
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join, sep } from "node:path";
 import type { PartialMessage, Plugin } from "esbuild";
 import { REQUIRED } from "./host-plugin.ts";
 import { type ExternalList, findPackage, type Manifest, packageNameOf, readManifest } from "./manifests.ts";
 
-/** These find an addon's file at run time, where the bundler cannot follow. */
+/** These packages find an addon's file at run time, where the bundler cannot follow. */
 const LOADER = /^(bindings|node-gyp-build(-optional-packages)?|(@[\w-]+\/)?node-pre-gyp|prebuild-install)$/;
 const FOR_ONE_PLATFORM = /\b(linux|darwin|win32)-(x64|arm64)\b/;
 

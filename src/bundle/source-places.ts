@@ -1,3 +1,4 @@
+// Maps an error's stack to the lines of the job's author.
 import { SourceMap, type SourceMapPayload } from "node:module";
 
 export interface SourcePlace {
@@ -11,7 +12,7 @@ export interface SourcePlace {
 /** Finds the frames of a stack that lie in the user's own files, innermost first. */
 export type PlaceFinder = (error: unknown) => SourcePlace[];
 
-/** The map is parsed only if something goes wrong. */
+/** Makes the finder for one bundle. The map is parsed only if something goes wrong. */
 export function placeFinder(scriptName: string, mapText: string): PlaceFinder {
   let parsed: { payload: SourceMapPayload; map: SourceMap } | undefined;
   return (error) => {

@@ -1,3 +1,4 @@
+// Application mode: a cluster that runs the one job of its --job flag.
 import { createHash } from "node:crypto";
 import { badOption, MillraceError, withoutValues } from "../base/errors.ts";
 import { Outage } from "../base/outage.ts";
@@ -25,11 +26,11 @@ export interface ApplicationFlags extends JobFlags {
 export interface Application {
   config: Config;
   candidacy: Pick<Candidacy, "onlyJob" | "prepare">;
-  /** Resolves to the exit code. */
+  /** Runs the job, and resolves to the exit code. */
   run(host: Host, manager: JobManager): Promise<number>;
 }
 
-/** Undefined without --job. */
+/** The application that the flags describe. Undefined without --job. */
 export async function loadApplication(given: Config, flags: ApplicationFlags): Promise<Application | undefined> {
   if (flags.job === undefined) {
     if ([flags.arg, flags.jobId, flags.from, flags.dropState].every((flag) => flag === undefined)) return undefined;

@@ -1,3 +1,4 @@
+// Puts a process together from its real parts.
 import { systemClock } from "../base/clock.ts";
 import { deferred, ignore } from "../base/deferred.ts";
 import type { Log } from "../base/log.ts";
@@ -40,7 +41,7 @@ export class Host {
     const signalled = deferred<NodeJS.Signals>();
     this.signalled = signalled.promise;
     for (const signal of ["SIGINT", "SIGTERM"] as const) {
-      // Once: a second signal ends the process at once.
+      // Each signal is caught once: a second ends the process at once.
       process.once(signal, signalled.resolve);
       this.scope.onClose(() => process.off(signal, signalled.resolve));
     }
@@ -62,7 +63,7 @@ export class Host {
     await this.#supervisor?.drain();
   }
 
-  /** Jobs are left as they are stored, for the next leader or the next `run`. */
+  /** Shuts the process's components down. Jobs are left as they are stored, for the next leader or the next `run`. */
   async close(): Promise<void> {
     if (this.#manager) await this.scope.within(HANDOVER_TIMEOUT_MS, this.#manager.withdraw(), ignore).catch(ignore);
     this.scope.close();

@@ -1,3 +1,4 @@
+// `millrace init`: starts a project.
 import { lstatSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -20,7 +21,7 @@ export async function init(dir = "."): Promise<number> {
       mkdirSync(dirname(join(folder, file)), { recursive: true });
       writeFileSync(join(folder, file), text, { flag: "wx" });
     }
-    // With these the project runs at once, and without a network. `npm install` replaces the first with a copy.
+    // With these links the project runs at once, and without a network. `npm install` replaces the first with a copy.
     link(INSTALLATION, join(folder, "node_modules/millrace"));
     link("../millrace/bin/millrace.js", join(folder, "node_modules/.bin/millrace"));
   } catch (error) {

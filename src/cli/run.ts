@@ -1,3 +1,4 @@
+// `millrace run`: runs one job on this machine, and resumes it after an interruption.
 import { createHash, randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";
@@ -29,7 +30,7 @@ export interface RunFlags extends JobFlags {
 }
 
 /** How long a signal waits for the sinks. What they leave then, the next run clears. */
-const SETTLE_TIMEOUT_MS = 10_000;
+const CANCEL_TIMEOUT_MS = 10_000;
 
 /** Hosts a JobManager and a supervisor for one job, on a `local` backend of that run's own. */
 export async function run(jobFile: string, flags: RunFlags): Promise<number> {
@@ -59,8 +60,8 @@ export async function run(jobFile: string, flags: RunFlags): Promise<number> {
     const running = runOn(host, backend, request, progress);
     let outcome = await Promise.race([running, host.signalled]);
     if (typeof outcome === "string" && spec.graph.commits) {
-      const ended = await host.scope.within(SETTLE_TIMEOUT_MS, running, ignore).catch(ignore);
-      // It finished before the cancellation reached it, so there is nothing to resume.
+      const ended = await host.scope.within(CANCEL_TIMEOUT_MS, running, ignore).catch(ignore);
+      // The job finished before the cancellation reached it, so there is nothing to resume.
       if (ended?.state === "FINISHED") outcome = ended;
     }
     if (typeof outcome === "string") {
@@ -163,7 +164,7 @@ function ignoreInGit(folder: string, access: Access): void {
     setMode(folder, MODES[access].folder);
     writeFileSync(`${folder}/.gitignore`, "*\n", { flag: "wx", mode: MODES[access].file });
   } catch {
-    // It is there already, or the store will not open either, and say why.
+    // The folder is there already, or the store will not open either, and say why.
   }
 }
 

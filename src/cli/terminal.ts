@@ -1,3 +1,4 @@
+// All that commands write to standard output and standard error.
 import { write } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -7,7 +8,10 @@ import { printable } from "../base/show.ts";
 const writeAsync = promisify(write);
 let liveLine = "";
 
-/** Results. `process.stdout` would block on a full pipe, and with it the heartbeats of a `run`. */
+/**
+ * Writes results to standard output. `process.stdout` would block on a full pipe, and with it the heartbeats of a
+ * `run`.
+ */
 export async function printResult(text: string): Promise<void> {
   if (process.stdout.isTTY) return aroundLiveLine(() => process.stdout.write(text));
   const bytes = Buffer.from(text);
@@ -27,7 +31,7 @@ export function printJson(value: unknown): Promise<void> {
   return printResult(`${JSON.stringify(value)}\n`);
 }
 
-/** Progress and errors. */
+/** Writes progress and errors to standard error. */
 export function say(text: string): void {
   aroundLiveLine(() => process.stderr.write(`${printable(text)}\n`));
 }

@@ -1,3 +1,4 @@
+// Every option, with its type, default and description.
 import { LOG_LEVELS } from "../base/log.ts";
 import {
   delay,
@@ -18,14 +19,14 @@ import {
 export interface Option<T = unknown> {
   type: ValueType<T>;
   doc: string;
-  /** As a user would type it. */
+  /** The default, as a user would type it. */
   default?: string;
   /** What applies when an option without a fixed default is not set. */
   otherwise?: string;
   aliases?: readonly string[];
-  /** A job may set it for itself when it is submitted. */
+  /** A job may set this option for itself when it is submitted. */
   perJob?: true;
-  /** Never shown in a message. */
+  /** The value is never shown in a message. */
   secret?: true;
 }
 
@@ -348,17 +349,17 @@ export const OPTIONS = {
   "sql.allowed-directories": {
     type: pathList,
     otherwise: "the folder where the supervisor started",
-    doc: "Queries read and write only under these. Set it on supervisors.",
+    doc: "Queries read and write only under these folders and `s3://bucket/folder` URLs. Set it on supervisors.",
   },
   "sql.denied-paths": {
     type: pathList,
-    doc: "Files and folders that queries may not touch, beside Millrace's own state and configuration.",
+    doc: "Files, folders and `s3://` URLs that queries may not touch, beside Millrace's own state and configuration.",
   },
   "sql.memory-limit": { type: size, default: "1gb", doc: "The memory of one query. Set it on supervisors." },
   "sql.disk-limit": {
     type: size,
     default: "32gb",
-    doc: "What one query may spill to the temporary folder, and as much again for the files that it converts or fetches. Set it on supervisors.",
+    doc: "What one query may spill to the temporary folder, and as much again for the files that it converts, fetches or uploads. Set it on supervisors.",
   },
   "sql.query-timeout": {
     type: duration,

@@ -1,3 +1,4 @@
+// The types that an option can have, each with its parser.
 import { DURATION_HINT, parseDuration } from "../base/duration.ts";
 import { parseSize, SIZE_HINT } from "../base/size.ts";
 
@@ -58,7 +59,7 @@ export const host: ValueType<string> = matching(
   "a host name or an IP address, without a port",
 );
 
-/** Separated by commas or semicolons. A JSON array allows paths that contain those. */
+/** A list of paths, separated by commas or semicolons. A JSON array allows paths that contain those. */
 export const pathList: ValueType<string[]> = {
   expected: "paths separated by commas",
   parse(value) {

@@ -1,3 +1,4 @@
+// What the election and the stores need of a high-availability backend.
 import type { Stop } from "../base/clock.ts";
 import type { Leader, LeaderAddress } from "../protocol/cluster.ts";
 
@@ -8,14 +9,17 @@ export interface Backend extends ElectionBackend, EntryBackend {
 
 export interface Grant {
   epoch: number;
-  /** Nobody else is granted the lease until this long after the last successful `acquire` or `renew` was sent. */
+  /**
+   * The length of the lease. Nobody else is granted the lease until this long after the last successful `acquire` or
+   * `renew` was sent.
+   */
   leaseMs: number;
 }
 
 export interface ElectionBackend {
   /** Takes the lease if it is free or has run out, and raises the epoch and publishes `address` in the same step. */
   acquire(sessionId: string, address: LeaderAddress): Promise<Grant | undefined>;
-  /** False if that session no longer holds the lease. Calls may overlap. */
+  /** Extends the lease. False if that session no longer holds the lease. Calls may overlap. */
   renew(sessionId: string): Promise<boolean>;
   /** Gives up the lease if that session holds it. */
   resign(sessionId: string): Promise<void>;
@@ -27,16 +31,16 @@ export interface ElectionBackend {
 }
 
 export interface Entry {
-  /** `folder/name`. Both parts consist of lower-case letters, digits and dashes. */
+  /** The entry's key, `folder/name`. Both parts consist of lower-case letters, digits and dashes. */
   key: string;
   value: string;
   /** 0 when created, and one more with each update. */
   version: number;
-  /** The epochs that have locked it. */
+  /** The epochs that have locked the entry. */
   locks: number[];
 }
 
-/** Each has a precondition. */
+/** One change to an entry. The comment on each kind gives its precondition. */
 export type Operation =
   /** The key does not exist. Changes nothing. */
   | { kind: "absent"; key: string }
@@ -63,7 +67,7 @@ export interface EntryBackend {
   /** Set by a backend that pays for each commit: the least time between two commits of writes that can wait. */
   readonly gatherMs?: number;
   get(key: string): Promise<Entry | undefined>;
-  /** Does not tell of locks, which would double its cost. */
+  /** The entries of a folder, without their locks, which would double the cost. */
   list(folder: string): Promise<Omit<Entry, "locks">[]>;
   /**
    * Applies all operations in order or none, and only if `epoch` is the latest, in one atomic step. No operations

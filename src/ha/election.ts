@@ -1,3 +1,5 @@
+// Stands for election, renews the lease, and ends the term when the lease is in doubt.
+import { assert } from "../base/assert.ts";
 import { Changes } from "../base/changes.ts";
 import { ignore } from "../base/deferred.ts";
 import { codeOf, MillraceError, messageOf } from "../base/errors.ts";
@@ -28,7 +30,7 @@ export class Election implements LeaderServices {
   readonly jobs: JobLeaders;
   readonly #options: ElectionOptions;
   readonly #outage: Outage;
-  /** A watch can be forbidden while all else works, so no other success ends this one. */
+  /** A watch can be forbidden while all else works, so no other success ends this outage. */
   readonly #watchDenied: Outage;
   readonly #termChanges = new Changes();
   #term: Term | undefined;
@@ -86,7 +88,8 @@ export class Election implements LeaderServices {
           await changes.until(scope, () => vacated, pollMs);
           continue;
         }
-        // Also when the outcome is unknown: a lease that nobody serves would keep everyone waiting.
+        assert(!this.#term, "the lease is given up while its term is still under way");
+        // Resign also when the outcome is unknown: a lease that nobody serves would keep everyone waiting.
         await retry(scope, () => backend.resign(sessionId), { maxDelayMs: pollMs });
         // Standbys go first, in case the trouble lies with this process.
         await scope.sleep(pollMs);
@@ -105,6 +108,7 @@ export class Election implements LeaderServices {
     sentAtMs: number,
     lead: (term: Term) => void,
   ): Promise<void> {
+    assert(!this.#term, "a lease was won while the last term was still under way");
     const scope = parent.child();
     const { clock } = scope;
     const log = this.#options.log.with({ epoch });

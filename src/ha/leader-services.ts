@@ -1,3 +1,4 @@
+// The contract of an election, and the leader of a cluster that has none.
 import type { Scope } from "../base/scope.ts";
 import type { Leader, LeaderAddress } from "../protocol/cluster.ts";
 import type { LeaderSession } from "../rpc/envelope.ts";
@@ -30,7 +31,9 @@ export interface JobLeaders {
 
 export const STANDALONE: LeaderSession = { id: "0".repeat(32), epoch: 0 };
 
-/** For jobs that are not recovered: each has one JobMaster in its whole life, which nobody can replace. */
+/**
+ * The job leaders for jobs that are not recovered: each has one JobMaster in its whole life, which nobody can replace.
+ */
 export const standaloneJobLeaders: JobLeaders = {
   leaderIdFor: () => STANDALONE.id,
   leaderOf: async () => STANDALONE.id,

@@ -1,3 +1,4 @@
+// A lease as a stored record, and the rule for when it has run out.
 import type { Clock } from "../base/clock.ts";
 import type { Leader, LeaderAddress } from "../protocol/cluster.ts";
 
@@ -21,7 +22,7 @@ export class LeaseObserver {
     this.#clock = clock;
   }
 
-  /** Call it with every lease that is read: the wait starts when a renewal is first seen. */
+  /** Whether the lease is free. Call it with every lease that is read: the wait starts when a renewal is first seen. */
   isFree({ epoch, holder }: Lease): boolean {
     if (!holder) return true;
     const state = `${epoch}/${holder.renewals}`;

@@ -1,3 +1,4 @@
+// Opens a term's stores, on a backend or in memory.
 import { ignore } from "../base/deferred.ts";
 import type { Log } from "../base/log.ts";
 import { retry } from "../base/retry.ts";
@@ -14,7 +15,7 @@ import { JobResultStore } from "./stores/job-result-store.ts";
 import { ProgressStore } from "./stores/progress-store.ts";
 import { ResultArchive } from "./stores/result-archive.ts";
 
-/** Every write through these is fenced by the term that opened them. */
+/** A term's stores. Every write through them is fenced by the term that opened them. */
 export interface JobStores {
   graphs: JobGraphStore;
   progress: ProgressStore;

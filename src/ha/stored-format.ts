@@ -1,3 +1,4 @@
+// Encodes and decodes what is stored for high availability, with its version.
 import { MillraceError } from "../base/errors.ts";
 
 /** The version of what is stored for high availability, unless it names its own. docs/formats.md describes it. */
@@ -14,7 +15,7 @@ export function encodeStored(value: object, format = HA_FORMAT): string {
   return JSON.stringify({ format, ...value });
 }
 
-/** `isValid` looks at the fields that the caller relies on. */
+/** Decodes a stored object. `isValid` looks at the fields that the caller relies on. */
 export function decodeStored<T>(
   place: string,
   text: string,
@@ -27,7 +28,7 @@ export function decodeStored<T>(
     format = stored;
     if (Number.isInteger(stored) && stored >= 1 && stored <= newest && isValid(value)) return value;
   } catch {
-    // Not JSON, or too damaged to look at: reported below.
+    // The text is not JSON, or too damaged to look at: reported below.
   }
   if (typeof format === "number" && format > newest) {
     throw new MillraceError("FORMAT_TOO_NEW", {

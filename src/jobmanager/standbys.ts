@@ -1,3 +1,4 @@
+// Lets the leader know its standbys.
 import { ignore } from "../base/deferred.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Config } from "../config/config.ts";
@@ -13,7 +14,10 @@ interface StandbysApi {
   announce(standby: Standby): void;
 }
 
-/** For people to see. The election needs no such list, so standbys tell the leader and not the backend. */
+/**
+ * Lists the standbys, for people to see. The election needs no such list, so standbys tell the leader and not the
+ * backend.
+ */
 export function trackStandbys(term: Term, rpc: RpcNode, config: Config): () => Standby[] {
   const heard = new Map<string, { standby: Standby; atMs: number }>();
   const { clock } = term.scope;

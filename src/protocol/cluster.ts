@@ -1,3 +1,4 @@
+// The calls between the ResourceManager, JobMasters and supervisors.
 import type { LeaderSession } from "../rpc/envelope.ts";
 import type { Address } from "../rpc/transport.ts";
 import type { LogLine } from "./monitoring.ts";
@@ -35,14 +36,15 @@ export interface SlotReport {
 
 export interface SupervisorRegistration {
   node: string;
-  /** New for each try, so that a heartbeat from before a reconnection changes nothing. */
+  /** An id that is new for each try, so that a heartbeat from before a reconnection changes nothing. */
   registration: string;
   pid: number;
   address: Address;
   slots: SlotReport[];
 }
 
-export interface JobMasterSession {
+/** Names one JobMaster of one job, in its calls to the ResourceManager. */
+export interface JobMasterId {
   jobId: string;
   jobMasterLeaderId: string;
 }
@@ -51,32 +53,32 @@ export type RegistrationReply = { kind: "registered" } | { kind: "declined"; rea
 
 export interface GrantedSlot extends SlotId {
   allocationId: string;
-  /** Of its supervisor. */
+  /** The address of the slot's supervisor. */
   address: Address;
   worker?: WorkerEndpoint;
 }
 
-/** Fenced by the cluster leader's session. */
+/** The ResourceManager's calls, fenced by the cluster leader's session. */
 export interface ResourceManagerApi {
   registerSupervisor(request: SupervisorRegistration): Promise<void>;
-  /** False if that registration has ended. */
+  /** A supervisor's sign of life. False if that registration has ended. */
   heartbeat(request: { node: string; registration: string; slots: SlotReport[] }): boolean;
   /** The supervisor is about to stop. Its slots are granted no more, and its jobs move. */
   drain(request: { node: string; registration: string }): void;
-  registerJobMaster(request: JobMasterSession & { address: Address }): Promise<RegistrationReply>;
+  registerJobMaster(request: JobMasterId & { address: Address }): Promise<RegistrationReply>;
   /** Gives back what the job holds, and resolves to `count` slots at once. The job keeps its place in the queue. */
-  requestSlots(request: JobMasterSession & { count: number }): Promise<GrantedSlot[]>;
+  requestSlots(request: JobMasterId & { count: number }): Promise<GrantedSlot[]>;
   /** After a change of leader: the slots of that attempt, by subtask, if all of its tasks are still running. */
-  claimRunning(request: JobMasterSession & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined>;
+  claimRunning(request: JobMasterId & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined>;
   /** The job has ended: frees its slots and forgets it. */
-  releaseJob(request: JobMasterSession): void;
+  releaseJob(request: JobMasterId): void;
 }
 
-/** Fenced by the JobMaster's leader id. */
+/** A JobMaster's calls, fenced by the JobMaster's leader id. */
 export interface JobMasterApi {
   /** Also serves as the ResourceManager's heartbeat. */
   identify(): { jobId: string };
-  /** The ResourceManager has closed this session. */
+  /** The ResourceManager has ended this JobMaster's registration. */
   disconnected(request: { reason: string }): void;
   /** What a supervisor's heartbeat said of one of the job's slots. */
   slotReported(request: { allocationId: string; worker?: WorkerEndpoint; task?: TaskReport }): void;
@@ -99,11 +101,11 @@ export interface JobMasterAddress {
   session: LeaderSession;
 }
 
-/** Fenced by the cluster leader's session. */
+/** A supervisor's calls, fenced by the cluster leader's session. */
 export interface SupervisorApi {
   identify(): { node: string };
   allocate(request: { slot: number; allocation: Allocation }): void;
-  /** Stops the slot's task too. */
+  /** Frees a slot, and stops its task. */
   free(request: { allocationId: string }): void;
   deploy(request: { allocationId: string; jobMaster: JobMasterAddress; deployment: Deployment }): void;
   /** Makes a running task answer to a new JobMaster, and gives the highest checkpoint id that it was told of. */
@@ -111,7 +113,7 @@ export interface SupervisorApi {
   /** Resolves once the task is no longer in `phase`. */
   observe(request: TaskId & { phase: TaskPhase }): Promise<TaskReport>;
   command(request: TaskId & { command: TaskCommand }): Promise<unknown>;
-  /** Resolves once the task has stopped, by force if need be. */
+  /** Stops a task. Resolves once the task has stopped, by force if need be. */
   stop(request: TaskId): Promise<TaskReport>;
 }
 

@@ -1,3 +1,4 @@
+// What a task is deployed with, is asked to do, and reports.
 import { formatDuration } from "../base/duration.ts";
 import { type ErrorData, MillraceError } from "../base/errors.ts";
 import type { CheckpointPointer, SubtaskSnapshot } from "./checkpoint.ts";
@@ -38,9 +39,12 @@ export interface Deployment {
   /** Restored watermarks that lie in the future start afresh. */
   resetWatermarks?: boolean;
   noCombining?: boolean;
-  /** Set if keyed state is kept on disk. */
+  /** Where and how keyed state is kept on disk, if it is. */
   disk?: { directory?: string; cacheKeys: number };
-  /** Process nothing: only make the commits that `restore` lists, and discard all other pending output. */
+  /**
+   * The task is commit-only: it processes nothing, makes the commits that `restore` lists, and discards all other
+   * pending output. The field's name must not change, since a supervisor of another release would then run the job.
+   */
   settle?: boolean;
   /** How long a sink may take to open, commit, sweep or finish. */
   sinkTimeoutMs?: number;
@@ -65,7 +69,9 @@ export const SILENT_BEATS = 6;
 export interface Pulse {
   /** How many beats the subtask has sent. */
   beats: number;
-  /** The peers that it has not heard for `SILENT_BEATS` of its own, each with the last beat that it did hear. */
+  /**
+   * The peers that the subtask has not heard for `SILENT_BEATS` of its own, each with the last beat that it did hear.
+   */
   silent: [subtask: number, lastHeard: number][];
 }
 
@@ -73,7 +79,7 @@ export interface Pulse {
 export type TaskPhase = "deploying" | "running" | "ended" | "failed" | "stopped";
 
 export interface TaskFailure extends ErrorData {
-  /** Its process was killed from outside, which the job may or may not have provoked. */
+  /** The task's process was killed from outside, which the job may or may not have provoked. */
   killed?: boolean;
 }
 
@@ -85,7 +91,7 @@ export interface TaskReport {
   metrics?: JobMetrics;
   totals?: NodeTotals;
   pulse?: Pulse;
-  /** It was deployed to settle. */
+  /** The task is commit-only. The name must not change, since a leader of another release would then adopt the task. */
   settling?: boolean;
   blocked?: boolean;
   failure?: TaskFailure;
@@ -93,12 +99,12 @@ export interface TaskReport {
 
 /** What a JobMaster asks of a running task. */
 export interface TaskCommands {
-  /** Resolves once the subtask's share of the checkpoint is durable. */
+  /** Takes a checkpoint. Resolves once the subtask's share of the checkpoint is durable. */
   checkpoint(request: { id: number }): Promise<SubtaskSnapshot>;
   abortCheckpoint(request: { id: number }): void;
   /** Resolves once all output up to this stored checkpoint is committed. */
   commit(request: Pick<CheckpointPointer, "id" | "path">): Promise<void>;
-  /** So that nothing is read beyond the checkpoint that a job stops or rescales at. */
+  /** Pauses or resumes the sources, so that nothing is read beyond the checkpoint that a job stops or rescales at. */
   pauseSources(request: { paused: boolean }): void;
   /** Sent ahead of a checkpoint that was asked for, at which no sink may hold output back. */
   closeOutputAt(request: { id: number }): void;

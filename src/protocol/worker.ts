@@ -1,3 +1,4 @@
+// The messages between a supervisor and its workers.
 import type { ErrorData } from "../base/errors.ts";
 import type { LogLevel } from "../base/log.ts";
 import type { JobMetrics, RecordCounts } from "./job.ts";
@@ -9,7 +10,7 @@ import type { Deployment, Pulse, TaskCommand, TaskFailure } from "./task.ts";
 export interface WorkerSetup {
   incarnation: string;
   bindHost: string;
-  /** 0 for a dynamic port. */
+  /** The port to bind, or 0 for a dynamic one. */
   port: number;
   heartbeatIntervalMs: number;
   /** The options that a worker needs to reach its peers and storage. They come by IPC, as some are secret. */

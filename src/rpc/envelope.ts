@@ -1,3 +1,4 @@
+// Encodes and checks the requests and replies of RPC.
 import { type ErrorData, MillraceError } from "../base/errors.ts";
 
 /** Errors quote names, and a reply has to fit in a frame. */
@@ -6,7 +7,7 @@ const MAX_NAME_LENGTH = 1024;
 /** Names one term of one leader. Every call carries one. */
 export interface LeaderSession {
   id: string;
-  /** Only grows, from one term to the next. */
+  /** The term's number, which only grows from one term to the next. */
   epoch: number;
 }
 

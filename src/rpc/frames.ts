@@ -1,3 +1,4 @@
+// Frames on a byte stream, and the limit on their size.
 import { MillraceError } from "../base/errors.ts";
 import { appendChunk } from "./chunks.ts";
 
@@ -25,7 +26,7 @@ export class FrameReader {
     this.#buffered += chunk.length;
   }
 
-  /** Memory follows the bytes that have arrived, never the length that a peer claims. */
+  /** The next whole frame. Memory follows the bytes that have arrived, never the length that a peer claims. */
   next(): Buffer | undefined {
     if (this.#awaited === undefined) {
       if (this.#buffered < 4) return undefined;

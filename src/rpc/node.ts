@@ -1,3 +1,4 @@
+// Hosts endpoints and calls them, each call fenced by a leader session.
 import { ignore } from "../base/deferred.ts";
 import { MillraceError, toErrorData } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";
@@ -52,12 +53,15 @@ export class RpcNode {
     scope.onClose(() => this.#endpoints.get(name) === endpoint && this.#endpoints.delete(name));
   }
 
-  /** Calls have no time limit: they end with their reply or their connection. Calls within this process do no I/O. */
+  /**
+   * A caller's end of an endpoint. Calls have no time limit: they end with their reply or their connection. Calls
+   * within this process do no I/O.
+   */
   gateway<Api extends Methods<Api>>(address: Address, endpoint: string, session: LeaderSession): Gateway<Api> {
     const call = (method: string, argument: unknown): Promise<unknown> => {
       const request = { endpoint, method, session, argument };
       if (!this.#isOwn(address)) return this.#link(address).call(request);
-      // In a later turn, as a remote call is: the callee never runs in the middle of its caller.
+      // The call is dispatched in a later turn, as a remote call is: the callee never runs in the middle of its caller.
       return Promise.resolve(request).then((later) => this.#dispatch(later));
     };
     return new Proxy({} as Gateway<Api>, {

@@ -1,3 +1,4 @@
+// The real transport: TCP, with or without TLS.
 import { type AddressInfo, connect, createServer } from "node:net";
 import { codeOf, isMillraceError, MillraceError, messageOf } from "../base/errors.ts";
 import type { Config } from "../config/config.ts";
@@ -41,7 +42,7 @@ export class TcpTransport implements Transport {
       if (proved) accept(connection);
     });
     await new Promise<void>((resolve, reject) => {
-      // Once it listens, errors are about single connections, such as running out of descriptors.
+      // Once the server listens, errors are about single connections, such as running out of descriptors.
       server.on("error", reject).listen(address.port, address.host, resolve);
     });
     return {

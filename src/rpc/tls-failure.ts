@@ -1,7 +1,8 @@
+// Explains why a TLS handshake failed.
 import { codeOf, messageOf } from "../base/errors.ts";
 
 export interface TlsFailure {
-  /** Speaks of the server as "it". */
+  /** What went wrong, in words that speak of the server as "it". */
   reason: string;
   fix: string;
 }

@@ -1,3 +1,5 @@
+// The network behind one interface, so that a simulation can replace it.
+
 export interface Address {
   host: string;
   port: number;
@@ -8,7 +10,7 @@ export function formatAddress({ host, port }: Address): string {
 }
 
 export interface Receiver {
-  /** If it throws, the connection closes with that error. */
+  /** Takes a frame. If this throws, the connection closes with that error. */
   frame(frame: Buffer): void;
   /** Called once, whichever side closed. No frame follows. */
   closed(reason: Error): void;
@@ -16,7 +18,7 @@ export interface Receiver {
 
 /** Carries frames in order and without loss, until it closes. */
 export interface Connection {
-  /** Frames are held back until there is a receiver. A later call replaces it. */
+  /** Sets the receiver. Frames are held back until there is a receiver. A later call replaces it. */
   receive(receiver: Receiver): void;
   /** Sends one frame made of `parts`, which must not change afterwards. Does nothing once closed. */
   send(...parts: Uint8Array[]): void;
@@ -25,7 +27,7 @@ export interface Connection {
 
 export interface Listener {
   port: number;
-  /** Also closes the connections that it accepted. */
+  /** Stops listening, and closes the connections that were accepted. */
   close(): void;
 }
 

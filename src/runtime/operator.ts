@@ -1,7 +1,11 @@
+// The contract between the operators of a chain.
 import type { StateHandle } from "../protocol/checkpoint.ts";
 import type { RecordCounts } from "../protocol/job.ts";
 
-/** Event times in epoch milliseconds, by record. Undefined on a stream without event time. May be longer. */
+/**
+ * Event times in epoch milliseconds, by record. Undefined on a stream without event time. The array may be longer than
+ * its batch.
+ */
 export type Times = Float64Array | undefined;
 
 export const MAX_BATCH = 2048;
@@ -24,7 +28,10 @@ export interface Operator {
   push(records: unknown[], times: Times): void;
   /** No later record should have a time at or below this. */
   watermark(time: number): void;
-  /** Nothing is expected for now, so the watermark should not wait for this input. Any record or watermark ends that. */
+  /**
+   * Nothing is expected for now, so the watermark should not wait for this input. Any record or watermark ends the
+   * idleness.
+   */
   idle(): void;
   barrier(barrier: Barrier): void;
   /** No more records follow. Barriers still do. */

@@ -26,7 +26,7 @@ export interface SinkContext {
   readonly id: string;
   /** 32 hex digits that stay the same through every restart and resumption of the job. */
   readonly runId: string;
-  /** Grows with every restart. A replaced attempt may still be running somewhere. */
+  /** The attempt's number, which grows with every restart. A replaced attempt may still be running somewhere. */
   readonly attempt: number;
   readonly subtask: number;
   readonly parallelism: number;
@@ -58,7 +58,7 @@ export interface SinkWriter<T, Pending> {
    * writer may keep output hidden past its commit, if a later attempt can show it from what this returns.
    */
   hold?(): Pending | undefined | Promise<Pending | undefined>;
-  /** Called last, also after a failure. It must keep what `flush` has returned. */
+  /** Closes the writer, also after a failure. It must keep what `flush` has returned. */
   close?(): void | Promise<void>;
 }
 
@@ -74,7 +74,10 @@ export interface Committer<Pending = unknown> {
 /** Where records go. With `commit` or a `committer`, output is exactly once; without it, at least once. */
 export interface Sink<T, Pending = unknown> {
   open(context: SinkContext): SinkWriter<T, Pending> | Promise<SinkWriter<T, Pending>>;
-  /** Called on one subtask before each attempt opens its writers. Throw to refuse the destination. */
+  /**
+   * Checks the destination. Called on one subtask before each attempt opens its writers. Throw to refuse the
+   * destination.
+   */
   check?(context: SinkContext): void | Promise<void>;
   /**
    * Shows output that a stored checkpoint lists. After a failure it is called again, by any subtask, so it must
@@ -85,9 +88,12 @@ export interface Sink<T, Pending = unknown> {
   readonly committer?: Committer<Pending>;
   /** Discards this run's uncommitted output from attempts below `context.attempt`. All owed commits precede it. */
   sweep?(context: SinkContext): void | Promise<void>;
-  /** Its `sweep` touches only what was written under `context.id`, so it need not wait for the commits of other sinks. */
+  /**
+   * The sink's `sweep` touches only what was written under `context.id`, so it need not wait for the commits of other
+   * sinks.
+   */
   readonly sweepsById?: boolean;
-  /** Called on one subtask after the last commit of a job that finished. It may be repeated. */
+  /** The sink's last step. Called on one subtask after the last commit of a job that finished. It may be repeated. */
   finish?(context: SinkContext): void | Promise<void>;
   /**
    * Called on one subtask when a job ends before its input does, after the last commit and `sweep`. The sink lets go of

@@ -1,3 +1,4 @@
+// Writes and reads a checkpoint's metadata, and deletes the files that it has made obsolete.
 import {
   CHECKPOINT_FORMAT,
   type CheckpointMetadata,
@@ -32,7 +33,7 @@ export async function readMetadata(storage: Storage, path: string): Promise<Chec
     const metadata: CheckpointMetadata = JSON.parse(body.toString());
     if (isMetadata(metadata)) return metadata;
   } catch {
-    // Reported below.
+    // Metadata that is not JSON is reported below.
   }
   throw damagedCheckpoint(path, "it is not a checkpoint's metadata");
 }

@@ -1,3 +1,4 @@
+// Durable files behind one interface, for folders, S3 and simulations.
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { badOption, codeOf, MillraceError, messageOf } from "../base/errors.ts";
@@ -5,13 +6,13 @@ import { formatS3Location, isS3Location, parseS3Location } from "./s3-location.t
 
 /** Whole files by location. An operation that rejects may still have happened. */
 export interface Storage {
-  /** Undefined if there is no such file. */
+  /** A file's bytes. Undefined if there is no such file. */
   read(location: string): Promise<Uint8Array | undefined>;
-  /** The file appears whole or not at all, and is durable once this resolves. */
+  /** Writes a file. The file appears whole or not at all, and is durable once this resolves. */
   write(location: string, bytes: Uint8Array): Promise<void>;
   /** The names of the files directly in `folder`; none if it does not exist. */
   list(folder: string): Promise<string[]>;
-  /** Succeeds if the file is already gone. */
+  /** Deletes a file. It succeeds if the file is already gone. */
   remove(location: string): Promise<void>;
   removeFolder(folder: string): Promise<void>;
 }

@@ -1,18 +1,19 @@
+// The start and end of workers behind one interface, so that a simulation can replace it.
 import type { FromWorker, ToWorker, WorkerSetup } from "../protocol/worker.ts";
 
 export interface WorkerExit {
-  /** Such as "was killed by SIGKILL". */
+  /** How the worker ended, such as "was killed by SIGKILL". */
   how: string;
-  /** By something outside it. */
+  /** Whether something outside the worker killed it. */
   killed: boolean;
   outOfMemory: boolean;
-  /** It ended itself, as the only way to stop a query that outgrew `sql.memory-limit`. */
+  /** The worker ended itself, as the only way to stop a query that outgrew `sql.memory-limit`. */
   queryTooLarge?: boolean;
 }
 
 export interface WorkerEvents {
   message(message: FromWorker): void;
-  /** Called once, and last. */
+  /** Reports the worker's exit. It is called once, and last. */
   exited(exit: WorkerExit): void;
 }
 

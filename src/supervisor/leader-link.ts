@@ -1,3 +1,4 @@
+// A supervisor's registration and heartbeats.
 import { MillraceError, messageOf } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { Outage } from "../base/outage.ts";
@@ -97,7 +98,7 @@ export class LeaderLink {
     const beat = (): void => {
       const { node, slots } = describe();
       const send = async (): Promise<void> => {
-        // With each heartbeat, so that a new leader or a new JobMaster hears of it too.
+        // The drain is repeated with each heartbeat, so that a new leader or a new JobMaster hears of it too.
         if (isDraining()) await session.guard(gateway.drain({ node, registration }));
         if (!(await session.guard(gateway.heartbeat({ node, registration, slots })))) {
           throw new MillraceError("NOT_REGISTERED", { message: "It had given this supervisor up." });

@@ -1,3 +1,4 @@
+// Follows one task through its phases.
 import { Changes } from "../base/changes.ts";
 import { type Deferred, deferred } from "../base/deferred.ts";
 import { fromErrorData, MillraceError } from "../base/errors.ts";
@@ -41,7 +42,7 @@ export class SlotTask {
     };
   }
 
-  /** Whether a worker has been given it. */
+  /** Whether a worker has been given the task. */
   get started(): boolean {
     return this.#worker !== undefined;
   }
@@ -51,7 +52,7 @@ export class SlotTask {
     worker.send({ kind: "deploy", task: this.id, deployment: this.deployment });
   }
 
-  /** The first failure is kept: later ones follow from it. */
+  /** Changes the task's report. The first failure is kept: later ones follow from it. */
   update(changes: Partial<TaskReport>): void {
     const { phase, failure } = this.report;
     if (phase === "stopped") return;

@@ -1,3 +1,4 @@
+// Keeps a slot's worker running, and passes it its tasks.
 import type { Stop } from "../base/clock.ts";
 import { type Deferred, deferred } from "../base/deferred.ts";
 import { fromErrorData, MillraceError, toErrorData } from "../base/errors.ts";
@@ -32,12 +33,12 @@ export interface SlotEnvironment {
 
 interface WorkerProcess {
   handle: WorkerHandle;
-  /** Once it has bound its port. */
+  /** Where the worker listens, once it has bound its port. */
   endpoint?: WorkerEndpoint;
   heardAtMs: number;
-  /** It has been killed on purpose. */
+  /** The worker has been killed on purpose. */
   retiring: boolean;
-  /** The task that it runs, or is still stopping. */
+  /** The task that the worker runs, or is still stopping. */
   task?: SlotTask;
   cancelKill?: Stop;
   exited: Deferred<void>;
@@ -87,7 +88,7 @@ export class Slot {
     return { slot: this.number, pid: worker?.handle.pid, worker: worker?.endpoint, allocation: this.allocation, task };
   }
 
-  /** The task starts once the worker has a port and has stopped the one before. */
+  /** Replaces the slot's task. The task starts once the worker has a port and has stopped the one before. */
   deploy(deployment: Deployment, jobMaster: JobMasterAddress): void {
     this.stopTask();
     this.task = new SlotTask(this.#nextTaskId++, this.#scope.child(), deployment, jobMaster);

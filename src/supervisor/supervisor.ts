@@ -1,3 +1,4 @@
+// The supervisor: follows the leader, and serves the calls about its slots.
 import { Changes } from "../base/changes.ts";
 import { deferred, ignore } from "../base/deferred.ts";
 import { MillraceError } from "../base/errors.ts";
@@ -104,7 +105,7 @@ export class Supervisor {
     return this.#scope.guard(this.#registered.promise);
   }
 
-  /** Whether a leader can use its slots. */
+  /** Whether a leader can use this supervisor's slots. */
   get ready(): boolean {
     return !this.#draining && this.#following?.link.registered === true;
   }
@@ -204,7 +205,10 @@ export class Supervisor {
     return this.#rpc.gateway<JobMasterApi>(address, jobMasterEndpoint(deployment.jobId), session);
   }
 
-  /** Retried for as long as the task runs, as it may outlive its JobMaster and be adopted by the next. */
+  /**
+   * Passes a worker's request to its JobMaster. It is retried for as long as the task runs, as that may outlive its
+   * JobMaster and be adopted by the next.
+   */
   #askJobMaster(task: SlotTask, request: WorkerRequest): Promise<string | undefined> {
     return retry(task.scope, async () => {
       const jobMaster = this.#jobMasterOf(task);

@@ -1,3 +1,4 @@
+// Runs one attempt of a job inside a test.
 import { Changes } from "../base/changes.ts";
 import type { LogLevel } from "../base/log.ts";
 import { Scope } from "../base/scope.ts";
@@ -86,11 +87,11 @@ export class Attempt {
       useStandIns(plan, this.#run, scope);
       const print = async (): Promise<void> => {};
       this.#subtasks.push(new Subtask(scope, plan, deployment, { storage, transport, reached, failed, log, print }));
-      // Without the limit on lines per second, which a clock that stands still would never lift.
+      // The log comes without the limit on lines per second, which a clock that stands still would never lift.
       plan.log = log;
     }
     await changes.until(scope, () => running === this.parallelism);
-    await clock.settle(scope);
+    await clock.untilIdle(scope);
   }
 
   async checkpoint(id: number): Promise<CheckpointPointer> {

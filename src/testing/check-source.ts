@@ -1,3 +1,4 @@
+// `checkSource`: tests a source against its contract.
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";
 import type { Duration } from "../base/duration.ts";
@@ -125,7 +126,7 @@ class SourceCheck {
     }
   }
 
-  /** With another batch size, as after a restart. */
+  /** Reads a split again with another batch size, as after a restart. */
   async #readAgain({ split, batches }: Reading, parallelism: number): Promise<void> {
     const stride = Math.max(1, Math.ceil(batches.length / POSITIONS_PER_SPLIT));
     for (let done = 0; done <= batches.length; done++) {

@@ -1,3 +1,4 @@
+// The markers that a test puts among its records: watermarks, checkpoints, crashes and clock moves.
 import { type Duration, toMs } from "../base/duration.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { wholeNumber } from "../runtime/callbacks.ts";
@@ -39,7 +40,7 @@ export function advanceClock(by: Duration): Marker {
   return marker({ kind: "advanceClock", ms: toMs(by, "The argument of advanceClock()") });
 }
 
-/** Undefined for a record. */
+/** A marker's action. Undefined for a record. */
 export function actionOf(item: unknown): Action | undefined {
   return (item as Partial<Marker> | null | undefined)?.[ACTION] as Action | undefined;
 }

@@ -1,3 +1,4 @@
+// `runJob`: runs a whole job inside a test, on a manual clock.
 import { isJobDefinition, type JobDefinition, planOf } from "../api/job.ts";
 import { badArgument, MillraceError } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
@@ -16,13 +17,16 @@ import { type Inputs, type Release, type Script, scriptOf } from "./script.ts";
 import { MemorySink } from "./stand-ins.ts";
 
 export interface RunOptions {
-  /** Played one after another, as written. With an array of these, sources can take turns. */
+  /**
+   * Records and markers by source id, played one after another, as written. With an array of these, sources can take
+   * turns.
+   */
   inputs?: Inputs | readonly Inputs[];
-  /** These inputs, or all, do not end. So windows and timers that are not yet due do not fire. */
+  /** The inputs that do not end, or true for all. Windows and timers that are not yet due then do not fire. */
   keepOpen?: boolean | readonly string[];
-  /** The job gets each as text, as from `--arg`. */
+  /** The job's arguments. It gets each as text, as from `--arg`. */
   args?: Readonly<Record<string, string | number | boolean>>;
-  /** Defaults to 1. */
+  /** The number of subtasks. Defaults to 1. */
   parallelism?: number;
   /** What the clock shows at first. Defaults to 0. */
   now?: number | Date | string;
@@ -31,11 +35,11 @@ export interface RunOptions {
 }
 
 export interface RunResult {
-  /** What was committed, by the sink's id. */
+  /** The committed records, by the sink's id. */
   // biome-ignore lint/suspicious/noExplicitAny: a job's type does not tell its records
   outputs: Record<string, any[]>;
   records: RecordCounts;
-  /** Since the last crash. */
+  /** The job's counters and gauges since the last crash. */
   metrics: JobMetrics;
   logs: { level: string; message: string }[];
 }
@@ -74,7 +78,7 @@ async function play(run: Run, steps: Script["steps"], parallelism: number): Prom
   };
   const release = ({ feed, progress }: Release): Promise<void> => {
     feed.release(progress);
-    return run.clock.settle(attempt.scope);
+    return run.clock.untilIdle(attempt.scope);
   };
 
   try {
@@ -106,7 +110,10 @@ function checkParallelism(parallelism: number): number {
   throw badArgument(`The parallelism is ${parallelism}.`, `Give at most ${KEY_GROUPS}.`);
 }
 
-/** As a cluster words it. The author's line is left to the stack, which only the test runner can map to its source. */
+/**
+ * An error as a cluster words it. The author's line is left to the stack, which only the test runner can map to its
+ * source.
+ */
 function worded(error: unknown): MillraceError {
   const failure = error instanceof StepFailure ? error : undefined;
   const cause = failure ? failure.cause : error;

@@ -1,3 +1,4 @@
+// Evaluates bundles and runs their subtasks, on a supervisor's messages.
 import { type Deferred, deferred } from "../base/deferred.ts";
 import { fromErrorData, MillraceError, toErrorData } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";
@@ -39,7 +40,7 @@ export class Worker {
   readonly #scope: Scope;
   readonly #setup: WorkerSetup;
   readonly #environment: WorkerEnvironment;
-  /** Least recently used first. */
+  /** The compiled bundles, least recently used first. */
   readonly #bundles = new Map<string, JobCode>();
   #task: Task | undefined;
   #nextCall = 1;

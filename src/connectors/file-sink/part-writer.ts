@@ -13,10 +13,10 @@ import { type Divide, folderNamesIn } from "./partitions.ts";
 import { JOINABLE_BYTES, PENDING_VERSION, type PendingParts, type SegmentedPart, type Written } from "./pending.ts";
 import { Spool } from "./spool.ts";
 
-/** Each costs about a kilobyte while it waits. With more, the oldest is closed early. */
+/** Each unfinished file costs about a kilobyte while it waits. With more, the oldest is closed early. */
 const MAX_UNFINISHED_FILES = 50_000;
 const MAX_OPEN_FILES = 16;
-/** These are in memory until they are closed. */
+/** Files for S3 are in memory until they are closed. */
 const MAX_OPEN_FILES_ON_S3 = 4;
 const MEMORY_BYTES = 32 * 1024 * 1024;
 /** Bounds the hidden files of one part, and the time that its commit takes. */
@@ -60,7 +60,7 @@ export class PartWriter implements SinkWriter<unknown, PendingParts> {
   readonly #setup: PartWriterSetup;
   readonly #maxOpenFiles: number;
   readonly #spool: Spool<Part>;
-  /** By subfolder, oldest first. */
+  /** The unfinished files by subfolder, oldest first. */
   readonly #unfinished = new Map<string, Part>();
   readonly #closed: Part[] = [];
   #sequence = 0;

@@ -1,3 +1,4 @@
+// Gets, creates, replaces and watches the cluster's ConfigMap.
 import type { IncomingMessage } from "node:http";
 import { assert } from "../../base/assert.ts";
 import type { Stop } from "../../base/clock.ts";
@@ -21,11 +22,11 @@ export interface Outrun {
 
 export interface WatchEvents {
   opened(): void;
-  /** Returns whether to go on. */
+  /** Takes the object's new state, and returns whether to go on. */
   changed(object: ConfigMap): boolean;
 }
 
-// So that the server lets go of a watch whose client has vanished.
+// How long one watch lasts, so that the server lets go of a watch whose client has vanished.
 const WATCH_SECONDS = 300;
 
 /** The four calls that we make, all on one ConfigMap. */
@@ -42,7 +43,7 @@ export class ConfigMapClient {
     this.#silenceMs = 2 * deadlineMs;
   }
 
-  /** With no resourceVersion in the request, the server answers with the most recent state. */
+  /** Reads the ConfigMap. With no resourceVersion in the request, the server answers with the most recent state. */
   async get(): Promise<ConfigMap | undefined> {
     const reply = await this.#connection.send({ method: "GET", path: `${this.#collection}/${this.target.name}` });
     return isAbsent(reply) ? undefined : this.#object("get", reply);
@@ -55,7 +56,7 @@ export class ConfigMapClient {
     return reply.code === 409 ? { resent: reply.resent } : this.#object("create", reply);
   }
 
-  /** Writes only if the object is still `base`. */
+  /** Writes the ConfigMap only if it is still `base`. */
   async replace(base: ConfigMap, data: Record<string, string>): Promise<ConfigMap | Outrun> {
     assert(base.metadata.resourceVersion !== "", "a PUT without a resourceVersion would overwrite anything");
     // One empty item ends the tracking of who owns which field, which would repeat every key in every reply.
@@ -69,7 +70,7 @@ export class ConfigMapClient {
    * watch has ended or expired, or the object was deleted, or it has been so quiet that the connection may be dead.
    */
   async watch(parent: Scope, events: WatchEvents): Promise<void> {
-    // It names no resourceVersion: that of an object which has rested for minutes would be refused as too old.
+    // The request names no resourceVersion: that of an object which has rested for minutes would be refused as too old.
     const query = `watch=true&fieldSelector=metadata.name%3D${this.target.name}&timeoutSeconds=${WATCH_SECONDS}`;
     const scope = parent.child();
     try {

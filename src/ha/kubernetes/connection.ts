@@ -1,3 +1,4 @@
+// Sends requests to the Kubernetes API server over kept connections.
 import type { IncomingMessage } from "node:http";
 import { Agent, request } from "node:https";
 import { isIP } from "node:net";
@@ -22,7 +23,7 @@ export interface Call {
 
 export interface Reply {
   code: number;
-  /** Undefined if it is not JSON. */
+  /** The reply's body. Undefined if it is not JSON. */
   json: unknown;
   /** The request went out twice, and the first may have been carried out. */
   resent: boolean;
@@ -85,7 +86,7 @@ export class Connection {
     }
   }
 
-  /** Undefined if a kept socket turns out to have been closed. Each such try uses one up. */
+  /** Sends the request once. Undefined if a kept socket turns out to have been closed. Each such try uses one up. */
   #request(scope: Scope, call: Call, token: string | undefined): Promise<IncomingMessage | undefined> {
     scope.throwIfClosed();
     const headers = {

@@ -1,3 +1,4 @@
+// Reads credentials from kubeconfig files.
 import { dirname, resolve } from "node:path";
 import { parse, YAMLError } from "yaml";
 import { badOption } from "../../base/errors.ts";
@@ -13,7 +14,7 @@ import {
 type Fields = Record<string, unknown>;
 
 interface Section {
-  /** The file that it stands in. Its paths are relative to that. */
+  /** The file that the entry stands in. The entry's paths are relative to it. */
   path: string;
   fields: Fields;
 }

@@ -1,3 +1,4 @@
+// Keeps epochs rising, even if the ConfigMap is deleted.
 import { Changes } from "../../base/changes.ts";
 import type { Clock } from "../../base/clock.ts";
 import type { Leader } from "../../protocol/cluster.ts";
@@ -8,7 +9,7 @@ import { isSpent, type StoredLease } from "./contents.ts";
 export class LeaseHistory {
   readonly sightings = new Changes();
   readonly #observer: LeaseObserver;
-  /** Undefined while there is no ConfigMap. */
+  /** The ConfigMap's uid. Undefined while there is no ConfigMap. */
   #uid: string | undefined;
   #newest: StoredLease = { epoch: 0 };
   #spentEpoch = 0;
@@ -25,7 +26,10 @@ export class LeaseHistory {
     return isSpent(this.#newest) ? undefined : leaderOf(this.#newest);
   }
 
-  /** Call it with every reply, in order. Returns the lease to act on: `stored`, unless that has a spent epoch. */
+  /**
+   * Notes the lease of a reply. Call it with every reply, in order. Returns the lease to act on: `stored`, unless that
+   * has a spent epoch.
+   */
   replied(uid: string, stored: StoredLease): StoredLease {
     const replaced = this.#moveTo(uid);
     const lease = this.#corrected(stored);
@@ -33,7 +37,7 @@ export class LeaseHistory {
     return lease;
   }
 
-  /** Call it with every reply that says there is no ConfigMap. Returns the lease to act on. */
+  /** Notes a reply that says there is no ConfigMap. Returns the lease to act on. */
   missing(): StoredLease {
     if (!this.#moveTo(undefined)) return this.#see(this.#newest);
     // The holder may not know yet, so its lease is waited out. A count that it never had starts that wait anew.
@@ -41,7 +45,10 @@ export class LeaseHistory {
     return this.#see({ epoch: this.#spentEpoch, spentEpoch: this.#spentEpoch, holder });
   }
 
-  /** False if it takes a read to make sense of the event: nothing tells which of two ConfigMaps is the newer. */
+  /**
+   * Notes an event of the watch. False if it takes a read to make sense of the event: nothing tells which of two
+   * ConfigMaps is the newer.
+   */
   watched(uid: string, stored: StoredLease): boolean {
     if (uid !== this.#uid) return false;
     const lease = this.#corrected(stored);

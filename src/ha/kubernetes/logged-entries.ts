@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ignore } from "../../base/deferred.ts";
 import { isMillraceError } from "../../base/errors.ts";
 import type { CommitOutcome, Entry, Operation } from "../backend.ts";
-import { type EntryChanges, planOperations } from "../operations.ts";
+import { type EntryChanges, effectOf } from "../operations.ts";
 import type { Root } from "./contents.ts";
 import { contended, type Target } from "./errors.ts";
 import { logOf, sequenceOf } from "./log-file.ts";
@@ -18,10 +18,10 @@ export class LoggedEntries {
   readonly #target: Target;
   readonly #transactions: Transactions;
   readonly #files: LogFolder;
-  /** As last read or swapped. `#replica` has its entries. */
+  /** The root as last read or swapped. `#replica` has its entries. */
   #root: Root = { uid: "", inline: [] };
   #replica = new LogReplica();
-  /** Set while this epoch's last swap is known to have succeeded. Its next commit then needs no read. */
+  /** The epoch whose last swap is known to have succeeded. Its next commit needs no read. */
   #writer: number | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #nextRead: Promise<unknown> | undefined;
@@ -42,7 +42,7 @@ export class LoggedEntries {
     return this.#replica.list(folder);
   }
 
-  /** Even with no operations, it moves the entries that the ConfigMap holds to a log. */
+  /** Even with no operations, a commit moves the entries that the ConfigMap holds to a log. */
   commit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome> {
     return this.#inTurn(async () => {
       for (let tries = 0; tries < MAX_TRIES; tries++) {
@@ -53,7 +53,10 @@ export class LoggedEntries {
     });
   }
 
-  /** Notes it in the pointer, for the next commit to record. A deposed leader could not outrun its successor in the log. */
+  /**
+   * Notes the release in the pointer, for the next commit to record. A deposed leader could not outrun its successor in
+   * the log.
+   */
   release(epoch: number): Promise<void> {
     return this.#transactions.run("other", (contents) => {
       const root = contents.root();
@@ -63,18 +66,18 @@ export class LoggedEntries {
     });
   }
 
-  /** Undefined if it has to be planned again, on what is stored now. */
+  /** One try at a commit. Undefined if it has to be worked out again, on what is stored now. */
   async #tryCommit(epoch: number, operations: readonly Operation[]): Promise<CommitOutcome | undefined> {
     const reads = this.#writer !== epoch;
     this.#writer = undefined;
     if (reads && (await this.#catchUp(epoch)) === "fenced") return { kind: "fenced" };
 
-    const plan = planOperations((key) => this.#entry(key), epoch, operations);
+    const effect = effectOf((key) => this.#entry(key), epoch, operations);
     // With no swap to prove that the replica was current, an answer has to rest on a read.
-    if (plan.kind !== "planned") return reads ? plan : undefined;
+    if (effect.kind !== "applies") return reads ? effect : undefined;
     const migrates = "inline" in this.#root && this.#root.inline.length > 0;
-    if (plan.changes.size === 0 && !migrates) return reads ? { kind: "done" } : undefined;
-    return this.#append(epoch, plan.changes);
+    if (effect.changes.size === 0 && !migrates) return reads ? { kind: "done" } : undefined;
+    return this.#append(epoch, effect.changes);
   }
 
   async #append(epoch: number, changes: EntryChanges): Promise<CommitOutcome | undefined> {
@@ -101,7 +104,7 @@ export class LoggedEntries {
     return { kind: swap };
   }
 
-  /** Callers share a read that has not started yet. */
+  /** Reads the entries. Callers share a read that has not started yet. */
   #read(): Promise<unknown> {
     this.#nextRead ??= this.#inTurn(() => {
       this.#nextRead = undefined;
@@ -145,7 +148,9 @@ export class LoggedEntries {
     return "head" in this.#root ? this.#root.released : [];
   }
 
-  /** Renewals of the lease do not take turns here, so slow storage never costs the term. */
+  /**
+   * Runs work on the log in order. Renewals of the lease do not take turns here, so slow storage never costs the term.
+   */
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
     const result = this.#turn.then(work);
     this.#turn = result.catch(ignore);

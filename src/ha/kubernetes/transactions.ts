@@ -1,3 +1,4 @@
+// Batches all work on the ConfigMap into compare-and-swaps.
 import { isDeepStrictEqual } from "node:util";
 import { deferred } from "../../base/deferred.ts";
 import type { Scope } from "../../base/scope.ts";
@@ -47,7 +48,7 @@ export class Transactions {
     this.#labels = labels;
   }
 
-  /** `work` may run several times. If it throws, it must have changed nothing. */
+  /** Queues a step. `work` may run several times. If it throws, it must have changed nothing. */
   run<T>(kind: StepKind, work: (contents: Contents) => T): Promise<T> {
     const { promise, resolve, reject } = deferred<T>();
     const apply = (contents: Contents): (() => void) => {
@@ -80,8 +81,8 @@ export class Transactions {
   }
 
   async #round(steps: Step[]): Promise<void> {
-    let draft = this.#cached && this.#plan(this.#cached, steps);
-    if (!draft?.contents.changed) draft = this.#plan(await this.#read(), steps);
+    let draft = this.#cached && this.#draft(this.#cached, steps);
+    if (!draft?.contents.changed) draft = this.#draft(await this.#read(), steps);
     const { base, contents, answers } = draft;
     if (contents.changed) {
       const { data } = contents;
@@ -93,7 +94,7 @@ export class Transactions {
     for (const answer of answers) answer();
   }
 
-  #plan(
+  #draft(
     { object, lease, needsRepair }: Snapshot,
     steps: readonly Step[],
   ): { base: ConfigMap | undefined; contents: Contents; answers: (() => void)[] } {
@@ -109,7 +110,7 @@ export class Transactions {
     this.#waiting.unshift(...steps.filter((step) => step.lostSwaps < MAX_SWAPS));
   }
 
-  /** The write may have landed and been built upon. Planned again, a commit could conflict with itself. */
+  /** The write may have landed and been built upon. Worked out again, a commit could conflict with itself. */
   #unsure(steps: Step[]): void {
     const error = connectionError(this.#client.target.credentials, "the connection broke during a write");
     for (const step of steps) if (step.kind === "commit") step.reject(error);

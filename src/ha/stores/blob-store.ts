@@ -1,4 +1,7 @@
+// Keeps the payloads of jobs in storage.
+
 import { createHash } from "node:crypto";
+import { assert } from "../../base/assert.ts";
 import { ignore } from "../../base/deferred.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { unreadable } from "../stored-format.ts";
@@ -10,7 +13,7 @@ interface Blob {
   name: string;
   text: string;
   written: Promise<void>;
-  /** How many jobs need it. */
+  /** How many jobs need the blob. */
   pins: number;
 }
 
@@ -28,7 +31,7 @@ export class BlobStore {
   readonly #epoch: number;
   readonly #byName = new Map<string, Blob>();
   readonly #byHash = new Map<string, Blob>();
-  /** Least recently used first. */
+  /** The blobs that no job needs, least recently used first. */
   readonly #idle = new Set<Blob>();
   #idleCharacters = 0;
   #sequence = 0;
@@ -74,9 +77,11 @@ export class BlobStore {
     return blob.text;
   }
 
-  /** Of a pinned blob. */
+  /** The text of a pinned blob. */
   textOf(name: string): string {
-    return (this.#byName.get(name) as Blob).text;
+    const blob = this.#byName.get(name);
+    assert(blob, `the blob ${name} was read without being pinned`);
+    return blob.text;
   }
 
   unpin(name: string): void {

@@ -1,10 +1,13 @@
+// Joins a term's writes into few transactions.
+import { assert } from "../../base/assert.ts";
 import { Changes } from "../../base/changes.ts";
 import { type Deferred, deferred, ignore } from "../../base/deferred.ts";
 import type { EntryBackend, Operation } from "../backend.ts";
 import { notLeader } from "../election.ts";
 import type { Term } from "../leader-services.ts";
 
-// Well below ZooKeeper's 1 MB per request, and short enough not to hold up a renewal of the lease.
+// The limits of one transaction, well below ZooKeeper's 1 MB per request, and short enough not to hold up a renewal of
+// the lease.
 const MAX_OPERATIONS = 200;
 const MAX_CHARACTERS = 128 * 1024;
 
@@ -32,8 +35,9 @@ export class GroupCommit {
   }
 
   /**
-   * Atomic. Rejects if the outcome is unknown, or if the term has ended. Being fenced ends it.
-   * A write that `canWait` is held back for up to the backend's `gatherMs`, unless one that cannot takes it along.
+   * Writes the operations atomically. Rejects if the outcome is unknown, or if the term has ended. Being fenced ends
+   * the term. A write that `canWait` is held back for up to the backend's `gatherMs`, unless one that cannot takes it
+   * along.
    */
   write(operations: readonly Operation[], { canWait = false } = {}): Promise<WriteOutcome> {
     const outcome = deferred<WriteOutcome>();
@@ -99,7 +103,7 @@ export class GroupCommit {
       end += operations.length;
       return result.index < end;
     });
-    if (!culprit) throw new Error(`the backend refused operation ${result.index}, which was not sent`);
+    assert(culprit, `the backend refused operation ${result.index}, which was not sent`);
     culprit.outcome.resolve(result.kind);
     this.#queue.unshift(...group.filter((write) => write !== culprit));
   }

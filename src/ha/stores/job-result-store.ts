@@ -1,3 +1,4 @@
+// Stores the result of each job that has ended.
 import { toErrorData } from "../../base/errors.ts";
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import { addCounts, hasEnded, type JobStatus } from "../../protocol/job.ts";
@@ -13,7 +14,7 @@ export interface JobResult {
   resume?: { runId: string; checkpointFolder: string; attempt: number; checkpoint?: CheckpointPointer };
   /** A folder of checkpoints that cleanup deletes. */
   discard?: string;
-  /** Whether cleanup is done. */
+  /** Whether the job's cleanup is done. */
   clean: boolean;
 }
 
@@ -35,7 +36,7 @@ export class JobResultStore {
     this.#limit = cleanResultLimit;
   }
 
-  /** Oldest first. */
+  /** All results, oldest first. */
   async list(): Promise<JobResult[]> {
     const texts = await this.#archive.load();
     for (const { key, value } of await this.#entries.list(FOLDER)) {
@@ -98,7 +99,7 @@ export class JobResultStore {
   }
 }
 
-/** For a job of which nothing can be read. */
+/** The result for a job of which nothing can be read. */
 export function failedResult(jobId: string, now: number, error: unknown): JobResult {
   const records = addCounts([]);
   const unknown = { name: "(unreadable)", restarts: 0, parallelism: 0, startTime: now, endTime: now, records };

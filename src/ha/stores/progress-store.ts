@@ -1,7 +1,9 @@
+// Stores how far each job has come, fenced by its attempt.
+import { assert } from "../../base/assert.ts";
 import type { CheckpointPointer } from "../../protocol/checkpoint.ts";
 import type { Entry } from "../backend.ts";
 import { encodeStored } from "../stored-format.ts";
-import type { FencedEntries, Plan } from "./fenced-entries.ts";
+import type { EntryEdit, FencedEntries } from "./fenced-entries.ts";
 import { decodeJob, type JobProgress, jobKey, type StoredJob } from "./job-graph-store.ts";
 
 /** A job's attempt and its checkpoint pointer. */
@@ -19,24 +21,25 @@ export class ProgressStore {
     );
   }
 
-  /** False if the checkpoint's attempt has been replaced. */
+  /** Stores a checkpoint's pointer. False if the checkpoint's attempt has been replaced. */
   async storeCheckpoint(jobId: string, checkpoint: CheckpointPointer): Promise<boolean> {
     const advance = (job: StoredJob): Partial<StoredJob> | undefined => {
       if (job.attempt !== checkpoint.attempt) return undefined;
       return (job.checkpoint?.id ?? 0) >= checkpoint.id ? undefined : { checkpoint };
     };
     const stored = await this.#update(jobId, advance, { canWait: true });
+    assert(stored.attempt >= checkpoint.attempt, "a checkpoint was taken by an attempt that was never stored");
     return stored.checkpoint?.path === checkpoint.path;
   }
 
-  /** It does nothing to a job that has ended and been removed meanwhile. */
+  /** Stores a cancellation, unless the job has ended and been removed meanwhile. */
   async cancel(jobId: string): Promise<void> {
     await this.#change(jobId, (entry) =>
       !entry || decodeJob(jobId, entry).cancelled ? undefined : { cancelled: true },
     );
   }
 
-  /** Resolves once all earlier changes have taken effect. */
+  /** Reads a job's progress. Resolves once all earlier changes have taken effect. */
   read(jobId: string): Promise<JobProgress> {
     return this.#update(jobId, () => undefined);
   }
@@ -56,12 +59,12 @@ export class ProgressStore {
     { canWait = false } = {},
   ): ReturnType<FencedEntries["change"]> {
     const key = jobKey(jobId);
-    const plan: Plan = (entry) => {
+    const edit: EntryEdit = (entry) => {
       const changed = changes(entry);
       if (!entry || !changed) return [];
       const value = encodeStored({ ...decodeJob(jobId, entry), ...changed });
       return [{ kind: "update", key, value, version: entry.version }];
     };
-    return this.#entries.change(key, plan, { canWait });
+    return this.#entries.change(key, edit, { canWait });
   }
 }

@@ -1,3 +1,4 @@
+// Moves old results out of the backend into storage.
 import { type Deferred, deferred, ignore } from "../../base/deferred.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { decodeStored, encodeStored } from "../stored-format.ts";
@@ -7,7 +8,7 @@ const FOLDER = "archives";
 
 interface Archive {
   name: string;
-  /** Those of its jobs that have not expired. */
+  /** The batch's jobs whose results have not expired. */
   jobIds: Set<string>;
   stored: Promise<unknown>;
   removed: Deferred<void>;
@@ -57,7 +58,10 @@ export class ResultArchive {
     await stored;
   }
 
-  /** Resolves when the whole batch has gone. Until then the next leader would still find the result. */
+  /**
+   * Lets an archived result expire. Resolves when the whole batch has gone. Until then the next leader would still find
+   * the result.
+   */
   async remove(jobId: string): Promise<void> {
     const archive = this.#byJob.get(jobId);
     if (!archive) return;

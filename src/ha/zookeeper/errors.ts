@@ -1,3 +1,4 @@
+// Words the failures of connections and requests to ZooKeeper.
 import { MillraceError } from "../../base/errors.ts";
 import { CODE } from "./messages.ts";
 
@@ -6,7 +7,7 @@ const OPTION = "high-availability.zookeeper";
 /** Why a connection ended, or never began. */
 export interface Failure {
   kind: "network" | "tls" | "auth";
-  /** `host:port`. */
+  /** The server's `host:port`. */
   server: string;
   cause: string;
 }
@@ -33,7 +34,7 @@ export function connectionError(quorum: string, failures: readonly Failure[]): M
   });
 }
 
-/** For an error code that the caller has no use for. */
+/** Words a reply's code that the caller has no use for. */
 export function replyError(quorum: string, path: string, code: number): MillraceError {
   const name = nameOf(code);
   switch (code) {

@@ -62,17 +62,17 @@ export interface NodeData {
 
 export interface Request<T> {
   opcode: number;
-  /** For error messages. */
+  /** The node's path, for error messages. */
   path: string;
   write?(writer: Writer): void;
   read(reader: Reader): T;
 }
 
 export interface SessionTicket {
-  /** 0 asks for a new session. */
+  /** The session's id. 0 asks for a new session. */
   id: bigint;
   password: Buffer;
-  /** In a reply, 0 says that the session has expired. */
+  /** The session timeout. In a reply, 0 says that the session has expired. */
   timeoutMs: number;
 }
 
@@ -129,7 +129,10 @@ export function getData(path: string): Request<NodeData> {
   };
 }
 
-/** The watch is set whether or not the node exists. It fires once, and ends with the connection. */
+/**
+ * Asks whether a node exists. The watch is set whether or not the node exists. It fires once, and ends with the
+ * connection.
+ */
 export function exists(path: string, { watch }: { watch: boolean }): Request<number> {
   return { opcode: OPCODE.exists, path, write: (writer) => writer.text(path).flag(watch), read: readVersion };
 }
@@ -159,7 +162,7 @@ export function sync(path: string): Request<string> {
 
 export const CLOSE_SESSION: Request<true> = { opcode: OPCODE.closeSession, path: "/", read: () => true };
 
-/** All changes or none. Even one of checks alone is put to the quorum. */
+/** Makes all changes or none. Even a multi of checks alone is put to the quorum. */
 export function multi(changes: readonly Change[]): Request<Refusal | "done"> {
   return {
     opcode: OPCODE.multi,

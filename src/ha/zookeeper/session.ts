@@ -1,3 +1,4 @@
+// Keeps a ZooKeeper session alive across connections.
 import { randomInt } from "node:crypto";
 import { Changes } from "../../base/changes.ts";
 import type { Clock, Stop } from "../../base/clock.ts";
@@ -15,16 +16,19 @@ const CLOSE_WAIT_MS = 1_000;
 const MAX_PAUSE_MS = 1_000;
 
 /** A session with the ensemble, carried from server to server, and followed by a new one when it has expired. */
-export class Session {
+export class ZooKeeperSession {
   readonly scope: Scope;
   /** Tells when a watch has fired, or all have been lost with their connection. Whoever reads again re-arms theirs. */
   readonly watchesEnded = new Changes();
   readonly #settings: ZooKeeperSettings;
   readonly #waiting = new Map<Call, Stop>();
-  /** The latest of each server since we were last connected. */
+  /** The latest failure of each server since we were last connected. */
   readonly #failures = new Map<string, Failure>();
   #ticket: SessionTicket;
-  /** A server that is behind this turns us away, so reads never go back in time. It outlives the session for that. */
+  /**
+   * The last transaction seen. A server that is behind it turns us away, so reads never go back in time, even across
+   * sessions.
+   */
   #lastZxid = 0n;
   #connection: Connection | undefined;
   #closing: Promise<void> | undefined;
@@ -40,12 +44,12 @@ export class Session {
     this.#stayConnected().catch((error: unknown) => this.scope.close(error));
   }
 
-  /** As the servers granted it. */
+  /** The session timeout, as the servers granted it. */
   get timeoutMs(): number {
     return this.#ticket.timeoutMs;
   }
 
-  /** Calls are sent in order, and never twice. Resolves to undefined if the node does not exist. */
+  /** Sends a request. Calls are sent in order, and never twice. Resolves to undefined if the node does not exist. */
   call<T>(request: Request<T>): Promise<T | undefined> {
     const call: Call<T> = { request, outcome: deferred() };
     if (this.scope.closed) call.outcome.reject(this.scope.reason);

@@ -1,3 +1,4 @@
+// Reads and checks the options of the ZooKeeper backend.
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
@@ -18,7 +19,7 @@ const DEFAULT_PORT = 2181;
 export interface Server {
   host: string;
   port: number;
-  /** `host:port`. */
+  /** The server's `host:port`. */
   name: string;
 }
 
@@ -28,7 +29,7 @@ export interface ZooKeeperSettings {
   quorum: string;
   /** The cluster's node. A chroot is only ever a client's prefix, so it is simply the start of this path. */
   base: string;
-  /** What we ask for. The servers may grant more or less. */
+  /** The session timeout that we ask for. The servers may grant more or less. */
   sessionTimeoutMs: number;
   acl: Acl;
   credentials: string | undefined;

@@ -1,3 +1,4 @@
+// Cleans up after jobs that have ended, and lets their results expire.
 import { deferred } from "../../base/deferred.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
@@ -56,7 +57,7 @@ export class EndedJobs {
     this.#cleaning.set(status.jobId, Promise.race([cleanup, stuck.promise]));
   }
 
-  /** Also resolves once the storage has refused several times. The cleanup goes on. */
+  /** Resolves once a job is cleaned up, or once the storage has refused several times. The cleanup then goes on. */
   async cleanedUp(jobId: string): Promise<void> {
     await this.#cleaning.get(jobId);
   }

@@ -1,3 +1,4 @@
+// Prepares the store of `millrace run`, so that an unfinished run continues.
 import { basename } from "node:path";
 import { fromErrorData } from "../../base/errors.ts";
 import type { JobResult } from "../../ha/stores/job-result-store.ts";
@@ -9,13 +10,13 @@ import { prepareJob } from "./submission.ts";
 export interface RunRequest {
   bundle: string;
   spec: JobSpec;
-  /** Forget an unfinished run instead of continuing it. */
+  /** Whether to forget an unfinished run instead of continuing it. */
   fresh: boolean;
 }
 
 export interface StagedRun {
   jobId: string;
-  /** Set if it continues an earlier run. */
+  /** Set if the job continues an earlier run. */
   resumes?: { checkpointId: number | undefined };
 }
 

@@ -1,3 +1,4 @@
+// Checks a submitted job, and makes what is stored of it.
 import { badOption, MillraceError } from "../../base/errors.ts";
 import type { Config } from "../../config/config.ts";
 import { decodeStored, encodeStored } from "../../ha/stored-format.ts";
@@ -13,7 +14,7 @@ export interface SubmissionEnvironment {
   config: Config;
   blobs: BlobStore;
   storage: Storage;
-  /** For a job that names none, on a cluster that names none. */
+  /** Where checkpoints go for a job that names none, on a cluster that names none. */
   checkpointRoot: string;
   now: number;
 }

@@ -1,3 +1,5 @@
+// Decides when a job takes a checkpoint, stores it, and has the sinks commit it.
+import { assert } from "../../base/assert.ts";
 import { ignore } from "../../base/deferred.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
@@ -43,10 +45,10 @@ export interface CheckpointEnvironment {
 }
 
 /** A checkpoint that someone has asked for. It is served by the first attempt that gets that far. */
-export interface Demand {
-  /** The attempt ends with it, so sources read nothing beyond it. */
+export interface CheckpointRequest {
+  /** The attempt ends with this checkpoint, so sources read nothing beyond it. */
   isLast: boolean;
-  /** Called once its output is committed. No other checkpoint is taken meanwhile. */
+  /** Called once the checkpoint's output is committed. No other checkpoint is taken meanwhile. */
   use(metadata: CheckpointMetadata): Promise<void>;
   failed(error: unknown): void;
   isNeeded?(): boolean;
@@ -54,12 +56,12 @@ export interface Demand {
 
 /** Takes a job's checkpoints, one at a time, through all of its attempts. */
 export class CheckpointCoordinator {
-  /** The latest that is known to be stored. */
+  /** The latest checkpoint that is known to be stored. */
   latest: CheckpointPointer | undefined;
-  /** Set while checkpoints fail, or a commit is slow. */
+  /** What the job waits for, while checkpoints fail or a commit is slow. */
   waitingFor: string | undefined;
-  /** Oldest first. */
-  readonly demands: Demand[] = [];
+  /** The requests that wait, oldest first. */
+  readonly requests: CheckpointRequest[] = [];
   readonly #environment: CheckpointEnvironment;
   readonly #outage: Outage;
   #lastId = 0;
@@ -73,7 +75,7 @@ export class CheckpointCoordinator {
     this.latest = latest;
   }
 
-  /** Whether any file may have been written. */
+  /** Whether any checkpoint file may have been written. */
   get used(): boolean {
     return this.#lastId > 0;
   }
@@ -96,7 +98,7 @@ export class CheckpointCoordinator {
     if (this.latest?.attempt === execution.attempt) await this.#commit(execution, this.latest);
   }
 
-  /** Resolves to true when all input has ended and all output is committed, and to false after a demand that `isLast`. */
+  /** Resolves to true when all input has ended and all output is committed, and to false after a request that `isLast`. */
   async runUntilEnd(
     execution: Execution,
     { commits, enumerates }: { commits: boolean; enumerates?: boolean },
@@ -111,9 +113,9 @@ export class CheckpointCoordinator {
     const firstDelaysMs = enumerates && start === "fresh" ? [...FIRST_DELAYS_MS] : [];
     for (let delayMs = { fresh: intervalMs, restarted: catchUpMs, adopted: 0 }[start]; ; ) {
       const soonestMs = Math.min(delayMs, firstDelaysMs.shift() ?? delayMs);
-      const ended = await execution.untilEnded(soonestMs, () => this.demands.length > 0);
-      if (this.demands.length > 0 && !ended) {
-        if (await this.#serve(execution, this.demands[0])) return false;
+      const ended = await execution.untilEnded(soonestMs, () => this.requests.length > 0);
+      if (this.requests.length > 0 && !ended) {
+        if (await this.#serve(execution, this.requests[0])) return false;
         continue;
       }
       if (ended && !commits) return true;
@@ -126,25 +128,32 @@ export class CheckpointCoordinator {
     }
   }
 
-  /** True if the attempt is to end. If the attempt fails first, the demand stays for the next. */
-  async #serve(execution: Execution, demand: Demand): Promise<boolean> {
+  /**
+   * Takes a requested checkpoint. True if the attempt is to end. If the attempt fails first, the request stays for the
+   * next.
+   */
+  async #serve(execution: Execution, request: CheckpointRequest): Promise<boolean> {
     const { scope } = execution;
-    if (demand.isNeeded?.() === false) {
-      this.demands.shift();
+    if (request.isNeeded?.() === false) {
+      this.requests.shift();
       return false;
     }
-    if (demand.isLast) await execution.command("pauseSources", { paused: true });
+    if (request.isLast) await execution.command("pauseSources", { paused: true });
     const taken = await this.#take(execution, true);
-    const failure = "id" in taken ? await scope.guard(demand.use(taken).catch((error: unknown) => ({ error }))) : taken;
-    this.demands.shift();
-    if (!failure) return demand.isLast;
-    demand.failed(failure.error);
-    if (demand.isLast) await execution.command("pauseSources", { paused: false });
+    const failure =
+      "id" in taken ? await scope.guard(request.use(taken).catch((error: unknown) => ({ error }))) : taken;
+    this.requests.shift();
+    if (!failure) return request.isLast;
+    request.failed(failure.error);
+    if (request.isLast) await execution.command("pauseSources", { paused: false });
     return false;
   }
 
-  /** A failure costs the job nothing: the next one covers all since the last that completed. */
-  async #take(execution: Execution, demanded = false): Promise<CheckpointMetadata | { error: unknown }> {
+  /**
+   * Takes one checkpoint. A failure costs the job nothing: the next checkpoint covers all since the last that
+   * completed.
+   */
+  async #take(execution: Execution, requested = false): Promise<CheckpointMetadata | { error: unknown }> {
     const { jobId, runId, folder, config, storage, sharedStorage, progress } = this.#environment;
     const { scope, attempt } = execution;
     const id = Math.max(this.#lastId, this.latest?.id ?? 0) + 1;
@@ -170,7 +179,7 @@ export class CheckpointCoordinator {
       wait.after(timeoutMs, () => wait.close(timedOut(id, timeoutMs)));
       // Ahead of the trigger, since a subtask may learn of the checkpoint from a peer's barrier.
       const trigger = (): Promise<SubtaskSnapshot[]> => execution.command("checkpoint", { id });
-      const taking = demanded ? execution.command("closeOutputAt", { id }).then(trigger) : trigger();
+      const taking = requested ? execution.command("closeOutputAt", { id }).then(trigger) : trigger();
       const snapshots = await wait.guard(taking).finally(() => wait.close());
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
       redoing = snapshots.some((snapshot) => snapshot.redoing);
@@ -193,6 +202,7 @@ export class CheckpointCoordinator {
       return { error };
     }
 
+    assert(metadata.subtasks.length === execution.hosts.length, `checkpoint ${id} lacks the share of a subtask`);
     // No time limit from here on: the write may land whatever we decide.
     if (!(await scope.guard(progress.storeCheckpoint(jobId, pointer)))) {
       throw new MillraceError("ATTEMPT_REPLACED", {
@@ -202,6 +212,7 @@ export class CheckpointCoordinator {
     }
     note();
     this.#environment.monitor.latest = { id, records: metadata.records, nodes: metadata.nodes };
+    assert(id > (this.latest?.id ?? 0), `checkpoint ${id} was stored after a later one`);
     this.latest = pointer;
     this.waitingFor = undefined;
     this.#outage.ended();
@@ -215,8 +226,12 @@ export class CheckpointCoordinator {
     return metadata;
   }
 
-  /** A task times its sinks out, and names the one that hangs. The limit here is for a worker that cannot even do that. */
+  /**
+   * Has the sinks commit a checkpoint. A task times its sinks out, and names the one that hangs. The limit here is for
+   * a worker that cannot even do that.
+   */
   async #commit(execution: Execution, { id, path }: CheckpointPointer): Promise<void> {
+    assert(path === this.latest?.path, `checkpoint ${id} is being committed, but is not the latest stored one`);
     const { config } = this.#environment;
     const timeoutMs = config.get("execution.checkpointing.timeout");
     const slowMs = Math.min(SLOW_COMMIT_MS, timeoutMs / 2);
@@ -246,7 +261,7 @@ export class CheckpointCoordinator {
     return wait;
   }
 
-  /** What one sweep misses, the next takes. */
+  /** Deletes obsolete files in the background. What one sweep misses, the next takes. */
   #sweep(stored: CheckpointMetadata): void {
     if (this.#sweeping) return;
     this.#sweeping = true;

@@ -14,7 +14,7 @@ import type { RpcNode } from "../../rpc/node.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { assertParallelismFits } from "../dispatcher/submission.ts";
 import { Attempts } from "./attempts.ts";
-import { CheckpointCoordinator, type Demand } from "./checkpoint-coordinator.ts";
+import { CheckpointCoordinator, type CheckpointRequest } from "./checkpoint-coordinator.ts";
 import type { JobToRun } from "./deployment.ts";
 import {
   type Effect,
@@ -28,11 +28,11 @@ import {
   type Transition,
   transition,
 } from "./job-state.ts";
-import { savepointDemand, savepointFailed } from "./savepoint-demand.ts";
+import { savepointCheckpoint, savepointFailed } from "./savepoint-checkpoint.ts";
 import type { SharedStorage } from "./shared-storage.ts";
 import { SlotClient } from "./slot-client.ts";
 
-const MAX_DEMANDS = 16;
+const MAX_CHECKPOINT_REQUESTS = 16;
 
 type End = Extract<Effect, { kind: "end" }>;
 
@@ -57,10 +57,9 @@ export class JobMaster {
   readonly #attempts: Attempts;
   readonly #end = deferred<End>();
   #job: Job;
-  /** The step whose answer counts. */
+  /** The step under way, whose answer alone counts. */
   #step: Step | undefined;
 
-  /** The job starts at once. */
   constructor(scope: Scope, run: JobToRun, environment: JobMasterEnvironment) {
     const { term, rpc, leaders, stores, storage, sharedStorage } = environment;
     const { jobId, stored, config, monitor } = run;
@@ -125,7 +124,7 @@ export class JobMaster {
     this.#apply(first);
   }
 
-  /** Never shows an end: that is stored first. */
+  /** The job's status. It never shows an end: that is stored first. */
   status(): JobStatus {
     const { jobId, stored } = this.#run;
     const { state, restarts, parallelism, error } = this.#job;
@@ -150,7 +149,10 @@ export class JobMaster {
     this.#handle({ kind: "cancel" });
   }
 
-  /** Resolves once it is written. With `stop`, the job then ends there, unless it fails or is cancelled first. */
+  /**
+   * Takes a savepoint, and resolves once it is written. With `stop`, the job then ends there, unless it fails or is
+   * cancelled first.
+   */
   async savepoint(newFolder: () => string, stop: boolean): Promise<string> {
     const accept = (savepoint: string, { attempt, records }: CheckpointMetadata): boolean => {
       const { execution } = this.#attempts;
@@ -158,12 +160,12 @@ export class JobMaster {
       if (current && stop) this.#handle({ kind: "stop-saved", stoppedAt: { savepoint, records } });
       return current;
     };
-    const demand = savepointDemand({ ...this.#environment, ...this.#run.stored, newFolder, stop, accept });
+    const request = savepointCheckpoint({ ...this.#environment, ...this.#run.stored, newFolder, stop, accept });
     if (isEnding(this.#job)) throw jobEnded(this.#run.jobId, this.#job.state);
-    if (this.#checkpoints.demands.length >= MAX_DEMANDS)
-      throw savepointFailed(`${MAX_DEMANDS} requests are waiting for a checkpoint already.`);
-    this.#demand(demand);
-    return this.#scope.guard(demand.path);
+    if (this.#checkpoints.requests.length >= MAX_CHECKPOINT_REQUESTS)
+      throw savepointFailed(`${MAX_CHECKPOINT_REQUESTS} requests are waiting for a checkpoint already.`);
+    this.#requestCheckpoint(request);
+    return this.#scope.guard(request.path);
   }
 
   rescale(parallelism: number): void {
@@ -174,7 +176,7 @@ export class JobMaster {
     this.#handle({ kind: "rescale", parallelism });
   }
 
-  /** Rejects only if the scope closes. */
+  /** Resolves to the job's result. Rejects only if the scope closes. */
   async result(): Promise<JobResult> {
     const { jobId, stored } = this.#run;
     const { state, stoppedAt } = await this.#scope.guard(this.#end.promise);
@@ -213,8 +215,8 @@ export class JobMaster {
         break;
       case "refuse-savepoints": {
         const { because } = effect;
-        for (const demand of this.#checkpoints.demands.splice(0))
-          demand.failed(typeof because === "string" ? jobEnded(jobId, because) : fromErrorData(because));
+        for (const request of this.#checkpoints.requests.splice(0))
+          request.failed(typeof because === "string" ? jobEnded(jobId, because) : fromErrorData(because));
         break;
       }
       case "record-failure":
@@ -240,27 +242,27 @@ export class JobMaster {
     }
   }
 
-  /** If the checkpoint fails, the attempt ends all the same. */
+  /** Ends the attempt after one more checkpoint. If the checkpoint fails, the attempt ends all the same. */
   #endAtCheckpoint(allocationId: string | undefined): void {
     const isNeeded = (): boolean =>
       !isEnding(this.#job) &&
       (allocationId === undefined
         ? this.#job.rescaledTo !== this.#job.parallelism
         : this.#attempts.execution?.holds(allocationId) === true);
-    if (this.#checkpoints.demands.some((demand) => demand.isNeeded?.())) return;
+    if (this.#checkpoints.requests.some((request) => request.isNeeded?.())) return;
     const failed = (): void => void (isNeeded() && this.#job.phase.name === "processing" && this.#attempts.interrupt());
-    this.#demand({ isLast: true, use: async () => {}, failed, isNeeded });
+    this.#requestCheckpoint({ isLast: true, use: async () => {}, failed, isNeeded });
   }
 
-  #demand(demand: Demand): void {
-    this.#checkpoints.demands.push(demand);
+  #requestCheckpoint(request: CheckpointRequest): void {
+    this.#checkpoints.requests.push(request);
     this.#attempts.execution?.wake();
   }
 
   #waitingFor(): string | undefined {
     const step = this.#step;
     if (step?.kind === "request-slots") return plural(step.count, "free slot");
-    if (step?.kind === "deploy" && step.settle && this.#checkpoints.owesCommits)
+    if (step?.kind === "deploy" && step.commitOnly && this.#checkpoints.owesCommits)
       return "its sinks to commit the last checkpoint";
     return this.#checkpoints.waitingFor;
   }

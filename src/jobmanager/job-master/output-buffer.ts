@@ -1,3 +1,4 @@
+// Holds what a job prints until a client reads it.
 import { Changes } from "../../base/changes.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { JobOutput } from "../../protocol/job.ts";
@@ -16,7 +17,6 @@ export class OutputBuffer {
   #characters = 0;
   #readerUntilMs = Number.NEGATIVE_INFINITY;
 
-  /** `changes` hears of new text. */
   constructor(scope: Scope, changes: Changes) {
     this.#scope = scope;
     this.#changes = changes;
@@ -40,7 +40,7 @@ export class OutputBuffer {
     while (!hasRoom() && this.#chunks.length > 1) this.#dropFirst();
   }
 
-  /** The reader has all that lies before `cursor`. True if there is more. */
+  /** Drops what has been read. The reader has all that lies before `cursor`. True if there is more. */
   confirm(cursor: number): boolean {
     this.expectReader();
     if (cursor > this.#firstCursor) {

@@ -1,3 +1,5 @@
+// The ResourceManager: grants, reclaims and frees slots.
+import { assert } from "../../base/assert.ts";
 import { deferred, ignore } from "../../base/deferred.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
@@ -10,7 +12,7 @@ import {
   type Allocation,
   type ClusterStatus,
   type GrantedSlot,
-  type JobMasterSession,
+  type JobMasterId,
   RESOURCE_MANAGER,
   type ResourceManagerApi,
   type SlotReport,
@@ -18,7 +20,7 @@ import {
 } from "../../protocol/cluster.ts";
 import type { RpcNode } from "../../rpc/node.ts";
 import { formatAddress } from "../../rpc/transport.ts";
-import { JobSessions, type KnownJob } from "./job-sessions.ts";
+import { JobRegistrations, type KnownJob } from "./job-registrations.ts";
 import { findAttempt } from "./running-tasks.ts";
 import { SlotPool } from "./slot-pool.ts";
 import { type RegisteredSupervisor, type Slot, Supervisors } from "./supervisors.ts";
@@ -40,7 +42,7 @@ export class ResourceManager {
   readonly #environment: ResourceManagerEnvironment;
   readonly #pool = new SlotPool<RegisteredSupervisor>();
   readonly #supervisors: Supervisors;
-  readonly #jobs: JobSessions;
+  readonly #jobs: JobRegistrations;
 
   /** The slots of `recovered` jobs are kept until their JobMasters have decided about them. */
   constructor(term: Term, environment: ResourceManagerEnvironment, recovered: readonly string[] = []) {
@@ -48,7 +50,7 @@ export class ResourceManager {
     this.#term = term;
     this.#environment = environment;
     this.#supervisors = new Supervisors(term, rpc, config.get("heartbeat.timeout"), log);
-    this.#jobs = new JobSessions(term, {
+    this.#jobs = new JobRegistrations(term, {
       ...environment,
       forgotten: (job) => {
         this.#freeAll(job);
@@ -67,7 +69,7 @@ export class ResourceManager {
       registerJobMaster: (request) => this.#jobs.register(request),
       requestSlots: (request) => this.#requestSlots(request),
       claimRunning: (request) => this.#claimRunning(request),
-      releaseJob: (session) => this.#jobs.registered(session).job.scope.close(),
+      releaseJob: (jobMaster) => this.#jobs.registered(jobMaster).job.scope.close(),
     });
   }
 
@@ -75,7 +77,7 @@ export class ResourceManager {
     return { slots: this.#pool.total, freeSlots: this.#pool.free, jobs: this.#jobs.size };
   }
 
-  /** For a recovered job that has ended without ever having a JobMaster. */
+  /** Frees the slots of a recovered job that has ended without ever having a JobMaster. */
   forget(jobId: string): void {
     this.#jobs.get(jobId)?.scope.close();
   }
@@ -111,7 +113,10 @@ export class ResourceManager {
 
   #evacuate({ allocation }: Slot, reason?: string): void {
     if (!allocation) return;
-    this.#jobs.get(allocation.jobId)?.session?.gateway.evacuate({ allocationId: allocation.id, reason }).catch(ignore);
+    this.#jobs
+      .get(allocation.jobId)
+      ?.registration?.gateway.evacuate({ allocationId: allocation.id, reason })
+      .catch(ignore);
   }
 
   #lose({ slots, address, scope }: RegisteredSupervisor): void {
@@ -122,7 +127,7 @@ export class ResourceManager {
       if (!slot.allocation) continue;
       const job = this.#jobs.get(slot.allocation.jobId);
       job?.slots.delete(slot);
-      job?.session?.gateway.slotLost({ allocationId: slot.allocation.id, reason }).catch(ignore);
+      job?.registration?.gateway.slotLost({ allocationId: slot.allocation.id, reason }).catch(ignore);
     }
     this.#pool.match();
   }
@@ -139,7 +144,7 @@ export class ResourceManager {
       if (!allocation) continue;
       const news = { allocationId: allocation.id, worker: report.worker, task: current ? report.task : undefined };
       const job = this.#jobs.get(allocation.jobId);
-      job?.session?.gateway.slotReported(news).catch(ignore);
+      job?.registration?.gateway.slotReported(news).catch(ignore);
       job?.adoption?.notify();
     }
   }
@@ -147,12 +152,12 @@ export class ResourceManager {
   async #claimRunning({
     attempt,
     count,
-    ...name
-  }: JobMasterSession & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined> {
-    const { job, session } = this.#jobs.registered(name);
+    ...jobMaster
+  }: JobMasterId & { attempt: number; count: number }): Promise<GrantedSlot[] | undefined> {
+    const { job, registration } = this.#jobs.registered(jobMaster);
     const find = (): ReturnType<typeof findAttempt> => findAttempt(job.slots, attempt, count);
     const timeoutMs = this.#environment.config.get("jobmanager.adoption-timeout");
-    await job.adoption?.until(session.scope, () => find() !== "incomplete", timeoutMs);
+    await job.adoption?.until(registration.scope, () => find() !== "incomplete", timeoutMs);
     const found = job.adoption && find();
     job.adoption = undefined;
     if (typeof found !== "object") return undefined;
@@ -161,11 +166,11 @@ export class ResourceManager {
     return found.map(grantOf);
   }
 
-  async #requestSlots({ count, ...name }: JobMasterSession & { count: number }): Promise<GrantedSlot[]> {
-    const { job, session } = this.#jobs.registered(name);
+  async #requestSlots({ count, ...jobMaster }: JobMasterId & { count: number }): Promise<GrantedSlot[]> {
+    const { job, registration } = this.#jobs.registered(jobMaster);
     job.adoption = undefined;
     job.request?.close();
-    const waiting = session.scope.child();
+    const waiting = registration.scope.child();
     job.request = waiting;
 
     const granted = deferred<GrantedSlot[]>();
@@ -203,6 +208,7 @@ export class ResourceManager {
 
   async #allocate(job: KnownJob, slots: Slot[]): Promise<GrantedSlot[]> {
     const allocations = slots.map((slot): Allocation => {
+      assert(!slot.allocation && !slot.removed, "a slot was granted that is taken or gone");
       slot.allocation = { id: this.#environment.random.id(), jobId: job.id };
       job.slots.add(slot);
       return slot.allocation;
@@ -230,7 +236,8 @@ export class ResourceManager {
 
   /** Calls to a supervisor arrive in order, so the slot can be granted again at once. */
   #free(job: KnownJob, slot: Slot): void {
-    slot.owner.gateway.free({ allocationId: (slot.allocation as Allocation).id }).catch(ignore);
+    assert(slot.allocation?.jobId === job.id, `job ${job.id} freed a slot that it does not hold`);
+    slot.owner.gateway.free({ allocationId: slot.allocation.id }).catch(ignore);
     slot.allocation = undefined;
     job.slots.delete(slot);
     this.#pool.giveBack(slot);

@@ -1,3 +1,4 @@
+// Gives the records of a clock window their time.
 import { valueToBase64 } from "../../runtime/codec/general.ts";
 import { type Barrier, Chained, type Operator } from "../../runtime/operator.ts";
 import type { StatefulOperator } from "../../runtime/plan.ts";
@@ -6,7 +7,10 @@ import type { TaskContext } from "../../runtime/task-context.ts";
 const TICK_MS = 100;
 export const CLOCK_SIGNATURE = "clock";
 
-/** Its time never goes back, not even after a restore on a machine whose clock is behind. So no record is late. */
+/**
+ * Stamps records with the clock. Its time never goes back, not even after a restore on a machine whose clock is behind,
+ * so no record is late.
+ */
 export class ClockTime extends Chained implements StatefulOperator {
   readonly #id: string;
   readonly #task: TaskContext;

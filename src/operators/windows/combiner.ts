@@ -1,3 +1,4 @@
+// Combines a window's records before they cross the exchange.
 import { failWith } from "../../runtime/chain/stateless.ts";
 import { type Barrier, Chained, MAX_BATCH, type Operator, type Times } from "../../runtime/operator.ts";
 import type { KeyOf } from "../../runtime/plan.ts";
@@ -9,7 +10,7 @@ import type { Aggregate } from "./aggregates.ts";
 import type { Contribution } from "./folding.ts";
 import type { Grid } from "./grid.ts";
 
-/** Bounds memory, and keeps the tables in the processor's cache. */
+/** The most entries that a combiner holds. This bounds memory, and keeps the tables in the processor's cache. */
 const MAX_ENTRIES = 65_536;
 const MAX_PANES = 1024;
 

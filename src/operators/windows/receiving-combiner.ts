@@ -1,3 +1,4 @@
+// Combines a window's records after they have crossed the exchange.
 import type { Operator, Times } from "../../runtime/operator.ts";
 import type { Key } from "../../runtime/state/keys.ts";
 import type { Step } from "../../runtime/step.ts";
@@ -17,7 +18,7 @@ type Single = { key: Key; record: unknown };
  */
 export class ReceivingCombiner extends Combiner {
   readonly #window: { readonly reached: number };
-  /** Records since it was last full. */
+  /** Records since the combiner was last full. */
   #taken = 0;
   #pause = 0;
 

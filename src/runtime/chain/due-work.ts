@@ -24,10 +24,13 @@ export interface DueWorkParts {
   context: KeyContext;
   output: HandlerOutput;
   /** Called after handlers have run, when none is halfway. */
-  settle(): void;
+  afterHandlers(): void;
 }
 
-/** Each of its `fire` methods returns false if it has paused to let what follows catch up, and is then called again. */
+/**
+ * Fires a step's timers. Each `fire` method returns false if it has paused to let what follows catch up, and is then
+ * called again.
+ */
 export class DueWork {
   /** The latest event time seen, or just past the watermark. An output with no time of its own gets this one. */
   present = Number.NEGATIVE_INFINITY;
@@ -125,7 +128,7 @@ export class DueWork {
     if (this.#paused) this.#call(() => this.#parts.output.resume());
     let more = true;
     for (let done = 0; more && !this.#paused && done < MAX_BATCH; done++) more = next();
-    if (!this.#paused) this.#parts.settle();
+    if (!this.#paused) this.#parts.afterHandlers();
     return !more;
   }
 
@@ -144,7 +147,7 @@ export class DueWork {
     return true;
   }
 
-  /** `work` returns false if it has paused. */
+  /** Runs a handler. `work` returns false if it has paused. */
   #call(work: () => boolean): void {
     const { node, state, context } = this.#parts;
     try {

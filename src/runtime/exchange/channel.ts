@@ -1,3 +1,4 @@
+// The two ends of a channel between subtasks, and their flow control.
 import type { Clock } from "../../base/clock.ts";
 import { WATERMARK, weightOf } from "./frames.ts";
 
@@ -28,7 +29,7 @@ export class Inlet {
   watermark = Number.NEGATIVE_INFINITY;
   ended = false;
   idle = false;
-  /** It has delivered the barrier that its gate is aligning. */
+  /** The inlet has delivered the barrier that its gate is aligning. */
   blocked = false;
   readonly #clock: Clock;
   readonly #grant: (credit: number) => void;

@@ -1,3 +1,5 @@
+// The receiving side of an exchange.
+import { assert } from "../../base/assert.ts";
 import type { Barrier, Operator, Pump } from "../operator.ts";
 import type { Inlet } from "./channel.ts";
 import { BARRIER, END, IDLE, readDataFrame, signalOf, TIMED_DATA, WATERMARK } from "./frames.ts";
@@ -8,10 +10,10 @@ export class Gate implements Pump {
   readonly #next: Operator;
   readonly #barrierFor: (id: number) => Barrier;
   #watermark = Number.NEGATIVE_INFINITY;
-  /** The checkpoint being aligned, if it is above `#settled`. */
+  /** The checkpoint being aligned, if it is above `#lastEnded`. */
   #aligning = 0;
   /** The last checkpoint that passed or was given up. */
-  #settled = 0;
+  #lastEnded = 0;
   #turn = 0;
   #idle = false;
 
@@ -46,7 +48,7 @@ export class Gate implements Pump {
 
   /** Ends the alignment of this checkpoint or an earlier one, and ignores their barriers from now on. */
   abandon(id: number): void {
-    this.#settled = Math.max(this.#settled, id);
+    this.#lastEnded = Math.max(this.#lastEnded, id);
     if (this.#aligning <= id) for (const inlet of this.#inlets) inlet.blocked = false;
   }
 
@@ -88,11 +90,13 @@ export class Gate implements Pump {
   }
 
   #align(inlet: Inlet, id: number): void {
-    if (id <= this.#settled) return;
+    if (id <= this.#lastEnded) return;
     if (id > this.#aligning) this.abandon(id - 1);
+    assert(id >= this.#aligning, "the barrier of an abandoned checkpoint is being aligned");
+    assert(!inlet.blocked, "a channel was read while it waited at a barrier");
     this.#aligning = id;
     inlet.blocked = true;
-    // Asked for at the first sight of it, since that also starts the checkpoint at this subtask's own sources.
+    // The barrier is asked for at first sight, since that also starts the checkpoint at this subtask's own sources.
     const barrier = this.#barrierFor(id);
     if (!this.#inlets.every(({ blocked }) => blocked)) return;
     this.abandon(id);

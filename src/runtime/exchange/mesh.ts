@@ -1,3 +1,4 @@
+// Connects the subtasks of an attempt, and notices peers that fall silent.
 import { Changes } from "../../base/changes.ts";
 import { deferred, ignore } from "../../base/deferred.ts";
 import { MillraceError, messageOf } from "../../base/errors.ts";
@@ -24,7 +25,7 @@ export interface Hello {
   attempt: number;
   /** The caller's subtask. */
   subtask: number;
-  /** Of the worker that the caller means to reach. */
+  /** The incarnation of the worker that the caller means to reach. */
   incarnation: string;
 }
 
@@ -35,7 +36,7 @@ export interface MeshEvents {
 
 interface Peer {
   connection: Connection;
-  /** The last of its beats that arrived. */
+  /** The last of the peer's beats that arrived. */
   lastBeat: number;
   /** How many beats this subtask had sent when anything last arrived. Its own beats stop while it cannot listen. */
   heardAtBeat: number;
@@ -62,14 +63,16 @@ export class Mesh {
       scope.every(deployment.heartbeatTimeoutMs / BEATS_PER_TIMEOUT, () => this.#beat());
   }
 
-  /** For the JobMaster, which alone can tell a peer that is cut off from one that is busy. */
+  /**
+   * The beats sent and missed, for the JobMaster, which alone can tell a peer that is cut off from one that is busy.
+   */
   get pulse(): Pulse | undefined {
     if (this.#peers.size === 0) return undefined;
     const silent = [...this.#peers].filter(([, { heardAtBeat }]) => this.#beats - heardAtBeat >= SILENT_BEATS);
     return { beats: this.#beats, silent: silent.map(([subtask, { lastBeat }]) => [subtask, lastBeat]) };
   }
 
-  /** A peer whose worker has not reported a port yet is waited for. */
+  /** Connects to all peers. A peer whose worker has not reported a port yet is waited for. */
   async connect(): Promise<void> {
     await Promise.all(Array.from({ length: this.#deployment.subtask }, (_, peer) => this.#call(peer)));
     await this.#changes.until(this.#scope, () => this.#peers.size === this.#assignment.length - 1);
@@ -80,7 +83,7 @@ export class Mesh {
     this.#changes.notify();
   }
 
-  /** False if the caller does not belong to this attempt. */
+  /** Takes a peer's connection. False if the caller does not belong to this attempt. */
   accept({ jobId, attempt, subtask }: Hello, connection: Connection): boolean {
     const own = this.#deployment;
     const expected = Number.isInteger(subtask) && subtask > own.subtask && subtask < this.#assignment.length;
@@ -121,7 +124,7 @@ export class Mesh {
     connection.receive({
       frame: (frame) => {
         if (!frame.equals(WELCOME)) throw new Error("it is not a worker");
-        // At once: the next frame may be delivered in this same turn.
+        // The connection is adopted at once: the next frame may be delivered in this same turn.
         this.#adopt(peer, connection);
         welcomed.resolve();
       },

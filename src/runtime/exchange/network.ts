@@ -1,3 +1,4 @@
+// Routes a subtask's frames between its channels and its peers.
 import { Changes } from "../../base/changes.ts";
 import { damaged } from "../codec/bytes.ts";
 import { Alignment } from "../sources/alignment.ts";
@@ -27,7 +28,7 @@ export interface Channels {
 
 /** The subtask's checkpoints, which its messages about splits are kept in step with. */
 export interface Checkpoints {
-  /** The id of the last that it has begun, or 0. */
+  /** The id of the last checkpoint that the subtask has begun, or 0. */
   last(): number;
   begin(id: number): void;
 }
@@ -85,7 +86,7 @@ export class Network {
     return { outlets: pairs.map(([outlet]) => outlet), inlets: pairs.map(([, inlet]) => inlet) };
   }
 
-  /** Always takes the frame, as credits have bounded it. So one full channel never holds up another. */
+  /** Takes a peer's frame in any case, as credits have bounded it. So one full channel never holds up another. */
   receive(peer: number, frame: Buffer): void {
     const kind = kindOf(frame);
     if (kind === SPLITS || kind === READY) {

@@ -35,7 +35,7 @@ export interface SourcePeers {
 
 export class SourcePump implements Pump {
   readonly counts = { read: 0, skipped: 0, future: 0 };
-  /** Set if the source has an enumerator. */
+  /** The link to the coordinator, if the source has an enumerator. */
   readonly link: CoordinatorLink | undefined;
   paused = false;
   readonly #node: SourceNode;
@@ -100,7 +100,10 @@ export class SourcePump implements Pump {
     return (!this.#mustWait() && this.#read()) || order !== undefined;
   }
 
-  /** `enumerator` is the coordinator's state, which subtask 0 stores beside its own splits. */
+  /**
+   * Adds the splits to a checkpoint. `enumerator` is the coordinator's state, which subtask 0 stores beside its own
+   * splits.
+   */
   barrier(barrier: Barrier, enumerator: string | undefined): void {
     const states = [...this.#states.values()];
     this.#output.judgeUnit("checkpoint");
@@ -125,9 +128,9 @@ export class SourcePump implements Pump {
       if (!scope.closed) log("warn", line, `${line} ${messageOf(error)}`);
     };
     const told = (async () => this.#node.source.checkpointed?.(states, sourceContext(this.#node, this.#task)))();
-    const settled = told.catch(warn);
-    closing(settled);
-    if (this.#ended || this.paused) await scope.within(CONFIRM_WITHIN_MS, settled, noAnswer).catch(warn);
+    const answered = told.catch(warn);
+    closing(answered);
+    if (this.#ended || this.paused) await scope.within(CONFIRM_WITHIN_MS, answered, noAnswer).catch(warn);
   }
 
   #mustWait(): boolean {
@@ -252,7 +255,7 @@ export class SourcePump implements Pump {
     this.#task.wake();
   }
 
-  /** Infinity if no split is active. */
+  /** The lowest watermark of the active splits, or Infinity if there are none. */
   #lowestActive(): number {
     let lowest = this.#waiting.watermark;
     for (const { state, idle } of this.#readers) if (!idle) lowest = Math.min(lowest, state.watermark);
@@ -265,7 +268,10 @@ export class SourcePump implements Pump {
     return highest;
   }
 
-  /** With all splits idle it is the highest of theirs, so that it does not depend on which fell silent last. */
+  /**
+   * The subtask's watermark. With all splits idle it is the highest of theirs, so that it does not depend on which fell
+   * silent last.
+   */
   #lowestWatermark(): number {
     if (this.#ended) return END;
     if (this.link?.guidance.held) return -END;
@@ -274,7 +280,10 @@ export class SourcePump implements Pump {
     return this.#followsFloor ? (this.link as CoordinatorLink).guidance.floor : this.#highestInactive();
   }
 
-  /** The time of a batch runs until the chain can take the next, so backpressure shrinks batches too. */
+  /**
+   * Sets the size of the next batch. The time of a batch runs until the chain can take the next, so backpressure
+   * shrinks batches too.
+   */
   #resize(nowMs: number): void {
     if (!this.#lastBatch) return;
     const { startedMs, size } = this.#lastBatch;

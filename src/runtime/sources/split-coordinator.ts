@@ -3,6 +3,7 @@
 // Every message carries the last checkpoint that its sender has begun, and its receiver begins that one first. So a
 // checkpoint never holds the effect of a message without its cause. A message that crosses a checkpoint is made up for:
 // the coordinator keeps a split until it hears of its end, and the reader keeps it until the coordinator has heard.
+import { assert } from "../../base/assert.ts";
 import type { Stop } from "../../base/clock.ts";
 import { valueToBase64 } from "../codec/general.ts";
 import type { SourceNode } from "../plan.ts";
@@ -19,12 +20,12 @@ const END = Number.POSITIVE_INFINITY;
 
 /** What the coordinator knows of one subtask's reader. */
 interface Reader {
-  /** The numbers of the last order that it must confirm, and of the last that it has. */
+  /** The numbers of the last order that the reader must confirm, and of the last that it has. */
   ordered: number;
   confirmed: number;
   lowest: number;
   openSplits: number;
-  /** Not sent yet. */
+  /** The splits dealt to the reader but not sent yet. */
   splits: SplitState[];
   taken: number[];
   told?: Guidance & { number: number };
@@ -36,9 +37,9 @@ export class SplitCoordinator {
   readonly #task: TaskContext;
   readonly #send: SendSplitMessage;
   readonly #readers: Reader[];
-  /** By serial number, as they were handed out: progress is for their readers to store. */
+  /** The open splits by serial number, as they were handed out: progress is for their readers to store. */
   readonly #open = new Map<number, SplitState>();
-  /** Kept until a round of the enumerator has taken them into its state. */
+  /** Ended splits, kept until a round of the enumerator has taken them into its state. */
   readonly #ended: SplitState[] = [];
   #state: unknown;
   #last = false;
@@ -104,13 +105,16 @@ export class SplitCoordinator {
 
   receive(subtask: number, { confirmed, ended, lowest, highest }: Report): void {
     const reader = this.#readers[subtask];
+    assert(confirmed <= reader.ordered, "a reader confirmed an order that was never given");
     reader.confirmed = confirmed;
     reader.lowest = lowest;
     reader.openSplits -= ended.length;
+    assert(reader.openSplits >= 0, "a reader ended more splits than it was dealt");
     this.#highest = Math.max(this.#highest, highest);
     for (const state of ended) {
-      this.#open.delete(state.serial as number);
-      reader.taken.push(state.serial as number);
+      assert(state.serial !== undefined && this.#open.has(state.serial), "a split ended that was not open");
+      this.#open.delete(state.serial);
+      reader.taken.push(state.serial);
       this.#takeBack(state);
     }
     this.#guide();
@@ -142,7 +146,7 @@ export class SplitCoordinator {
     for (const reader of this.#readers) reader.ordered++;
   }
 
-  /** To its lane's reader, or else to the one with the fewest splits. Readers with as few take turns. */
+  /** Deals a split to its lane's reader, or else to the one with the fewest splits. Readers with as few take turns. */
   #deal(unnumbered: SplitState): Reader {
     const readers = this.#readers;
     const state = { ...unnumbered, serial: this.#serial++ };
@@ -164,14 +168,17 @@ export class SplitCoordinator {
     if (!this.#last) this.#ended.push(state);
   }
 
-  /** The floor stands still while a split is on its way, since nobody reports that split's watermark yet. */
+  /**
+   * Tells each reader what it may do with its watermark. The floor stands still while a split is on its way, since
+   * nobody reports that split's watermark yet.
+   */
   #guide(): void {
     const confirmed = this.#readers.every((reader) => reader.confirmed === reader.ordered);
     const lowest = Math.min(...this.#readers.map((reader) => reader.lowest));
-    const settled = confirmed && !this.#enumeratorHolds;
+    const allSplitsKnown = confirmed && !this.#enumeratorHolds;
     if (confirmed) this.#waking = false;
-    if (settled) this.#floor = Math.max(this.#floor, lowest < END ? lowest : this.#highest);
-    this.#timeIdleness(settled && lowest === END);
+    if (allSplitsKnown) this.#floor = Math.max(this.#floor, lowest < END ? lowest : this.#highest);
+    this.#timeIdleness(allSplitsKnown && lowest === END);
     for (const subtask of this.#readers.keys()) this.#tell(subtask);
   }
 

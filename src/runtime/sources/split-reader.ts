@@ -1,3 +1,4 @@
+// Polls a source for the batches of one split.
 import { ignore } from "../../base/deferred.ts";
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
@@ -12,9 +13,11 @@ export type Batch = SourceBatch<unknown, unknown>;
 /** Reads one split. */
 export class SplitReader {
   readonly state: SplitState;
-  /** Left out on the way to the next batch. They count once a position lies past them. */
+  /** The records left out on the way to the next batch. They count once a position lies past them. */
   readonly skipped: SkippedRecord[] = [];
-  /** When it was asked for records, if it has given none since. Time in which it is not asked is not its silence. */
+  /**
+   * When the split was asked for records, if it has given none since. Time in which it is not asked is not its silence.
+   */
   silentSinceMs: number | undefined;
   idle = false;
   readonly #node: SourceNode;
@@ -48,14 +51,17 @@ export class SplitReader {
     }
   }
 
-  /** An endless split that has given an empty batch has caught up, and waits for news rather than for its service. */
+  /**
+   * Whether the split waits for an outside service. An endless split that has given an empty batch has caught up, and
+   * waits for news rather than for its service.
+   */
   get waitsForService(): boolean {
     const { bounded, splitsEnd, readsStandardInput } = this.#node.source;
     if (!this.#waiting || this.#sleeping > 0 || readsStandardInput) return false;
     return bounded || splitsEnd || !this.#lastWasEmpty;
   }
 
-  /** Undefined while the source is busy. The task is woken when it has answered. */
+  /** The split's next batch. Undefined while the source is busy. The task is woken when it has answered. */
   poll(nowMs: number): IteratorResult<Batch> | undefined {
     this.silentSinceMs ??= nowMs;
     const result = this.#arrived ?? (this.#waiting ? undefined : this.#ask());

@@ -1,3 +1,4 @@
+// The disk backend's table.
 import type { Transaction } from "lmdb";
 import { deferred } from "../../base/deferred.ts";
 import { NotPlainData } from "../codec/kinds.ts";
@@ -48,7 +49,7 @@ export class DiskTable extends KeyedTable {
     this.#cacheKeys = cacheKeys;
     this.#beforeEviction = beforeEviction;
     this.timers = new DiskTimers(this.#store, this);
-    // Not at once: the scope may close in the middle of a batch, which still has its last turn.
+    // The store closes, but not at once: the scope may close in the middle of a batch, which still has its last turn.
     task.scope.onClose(() => task.closing(Promise.all(this.#captures).then(() => this.#store.close())));
   }
 
@@ -72,7 +73,7 @@ export class DiskTable extends KeyedTable {
     }
   }
 
-  /** An empty key stays cached, or its old entry would be read back. */
+  /** Frees nothing: an empty key stays cached, or its old entry would be read back. */
   override freeIfEmpty(): void {}
 
   override trim(): void {

@@ -1,8 +1,9 @@
+// Finds a key's slot in a table.
 import { hashKey, hashText, type Key, keyText } from "./keys.ts";
 import { prefetched } from "./prefetch.ts";
 import { ProbeTable } from "./probe-table.ts";
 
-/** No order depends on it. It keeps anyone from choosing keys that collide. */
+/** The seed of the hash. No order depends on it. It keeps anyone from choosing keys that collide. */
 const SEED = crypto.getRandomValues(new Int32Array(1))[0];
 
 /** Maps keys to small integers, each to its own. It is several times faster than a Map, and holds more. */
@@ -12,7 +13,7 @@ export class KeyIndex {
   readonly #arrays = new TextIndex();
   readonly #others = new Map<unknown, number>();
 
-  /** -1 if absent. */
+  /** The key's value, or -1 if it is absent. */
   get(key: Key): number {
     if (isInteger(key)) return this.#integers.valueAt(this.#integers.first(key | 0));
     if (typeof key === "string") return this.#strings.get(key);
@@ -34,7 +35,7 @@ export class KeyIndex {
     }
   }
 
-  /** `key` must be absent. Throws if it is not a key. */
+  /** Adds a key, which must be absent. Throws if it is not a key. */
   add(key: Key, value: number): void {
     if (isInteger(key)) this.#integers.add(key | 0, value);
     else if (typeof key === "string") this.#strings.add(key, value);
@@ -45,7 +46,7 @@ export class KeyIndex {
     }
   }
 
-  /** `key` must be present. */
+  /** Removes a key, which must be present. */
   delete(key: Key): void {
     if (isInteger(key)) this.#integers.deleteAt(this.#integers.first(key | 0));
     else if (typeof key === "string") this.#strings.delete(key);
@@ -61,7 +62,7 @@ function isInteger(key: Key): key is number {
 export class TextIndex {
   readonly #seed: number;
   readonly #table = new ProbeTable();
-  /** By value. */
+  /** The texts, by value. */
   readonly #texts: string[] = [];
 
   constructor(seed = SEED) {

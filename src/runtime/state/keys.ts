@@ -1,3 +1,4 @@
+// What a key may be, its hash and text, and the key groups of a subtask.
 import { MillraceError } from "../../base/errors.ts";
 import { show } from "../../base/show.ts";
 import { asyncCallback, isThenable } from "../step.ts";
@@ -11,12 +12,12 @@ export function isComposite(key: Key): key is readonly KeyPart[] {
   return typeof key === "object" && key !== null;
 }
 
-/** As in SQL, such a key matches nothing in a join. */
+/** Whether the key is or holds a null. As in SQL, such a key matches nothing in a join. */
 export function hasNull(key: Key): boolean {
   return typeof key === "object" && (key === null || key.includes(null));
 }
 
-/** Checkpoints file state by this hash, so it can never change. Throws for what is not a key. */
+/** A key's hash. Checkpoints file state by this hash, so it can never change. Throws for what is not a key. */
 export function hashKey(key: unknown): number {
   if (typeof key === "number" && (key | 0) === key) return mix(key);
   if (typeof key === "string") return hashText(key, 0x811c9dc5);
@@ -51,7 +52,7 @@ function mix(value: number): number {
   return (hash ^ (hash >>> 16)) & 0x3fffffff;
 }
 
-/** Equal for equal keys, and for no others. Checkpoints store it as part of a cell's name. */
+/** A text that is equal for equal keys, and for no others. Checkpoints store it as part of a cell's name. */
 export function keyText(key: Key): string {
   if (!isComposite(key)) return partText(key, key);
   if (!Array.isArray(key)) throw badKey(key);

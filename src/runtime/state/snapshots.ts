@@ -1,3 +1,5 @@
+// Writes and restores a table as a chain of state files.
+import { assert } from "../../base/assert.ts";
 import type { StateChain } from "../../protocol/checkpoint.ts";
 import type { TaskContext } from "../task-context.ts";
 import type { KeyedTable } from "./keyed-table.ts";
@@ -17,10 +19,10 @@ export class Snapshots {
   readonly #table: KeyedTable;
   readonly #storage: TaskContext["storage"];
   readonly #folder: string;
-  /** As of the last snapshot. If that has failed, its changes are in no file, and none can build on it. */
+  /** The chain as of the last snapshot. If that has failed, its changes are in no file, and none can build on it. */
   #chain: Promise<StateChain>;
   #mustWriteWhole = true;
-  /** Counts key groups, with a fraction carried over. */
+  /** How many key groups have been written whole, with a fraction carried over. */
   #rewritten = 0;
 
   constructor(table: KeyedTable, storage: TaskContext["storage"], folder: string) {
@@ -28,7 +30,7 @@ export class Snapshots {
     this.#storage = storage;
     this.#folder = folder;
     this.#chain = Promise.resolve(this.#emptyChain());
-    // Out of step with the other subtasks, or they would all compact in the same checkpoints.
+    // Compaction starts out of step with the other subtasks, or they would all compact in the same checkpoints.
     this.#rewritten = table.range.first / table.range.total;
   }
 
@@ -62,6 +64,7 @@ export class Snapshots {
     const before = whole.includes(0) ? this.#chain : this.#emptyChain();
     const chain = Promise.all([before, this.#upload(prefix, this.#table.capture(whole))]).then(
       ([{ firstGroup, files, since }, added]) => {
+        assert(since.length === whole.length, "a snapshot builds on a chain of other key groups");
         const starts = since.map((index, group) => (whole[group] ? files.length : index));
         const obsolete = Math.min(...starts);
         return {

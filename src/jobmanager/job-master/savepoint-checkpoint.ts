@@ -1,9 +1,10 @@
+// The request for a checkpoint that is then copied to a savepoint.
 import { deferred } from "../../base/deferred.ts";
 import { isMillraceError, MillraceError, messageOf } from "../../base/errors.ts";
 import type { CheckpointMetadata } from "../../protocol/checkpoint.ts";
 import { writeSavepoint } from "../../storage/savepoint.ts";
 import type { Storage } from "../../storage/storage.ts";
-import type { Demand } from "./checkpoint-coordinator.ts";
+import type { CheckpointRequest } from "./checkpoint-coordinator.ts";
 
 export interface SavepointOrder {
   storage: Storage;
@@ -11,17 +12,17 @@ export interface SavepointOrder {
   /** A folder for each try, since the writes of an earlier one may still land. */
   newFolder(): string;
   stop: boolean;
-  /** False if the attempt that it was taken of has ended meanwhile. The next one then takes another. */
+  /** False if the attempt that the savepoint was taken of has ended meanwhile. The next one then takes another. */
   accept(folder: string, metadata: CheckpointMetadata): boolean;
 }
 
-export function savepointDemand({
+export function savepointCheckpoint({
   storage,
   checkpointFolder,
   newFolder,
   stop,
   accept,
-}: SavepointOrder): Demand & { path: Promise<string> } {
+}: SavepointOrder): CheckpointRequest & { path: Promise<string> } {
   const saved = deferred<string>();
   return {
     path: saved.promise,
