@@ -51,7 +51,7 @@ export interface Rolling {
 const LARGEST_FILE_BYTES = 4 * 1024 ** 3;
 const TYPES = z.record(TEXT, z.enum(COLUMN_TYPES)).refine((types) => Object.keys(types).length > 0);
 const RULES: Record<keyof FileSinkOptions, Rule> = {
-  format: z.enum(Object.keys(OUTPUT_FORMATS)),
+  format: z.enum(Object.keys(OUTPUT_FORMATS) as [string, ...string[]]),
   compression: z.enum(["gzip"]),
   ifExists: z.enum(["error", "append", "overwrite"]),
   columns: NAMES.or(TYPES).describe(
