@@ -23,7 +23,7 @@ export function problemOfMisfit(error: unknown): Problem {
   return { cause: error.cause, excerpt: "", fix: hint ?? "Correct the record or the column's type." };
 }
 
-function plainNumber(text: string): string | undefined {
+export function plainNumber(text: string): string | undefined {
   return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) ? text.replace(/^\+/, "") : undefined;
 }
 

@@ -2,6 +2,8 @@
 import { fileURLToPath } from "node:url";
 import { LIMITS } from "../../formats/format.ts";
 import type { Change, Row } from "../../schema/types.ts";
+import { LARGEST_FILE_BYTES } from "../file-sink/options.ts";
+import { fileTableSink } from "../file-sink/table.ts";
 import {
   badTable,
   characterOf,
@@ -17,6 +19,7 @@ import {
   matching,
   parseDuration,
   parseS3Location,
+  parseSize,
   type Source,
   storedColumns,
   type TableConnector,
@@ -53,10 +56,12 @@ export const filesystemTable: TableConnector = {
     "csv.ignore-first-line": FLAG,
     "parquet.compression": matching(/^(snappy|gzip|zstd|uncompressed)$/i, "'snappy', 'gzip', 'zstd' or 'uncompressed'"),
     "source.monitor-interval": z.custom(parseDuration).describe("a duration such as '10 s'"),
+    "sink.rolling-policy.file-size": z.custom(isFileSize).describe("a size such as '128MB', up to 4 GB"),
   },
   metadata: Object.fromEntries(Object.keys(FILE_METADATA).map((key) => [key, { types: ["STRING"] }])),
   partitions: true,
   source: tableSource,
+  sink: (table) => fileTableSink(table, withoutFileScheme(table.options.path)),
 
   check(table) {
     const { options, partitionBy = [] } = table;
@@ -72,6 +77,11 @@ export const filesystemTable: TableConnector = {
       );
   },
 };
+
+function isFileSize(text: unknown): boolean {
+  const bytes = parseSize(String(text));
+  return bytes !== undefined && bytes > 0 && bytes <= LARGEST_FILE_BYTES;
+}
 
 function tableSource(table: DeclaredTable): TableSource {
   checkReadable(table);

@@ -3,6 +3,7 @@
 import { MillraceError } from "../../../base/errors.ts";
 import type { Folder } from "../../../connectors/file-source/partitions.ts";
 import type { PlannedFile } from "../../../connectors/file-source/plan-files.ts";
+import { plainNumber } from "../../../formats/declared-rows.ts";
 import { converterFor, Misfit } from "../../../schema/convert.ts";
 import type { LogicalType } from "../../../schema/types.ts";
 import { duckTypeText } from "../../syntax/data-types.ts";
@@ -42,10 +43,6 @@ export function parquetCall(paths: string[], names: readonly string[], prefix: s
   const aliases = names.map((_, at) => `${prefix}${at}`);
   // A file's statistics leave NaN out, and must not answer for it.
   return `read_parquet(${readerArguments(paths, names).list}, can_have_nan = true) file(${aliases}, path)`;
-}
-
-export function plainNumber(text: string): string | undefined {
-  return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) ? text.replace(/^\+/, "") : undefined;
 }
 
 /** A column that these files have from their folders. It is worked out from their paths, so a filter on it skips files. */

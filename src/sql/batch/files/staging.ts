@@ -6,6 +6,7 @@ import { reopen } from "../../../connectors/file-source/input-file.ts";
 import type { FileSet } from "../../../connectors/file-source/plan-files.ts";
 import type { CsvLayout } from "../../../formats/csv/csv.ts";
 import { plainNumber as csvNumber } from "../../../formats/csv/values.ts";
+import { plainNumber } from "../../../formats/declared-rows.ts";
 import { badRecord, brokenFile, NAME_THE_ENCODING, type Problem } from "../../../formats/errors.ts";
 import { type Converter, converterFor, fieldOf, isObject, Misfit, within } from "../../../schema/convert.ts";
 import type { LogicalType } from "../../../schema/types.ts";
@@ -14,7 +15,7 @@ import { quoteText } from "../../syntax/quoting.ts";
 import { noRoom, type Scratch } from "../scratch.ts";
 import type { FileColumns } from "./columns.ts";
 import type { FileReading } from "./reading.ts";
-import { type PlacedFile, plainNumber, type Scan } from "./scan.ts";
+import type { PlacedFile, Scan } from "./scan.ts";
 import { OBJECT_BYTES } from "./text-scans.ts";
 
 export interface Staging {
