@@ -1,3 +1,6 @@
+// The options of `fileSink`, and their checks.
+import { COLUMN_TYPES, type ColumnType } from "../../formats/columns.ts";
+import { OUTPUT_FORMATS, type OutputFormatName } from "../../formats/registry.ts";
 import {
   badArgument,
   checkCallback,
@@ -16,16 +19,13 @@ import {
   z,
 } from "../kit/index.ts";
 
-const COLUMN_TYPES = ["boolean", "int32", "int64", "double", "string", "timestamp", "bytes", "json"] as const;
-export type ColumnType = (typeof COLUMN_TYPES)[number];
-
 export interface FileSinkOptions<T = unknown> {
   /** The files' format. Defaults to JSON Lines. `"text"` writes each string as a line. */
-  format?: "jsonl" | "csv" | "tsv" | "text" | "parquet";
+  format?: OutputFormatName;
   compression?: "gzip";
   /** What to do if the folder holds another run's output. Defaults to `"error"`. */
   ifExists?: "error" | "append" | "overwrite";
-  /** CSV, TSV and Parquet: the fields to write, in order. Parquet also takes their types. By default, the first record's. */
+  /** CSV, TSV and Parquet: the fields to write, in order. Parquet also takes their types. By default, all that records have. */
   columns?: readonly string[] | Readonly<Record<string, ColumnType>>;
   /** CSV and TSV: whether text that starts like a formula gets an apostrophe before it. Defaults to true. */
   escapeFormulas?: boolean;
@@ -35,26 +35,30 @@ export interface FileSinkOptions<T = unknown> {
   partitionByTime?: { of(record: T): number | Date | string; every: "month" | "day" | "hour" };
   /** A file that has reached about this size is closed. Defaults to `"64mb"`. */
   maxFileSize?: number | string;
-  /** A file takes no record that comes this long after its first. Every checkpoint closes all files anyway. */
+  /** A file takes no record that comes this long after its first. With `keepOpen`, it defaults to `"15m"`. */
   maxFileAge?: Duration;
+  /** Keeps a file open and hidden across checkpoints, until `maxFileSize` or `maxFileAge`. By default each checkpoint closes it. */
+  keepOpen?: boolean;
 }
 
 export interface Rolling {
   maxBytes: number;
   maxAgeMs: number;
+  keepOpen?: boolean;
 }
 
 /** S3 copies no larger object in one step. */
-const LARGEST_FILE_BYTES = 4 * 1024 ** 3;
+export const LARGEST_FILE_BYTES = 4 * 1024 ** 3;
 const TYPES = z.record(TEXT, z.enum(COLUMN_TYPES)).refine((types) => Object.keys(types).length > 0);
 const RULES: Record<keyof FileSinkOptions, Rule> = {
-  format: z.enum(["jsonl", "csv", "tsv", "text", "parquet"]),
+  format: z.enum(Object.keys(OUTPUT_FORMATS) as [string, ...string[]]),
   compression: z.enum(["gzip"]),
   ifExists: z.enum(["error", "append", "overwrite"]),
   columns: NAMES.or(TYPES).describe(
     `an array of different names, or an object that gives each the type ${listChoices(COLUMN_TYPES)}`,
   ),
   escapeFormulas: z.boolean().describe("true or false"),
+  keepOpen: z.boolean().describe("true or false"),
   partitionBy: z.union([TEXT, NAMES, z.function()]).describe("a field's name, several, or a function"),
   // These three are checked below.
   partitionByTime: z.unknown(),
@@ -83,8 +87,9 @@ export function checkArguments(folder: unknown, options: FileSinkOptions<never>)
       `It writes a folder, not one file. For files of that kind, add { format: "${named.toLowerCase()}" }.`,
     );
   }
-  const { format = "jsonl", columns, partitionBy, partitionByTime, maxFileSize = "64mb", maxFileAge } = options;
-  if (columns !== undefined && (format === "jsonl" || format === "text"))
+  const { format = "jsonl", columns, partitionBy, partitionByTime, maxFileSize = "64mb" } = options;
+  const { keepOpen = false, maxFileAge = keepOpen ? "15m" : undefined } = options;
+  if (columns !== undefined && !OUTPUT_FORMATS[format].hasColumns)
     throw badArgument(`The format "${format}" of fileSink() has no columns.`, "Remove that option.");
   if (typeof partitionBy === "function") checkCallback("partitionBy of fileSink()", partitionBy);
   if (partitionByTime !== undefined) {
@@ -96,6 +101,17 @@ export function checkArguments(folder: unknown, options: FileSinkOptions<never>)
     throw badArgument(`maxFileSize of fileSink() is ${show(maxFileSize)}.`, `Give ${SIZE_HINT}, up to 4gb.`);
   return {
     maxBytes,
+    keepOpen,
     maxAgeMs: maxFileAge === undefined ? Number.POSITIVE_INFINITY : positiveMs(maxFileAge, "maxFileAge of fileSink()"),
   };
+}
+
+export function extensionOf({ format = "jsonl", compression }: FileSinkOptions): string {
+  const { extension, typed } = OUTPUT_FORMATS[format];
+  return compression && !typed ? `${extension}.gz` : extension;
+}
+
+/** Whether the sink's files state types that only its records can tell. */
+export function learnsTypes({ format = "jsonl", columns }: FileSinkOptions): boolean {
+  return OUTPUT_FORMATS[format].typed === true && (columns === undefined || Array.isArray(columns));
 }

@@ -151,7 +151,7 @@ export class FileReader<T = unknown> {
     }
   }
 
-  /** `exact` leaves a text format's values as they are written. */
+  /** `exact` leaves a text format's values as they are written, and gives a binary one's times as text. */
   async open(
     split: Omit<FileSplit, "id">,
     handle: Handle,
@@ -166,8 +166,16 @@ export class FileReader<T = unknown> {
     if (!isTextFormat(format)) {
       const input: Input = {
         schema,
-        batches: () =>
-          format.read(binaryInput({ file, handle }), position ?? start, end ?? Number.POSITIVE_INFINITY, context),
+        batches: (bad) =>
+          format.read(binaryInput({ file, handle }), position ?? start, end ?? Number.POSITIVE_INFINITY, {
+            get batchSize() {
+              return context.batchSize;
+            },
+            signal: context.signal,
+            warn: (message) => context.warn(message),
+            bad,
+            exact,
+          }),
         placeOf: (row) => `${file.name}, row ${row + 1}`,
         textOf: (_row, record) => record,
       };

@@ -25,8 +25,11 @@ export type FolderValues = { name: string; text: string | null; kind: FolderKind
 const PART_OF_A_TIME = /^(month|day|hour|minute)=\d\d$/i;
 const NUMBER = /^-?\d+(\.\d+)?(e[+-]\d+)?$/;
 
-/** The folders that `input` names, and those below. Of two with one name, the inner counts. */
-export function foldersOf(path: string, input: string, directory: string): Folder[] {
+/**
+ * The folders that `input` names, and those below. Of two with one name, the inner counts. For a `declared` table,
+ * whose columns have their own types, `hour=09` keeps its zero.
+ */
+export function foldersOf(path: string, input: string, directory: string, declared = false): Folder[] {
   if (!path.includes("=")) return [];
   const named = isAbsolute(input) || isS3Location(input) ? path : relative(directory, path);
   const folders = new Map<string, Folder>();
@@ -34,10 +37,18 @@ export function foldersOf(path: string, input: string, directory: string): Folde
     const [, spelledName, value] = /^([^=]+)=(.*)$/s.exec(folder) ?? [];
     if (spelledName === undefined) continue;
     const name = unescaped(spelledName);
-    const text = value === NULL_FOLDER ? null : PART_OF_A_TIME.test(folder) ? `${Number(value)}` : unescaped(value);
+    const text =
+      value === NULL_FOLDER ? null : !declared && PART_OF_A_TIME.test(folder) ? `${Number(value)}` : unescaped(value);
     folders.set(name, { name, spelled: [spelledName, value], text });
   }
   return [...folders.values()];
+}
+
+/** Where a file's writer says that a value was text, `month=01` keeps its zero. */
+export function asWritten(folder: Folder, said: Record<string, FolderKind> = {}): Folder {
+  return folder.text !== null && said[folder.name] === "text"
+    ? { ...folder, text: unescaped(folder.spelled[1]) }
+    : folder;
 }
 
 /** A folder that people named may hold a bare `%`. */
@@ -70,11 +81,13 @@ export function typeFolders(files: { folders: Folder[]; said?: Record<string, Fo
     all.set(folder.name, merged(all.get(folder.name) ?? noEvidence(), evidenceOf(folder)));
   const kinds = new Map([...all].map(([name, evidence]) => [name, kindOf(evidence)]));
   return files.map(({ folders, said = {} }) =>
-    folders.map(({ name, text }) => ({
-      name,
-      text,
-      kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind),
-    })),
+    folders
+      .map((folder) => asWritten(folder, said))
+      .map(({ name, text }) => ({
+        name,
+        text,
+        kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind),
+      })),
   );
 }
 

@@ -2,9 +2,10 @@
 import type { Declared, Description, Planning, Survey } from "../../formats/format.ts";
 import { FORMAT_NAMES, type FormatName, isTextFormat } from "../../formats/registry.ts";
 import { matchNames } from "../../schema/names.ts";
+import { badTable } from "../kit/index.ts";
 import { binaryInput, type FileReader } from "./file-reader.ts";
 import { describeFile, type InputFile, isSeekable } from "./input-file.ts";
-import { type Folder, foldersOf } from "./partitions.ts";
+import { asWritten, type Folder, foldersOf } from "./partitions.ts";
 import { remembered } from "./remembered.ts";
 import type { Seen, Store } from "./store.ts";
 
@@ -57,16 +58,35 @@ export async function planFiles(listed: Seen[], set: FileSet): Promise<PlannedFi
   return planned;
 }
 
+/** Files may differ in their columns, but one that no file has is a mistake in the table. */
+export function assertDeclaredExist(files: PlannedFile[], names: readonly string[]): void {
+  if (!files[0]?.description) return;
+  const found = files.map(({ description, declared }) =>
+    matchNames(names, description?.names ?? []).map((name, at) => name !== undefined || declared?.inFolders[at]),
+  );
+  const missing = names.find((_, at) => !found.some((has) => has[at]));
+  if (missing === undefined) return;
+  throw badTable(
+    `A table declares the column "${missing}", which none of its Parquet files has.`,
+    "Correct or remove it.",
+  );
+}
+
 async function planFile(listed: Seen, set: FileSet): Promise<PlannedFile> {
   const { options, limits } = set.reader;
-  const folders = foldersOf(listed.path, set.input, set.directory);
+  const folders = foldersOf(listed.path, set.input, set.directory, set.declared !== undefined);
   const inFolders = matchNames(
     set.declared?.names ?? [],
     folders.map(({ name }) => name),
   ).map((name) => name !== undefined);
   const declared = set.declared && { ...set.declared, inFolders };
   const question = [{ ...options, schema: undefined, onBadRecord: undefined }, limits, set.typed, declared];
-  return { ...(await remembered(listed, question, () => learn(listed, set, declared))), folders, declared };
+  const learned = await remembered(listed, question, () => learn(listed, set, declared));
+  return {
+    ...learned,
+    folders: folders.map((folder) => asWritten(folder, learned.description?.folderKinds)),
+    declared,
+  };
 }
 
 async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, declared?: Declared): Promise<Learned> {

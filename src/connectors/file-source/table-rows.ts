@@ -138,8 +138,8 @@ function ownValues(
     });
   }
   if (format === "csv") {
-    const { names, columns: own } = layout as CsvLayout;
-    return declaredFields(declared, names, file).map((field, at) => {
+    const { names, columns: own, verbatim } = layout as CsvLayout;
+    return declaredFields(declared, names, file, verbatim).map((field, at) => {
       const found = own.find((column) => column.field === field);
       const convert = found && csvValue(columns[at], found.decimal, found.dateOrder);
       return convert && ((record) => convert(record[found.name]));

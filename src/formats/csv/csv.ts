@@ -104,8 +104,10 @@ async function survey(planning: Planning): Promise<Survey<CsvLayout>> {
 }
 
 /** What a table does not read, or reads as text, must raise no doubt about a decimal mark. */
-function untypedFields({ declared, places }: Planning, { names }: Header): (field: number) => boolean {
-  const typed = declared && new Set(declaredFields(declared, names, places).filter((_, at) => !declared.texts[at]));
+function untypedFields({ declared, places }: Planning, { names, dialect }: Header): (field: number) => boolean {
+  const typed =
+    declared &&
+    new Set(declaredFields(declared, names, places, dialect.verbatim).filter((_, at) => !declared.texts[at]));
   return (field) => typed !== undefined && !typed.has(field);
 }
 

@@ -190,7 +190,7 @@ export class Round {
         if (!part || !read) return;
         const { lane, identity, folder } = known;
         const id = `${file.name}#${this.#state.parts + this.#parts.length}`;
-        const found = foldersOf(file.path, this.#setting.input, this.#setting.context.directory);
+        const found = foldersOf(file.path, this.#setting.input, context.directory, reader.table !== undefined);
         const folders = found.length > 0 && { folders: typeFolders([{ folders: found, said }])[0] };
         this.#parts.push({ ...part, ...folders, id, lane, identity, folder, print: read.print });
       });

@@ -3,9 +3,10 @@ import type { DuckDBConnection, DuckDBType } from "@duckdb/node-api";
 import { MillraceError } from "../../../base/errors.ts";
 import type { Settings } from "../../../config/config.ts";
 import { FileReader } from "../../../connectors/file-source/file-reader.ts";
-import { type FileSet, planFiles } from "../../../connectors/file-source/plan-files.ts";
+import { assertDeclaredExist, type FileSet, planFiles } from "../../../connectors/file-source/plan-files.ts";
 import { s3Store } from "../../../connectors/file-source/s3-store.ts";
 import { storeFor } from "../../../connectors/file-source/source.ts";
+import { declaredOf } from "../../../connectors/file-source/table-rows.ts";
 import { type Description, LIMITS } from "../../../formats/format.ts";
 import { type LogicalType, MAX_PRECISION } from "../../../schema/types.ts";
 import { isS3Location } from "../../../storage/s3-location.ts";
@@ -56,17 +57,14 @@ export async function fileTable(reading: FileReading, around: Surroundings, with
     reader: new FileReader(options, LIMITS),
     signal,
     typed: true,
-    declared: declared && {
-      names: declared.map(({ name }) => name),
-      texts: declared.map(({ logicalType: { type } }) => !/INT|DECIMAL|FLOAT|DOUBLE|BOOLEAN|DATE|TIME/.test(type)),
-    },
+    declared: declared && declaredOf(declared),
   };
   try {
     const listed = await listAllowed(input, set.store, around.sandbox, declared !== undefined);
     const planned = await planFiles(declared && !withRows ? [] : listed, set);
     const table = columnsOf(planned, declared);
     const files = planned.map((file) => ({ ...file, origins: originsIn(file, table) }));
-    if (declared) assertDeclaredExist(files, table);
+    if (set.declared) assertDeclaredExist(planned, set.declared.names);
     const scans: Scan[] = [];
     for (const [key, alike] of runsOf(files, table)) {
       const direct = alike[0].description || (key !== STAGED && (withRows || !isS3Location(input)));
@@ -101,18 +99,6 @@ async function directScan(files: PlacedFile[], table: FileColumns, around: Surro
   const copies = objects.map((object) => new Copy(object, store, scratch));
   const paths = copies.map(({ path }) => path);
   return named(scanAt(paths, await remoteParquet.add(copies, first.description.names)));
-}
-
-function assertDeclaredExist(files: PlacedFile[], { columns }: FileColumns): void {
-  if (!files[0]?.description) return;
-  const missing = columns.find((_, at) =>
-    files.every(({ origins }) => origins[at].key === undefined && !origins[at].folder),
-  );
-  if (!missing) return;
-  throw new MillraceError("SQL_BAD_TABLE", {
-    message: `A table declares the column "${missing.name}", which none of its Parquet files has.`,
-    fix: "Correct or remove it.",
-  });
 }
 
 /** Files that one scan can read, by what they have in common. */
