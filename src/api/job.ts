@@ -37,7 +37,11 @@ export interface Job<Args = Record<string, string>> extends JobServices {
    * @example
    * job.sql("revenue", "SELECT customer, sum(cents) AS cents FROM orders GROUP BY 1", { tables: { orders } })
    */
-  sql<const Of extends Columns = Columns>(id: string, query: string, options: SqlOptions<Of, Table<unknown>>): Table<RowOf<Of>>;
+  sql<const Of extends Columns = Columns>(
+    id: string,
+    query: string,
+    options: SqlOptions<Of, Table<unknown>>,
+  ): Table<RowOf<Of>>;
 }
 
 /** What a job file exports by default. */
@@ -93,7 +97,7 @@ export function defineJob(name: string, second: unknown, third?: unknown): JobDe
           return args;
         },
         read: (id, source, readOptions) => read(builder, id, source, readOptions),
-        table: (id, table) => readTable(builder, id, table as SourceTable<Columns>),
+        table: (id, table) => readTable(builder, id, table as unknown as SourceTable<Columns>),
         sql: (id, query, sqlOptions) => addSql(builder, id, query, sqlOptions, streamOf),
       };
       builders.set(job, builder);

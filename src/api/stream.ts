@@ -56,7 +56,11 @@ export function streamOf<T = never>(tap: Tap): Stream<T> {
     broadcast: (initial, update) => broadcastOf(tap, initial, update),
     toTable(options) {
       checkOptionNames("toTable()", options, TABLE_OPTIONS);
-      return tableOfRecords(tap, shapeOf(builder.anonymous("toTable").name, options as TableOptions<Columns>), streamOf);
+      return tableOfRecords(
+        tap,
+        shapeOf(builder.anonymous("toTable").name, options as unknown as TableOptions<Columns>),
+        streamOf,
+      );
     },
     write(id, sink) {
       const named = builder.identified("write", id);

@@ -27,7 +27,10 @@ export function hostModules(): Omit<BundleHost, "deliver"> {
       }
     },
     async script(plan) {
-      const [{ scriptJob }, { decodePlan }] = await Promise.all([import("../sql/script/script-job.ts"), import("../sql/script/script-plan.ts")]);
+      const [{ scriptJob }, { decodePlan }] = await Promise.all([
+        import("../sql/script/script-job.ts"),
+        import("../sql/script/script-plan.ts"),
+      ]);
       return scriptJob(decodePlan(plan));
     },
     module: (name) => (isBuiltin(name) ? ownRequire(name) : imported.get(name)?.()),

@@ -58,9 +58,16 @@ export const submitRequest: z.ZodType<SubmitRequest> = z.object({
             name: z.string().max(256),
             inputs: z.array(z.int().min(0)),
             signature: z.string().optional(),
-text: z.string().optional(),
+            text: z.string().optional(),
             step: z.int().min(0).optional(),
-            output: z.object({ timed: z.boolean(), table: z.object({ columns: z.array(z.object({ name: z.string(), type: z.string() })), changing: z.boolean() }).optional() }).optional(),
+            output: z
+              .object({
+                timed: z.boolean(),
+                table: z
+                  .object({ columns: z.array(z.object({ name: z.string(), type: z.string() })), changing: z.boolean() })
+                  .optional(),
+              })
+              .optional(),
           }),
         )
         .refine(

@@ -3,7 +3,16 @@ import { converterFor, fieldOf, isObject, Misfit } from "./convert.ts";
 import { DAYS_IN_MONTH } from "./times.ts";
 import { INSTANT, INTEGER_BITS, type LogicalType, MAX_LENGTH, TIME, TIMESTAMP } from "./types.ts";
 import { daysOf, decimalOf, timeOf } from "./value-text.ts";
-import { decimalType, listType, mapType, plainType, structType, TIMESTAMPTZ, type Value, type ValueType } from "./values.ts";
+import {
+  decimalType,
+  listType,
+  mapType,
+  plainType,
+  structType,
+  TIMESTAMPTZ,
+  type Value,
+  type ValueType,
+} from "./values.ts";
 
 /** Throws a `Misfit`. */
 export type FromJs = (given: unknown) => Value;
@@ -11,10 +20,22 @@ export type FromJs = (given: unknown) => Value;
 const PLAIN_NUMBER = /^-?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,3})?$/i;
 const USUAL_TIME = /^\d{4}-(0[1-9]|1[012])-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{3})?Z?$/;
 
-export function valueTypeOf({ type, precision = 0, scale = 0, elementType, keyType, valueType, fields }: LogicalType): ValueType {
+export function valueTypeOf({
+  type,
+  precision = 0,
+  scale = 0,
+  elementType,
+  keyType,
+  valueType,
+  fields,
+}: LogicalType): ValueType {
   if (elementType) return listType(valueTypeOf(elementType));
   if (keyType && valueType) return mapType(valueTypeOf(keyType), valueTypeOf(valueType));
-  if (fields) return structType(fields.map(({ name }) => name), fields.map(({ fieldType }) => valueTypeOf(fieldType)));
+  if (fields)
+    return structType(
+      fields.map(({ name }) => name),
+      fields.map(({ fieldType }) => valueTypeOf(fieldType)),
+    );
   if (type === "DECIMAL") return decimalType(precision, scale);
   if (type === TIME) return plainType(precision > 6 ? "TIME_NS" : "TIME");
   if (type === TIMESTAMP) return plainType(precision > 6 ? "TIMESTAMP_NS" : "TIMESTAMP");
@@ -48,15 +69,18 @@ function usual({ type, length = MAX_LENGTH, precision = 0 }: LogicalType, any: F
   const bits = INTEGER_BITS[type];
   if (bits) {
     const limit = 2 ** (bits - 1);
-    return (given) => (Number.isSafeInteger(given) && Math.abs(given as number) < limit ? (given as number) + 0 : any(given));
+    return (given) =>
+      Number.isSafeInteger(given) && Math.abs(given as number) < limit ? (given as number) + 0 : any(given);
   }
   if (type === "DOUBLE") return (given) => (typeof given === "number" ? given : any(given));
   if (type === "BOOLEAN") return (given) => (typeof given === "boolean" ? given : any(given));
   if (type === "VARCHAR")
-    return (given) => (typeof given === "string" && given.length <= length && given.isWellFormed() ? given : any(given));
+    return (given) =>
+      typeof given === "string" && given.length <= length && given.isWellFormed() ? given : any(given);
   if ((type !== TIMESTAMP && type !== INSTANT) || precision < 3 || precision > 6) return undefined;
   return (given) => {
-    const micros = given instanceof Date ? given.getTime() * 1000 : typeof given === "string" ? usualMicros(given) : Number.NaN;
+    const micros =
+      given instanceof Date ? given.getTime() * 1000 : typeof given === "string" ? usualMicros(given) : Number.NaN;
     return Number.isSafeInteger(micros) ? micros : any(given);
   };
 }
@@ -87,10 +111,15 @@ function nested(logical: LogicalType): FromJs | undefined {
   if (keyType && valueType) {
     const [key, item] = [fromJs({ ...keyType, nullable: false }), fromJs(valueType)];
     return (given) =>
-      (given instanceof Map ? [...given] : Object.entries(objectOf(given))).map(([name, each]) => [key(name), inField(`[${name}]`, item, each)]);
+      (given instanceof Map ? [...given] : Object.entries(objectOf(given))).map(([name, each]) => [
+        key(name),
+        inField(`[${name}]`, item, each),
+      ]);
   }
   const parts = fields?.map(({ name, fieldType }) => ({ name, step: `.${name}`, convert: fromJs(fieldType) }));
-  return parts && ((given) => parts.map(({ name, step, convert }) => inField(step, convert, fieldOf(objectOf(given), name))));
+  return (
+    parts && ((given) => parts.map(({ name, step, convert }) => inField(step, convert, fieldOf(objectOf(given), name))))
+  );
 }
 
 /** By the rules that hold for the text in a file. */

@@ -29,7 +29,9 @@ function converterOf(type: ValueType, separator: string): ToJs | undefined {
   if (id === "INTERVAL") return (value) => scalarText(value, type);
   if (isInstant(type)) return (value) => timeText(value as Integer, type, "T").replace(/\d$/, "$&Z");
   if (id === "FLOAT") return (value) => shortestFloat(value as number);
-  return /^(DATE|TIME(_NS)?|TIMESTAMP.*)$/.test(id) ? (value) => timeText(value as Integer, type, separator) : undefined;
+  return /^(DATE|TIME(_NS)?|TIMESTAMP.*)$/.test(id)
+    ? (value) => timeText(value as Integer, type, separator)
+    : undefined;
 }
 
 /** 0.1, and not the 0.10000000149011612 that a FLOAT holds for it. */

@@ -72,7 +72,9 @@ const TIME = /^(?:(\d{4})-(\d\d)-(\d\d) ?)?(?:(\d\d):(\d\d):(\d\d)(?:\.(\d+))?)?
 
 /** `text` is as `convert.ts` gives it for this type. */
 export function timeOf(text: string, type: ValueType): Integer {
-  const [, year, month, day, hour = 0, minute = 0, second = 0, fraction = "", sign, zoneHour, zoneMinute] = TIME.exec(text) as RegExpExecArray;
+  const [, year, month, day, hour = 0, minute = 0, second = 0, fraction = "", sign, zoneHour, zoneMinute] = TIME.exec(
+    text,
+  ) as RegExpExecArray;
   const days = year === undefined ? 0 : daysOf(+year, +month, +day);
   if (type.id === "DATE") return days;
   const offset = sign === undefined ? 0 : (sign === "-" ? -1 : 1) * (+zoneHour * 60 + +zoneMinute);
@@ -84,7 +86,10 @@ export function timeOf(text: string, type: ValueType): Integer {
 /** Text that a cast turns into the same value, which is neither NULL nor nested. */
 export function scalarText(value: Value, type: ValueType): string {
   if (type.scale !== undefined) return decimalText(value as Integer, type.scale);
-  if (type.id === "BLOB") return Buffer.from(value as string, "latin1").toString("hex").replace(/../g, "\\x$&");
+  if (type.id === "BLOB")
+    return Buffer.from(value as string, "latin1")
+      .toString("hex")
+      .replace(/../g, "\\x$&");
   if (Array.isArray(value)) return `${value[0]} months ${value[1]} days ${value[2]} microseconds`;
   if (typeof value === "string" || !/^(DATE|TIME)/.test(type.id)) return Object.is(value, -0) ? "-0.0" : String(value);
   return timeText(value as Integer, type);

@@ -133,7 +133,9 @@ function compareText(first: string, second: string): number {
   const shared = Math.min(first.length, second.length);
   let at = 0;
   while (at < shared && first.charCodeAt(at) === second.charCodeAt(at)) at++;
-  return at === shared ? first.length - second.length : (first.codePointAt(at) as number) - (second.codePointAt(at) as number);
+  return at === shared
+    ? first.length - second.length
+    : (first.codePointAt(at) as number) - (second.codePointAt(at) as number);
 }
 
 /** For comparisons, a month has 30 days. */

@@ -7,6 +7,7 @@ import { decodePlan, encodePlan } from "../sql/script/script-plan.ts";
 
 /** A SQL script as a job for `runJob`. Its inputs and outputs have the names of their tables, and a last SELECT's is `result`. */
 export function sqlJob(script: string): JobDefinition {
-  if (typeof script !== "string") throw badArgument(`sqlJob() was given ${show(script)}.`, "Pass the text of a script.");
+  if (typeof script !== "string")
+    throw badArgument(`sqlJob() was given ${show(script)}.`, "Pass the text of a script.");
   return scriptJob(decodePlan(encodePlan(planScript("script", script))));
 }

@@ -109,8 +109,8 @@ export class Leftovers {
       onEnd(() => this.#released.delete(resource));
     };
     process.on("worker", (thread: Thread) => {
-if (!OWN_THREADS.has(thread)) noteUntil(thread, "a thread", (ended) => thread.once("exit", ended));
-});
+      if (!OWN_THREADS.has(thread)) noteUntil(thread, "a thread", (ended) => thread.once("exit", ended));
+    });
     this.#listeners.add(process.listeners("worker").at(-1));
     for (const [name, end] of [
       ["watch", "close"],

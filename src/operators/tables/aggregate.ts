@@ -39,7 +39,8 @@ export function aggregated(groups: number, folds: Fold[], output: ValueType[], c
       if (state[0] <= 0) return [];
       const row = state.slice() as Row;
       row[0] = 1;
-      for (let index = 0; index < folds.length; index++) row[first + index] = folds[index].result(state[first + index], cells);
+      for (let index = 0; index < folds.length; index++)
+        row[first + index] = folds[index].result(state[first + index], cells);
       return [row];
     },
     // An insert and the delete of another row also make a count of 0, until their other halves come.

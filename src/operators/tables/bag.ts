@@ -53,7 +53,8 @@ export class Bag {
    */
   scan(cells: Cells, node: Tree, visit: (row: Row) => unknown, from?: (row: Row) => boolean, changes = false): boolean {
     if (Array.isArray(node)) {
-      for (let at = from ? firstWhere(node, from) : 0; at < node.length; at++) if (visit(node[at]) === false) return false;
+      for (let at = from ? firstWhere(node, from) : 0; at < node.length; at++)
+        if (visit(node[at]) === false) return false;
       return true;
     }
     for (let at = from ? firstWhere(node.bounds, from) : 0; at < node.children.length; at++) {
@@ -122,8 +123,14 @@ export class Bag {
 
   #split(cells: Cells, root: Branch, parent: Branch, at: number, node: Tree): void {
     const half = MOST_ENTRIES / 2;
-    const later: Tree = Array.isArray(node) ? node.splice(half) : { bounds: node.bounds.splice(half), children: node.children.splice(half), last: 0 };
-    parent.bounds.splice(at, 0, Array.isArray(node) ? ((later as Row[])[0].slice() as Row) : (node.bounds.pop() as Row));
+    const later: Tree = Array.isArray(node)
+      ? node.splice(half)
+      : { bounds: node.bounds.splice(half), children: node.children.splice(half), last: 0 };
+    parent.bounds.splice(
+      at,
+      0,
+      Array.isArray(node) ? ((later as Row[])[0].slice() as Row) : (node.bounds.pop() as Row),
+    );
     parent.children.splice(at + 1, 0, ++root.last);
     cells.set(this.#name, parent.children[at], node);
     cells.set(this.#name, root.last, later);

@@ -44,10 +44,17 @@ function plainFold({ kind, value, order }: FoldCall, name: string, changing: boo
   const keys = order.map((key, index) => ({ ...key, at: index + 2 }));
   const byValue = order.length === 1 && order[0].at === value.at;
   const compare = byValue ? orderOf([{ ...order[0], at: 1 }]) : totalOrderOf(keys, fieldsOf([value.type]));
-  const entryOf = (row: Row): Row => (byValue ? [row[0], row[value.at]] : [row[0], row[value.at], ...order.map(({ at }) => row[at])]);
+  const entryOf = (row: Row): Row =>
+    byValue ? [row[0], row[value.at]] : [row[0], row[value.at], ...order.map(({ at }) => row[at])];
   if (kind === "first" && !changing) {
-    const merge = (best: Row | null, other: Row | null): Row | null => (best === null || (other !== null && compare(other, best) < 0) ? other : best);
-    return { start: () => null, add: (best: Row | null, row) => merge(best, entryOf(row)), merge, result: (best: Row | null) => best?.[1] ?? null };
+    const merge = (best: Row | null, other: Row | null): Row | null =>
+      best === null || (other !== null && compare(other, best) < 0) ? other : best;
+    return {
+      start: () => null,
+      add: (best: Row | null, row) => merge(best, entryOf(row)),
+      merge,
+      result: (best: Row | null) => best?.[1] ?? null,
+    };
   }
   const bag = new Bag(name, compare);
   const fold: Fold<Tree> = {

@@ -48,7 +48,8 @@ function outputsOf({ kind, output }: Join) {
   /** Adds what a row of a watched side gives by itself. */
   const alone = (rows: Row[], side: number, row: Row, weight: number, matched: boolean): void => {
     if (kind === "mark") rows.push([...pair(weight, row, undefined), matched]);
-    else if (matched === (kind === "semi")) rows.push(side === LEFT ? pair(weight, row, undefined) : pair(weight, undefined, row));
+    else if (matched === (kind === "semi"))
+      rows.push(side === LEFT ? pair(weight, row, undefined) : pair(weight, undefined, row));
   };
   return { hasPairs, pair, watched, alone };
 }
@@ -56,7 +57,13 @@ function outputsOf({ kind, output }: Join) {
 function bagsOf({ types }: Join, times?: Interval["at"]): Bag[] {
   return types.map((own, side) => {
     const fields = fieldsOf(own, FIRST_COLUMN);
-    return new Bag(side === LEFT ? "left" : "right", totalOrderOf(fields.filter(({ at }) => at === times?.[side]), fields));
+    return new Bag(
+      side === LEFT ? "left" : "right",
+      totalOrderOf(
+        fields.filter(({ at }) => at === times?.[side]),
+        fields,
+      ),
+    );
   });
 }
 
@@ -120,7 +127,8 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
   const { hasPairs, pair, watched, alone } = outputsOf(join);
   const bags = bagsOf(join, at);
   const timeOf = (row: Row, side: number): number => Number(row[at[side]] as Value);
-  const expiryOf = (row: Row, side: number): number => Math.floor((timeOf(row, side) + ahead[side] + reach[1 - side]) / 1000);
+  const expiryOf = (row: Row, side: number): number =>
+    Math.floor((timeOf(row, side) + ahead[side] + reach[1 - side]) / 1000);
   return {
     ownsOutputs: true,
     rearms: true,
@@ -149,7 +157,13 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
         if (watched[other]) kept[TAG] = 1;
         return true;
       };
-      bags[other].scan(context.cells, state[other], meet, (kept) => timeOf(kept, other) >= time - ahead[other], watched[other]);
+      bags[other].scan(
+        context.cells,
+        state[other],
+        meet,
+        (kept) => timeOf(kept, other) >= time - ahead[other],
+        watched[other],
+      );
       context.setTimer(expiryOf(row, side));
       state[side] = bags[side].add(context.cells, state[side], row);
       return rows;
@@ -158,7 +172,11 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
       const [state, rows]: [State, Row[]] = [context.state as State, []];
       for (const side of [LEFT, RIGHT] as const) {
         const expired: Row[] = [];
-        bags[side].scan(context.cells, state[side], (row) => expiryOf(row, side) <= time && expired.push(weighted(row, -row[0])));
+        bags[side].scan(
+          context.cells,
+          state[side],
+          (row) => expiryOf(row, side) <= time && expired.push(weighted(row, -row[0])),
+        );
         for (const row of expired) {
           if (watched[side] && kind !== "semi") alone(rows, side, row, -row[0], row[TAG] !== 0);
           state[side] = bags[side].add(context.cells, state[side], row);
@@ -175,7 +193,8 @@ export function asOfJoinLogic(join: Join, { at, reach }: Omit<Interval, "ahead">
   const { accepts, notNull, kind } = join;
   const { pair } = outputsOf(join);
   const bags = bagsOf(join, at);
-  const closesAt = (row: Row, side: number, by: number): number => Math.floor((Number(row[at[side]] as Value) + by) / 1000);
+  const closesAt = (row: Row, side: number, by: number): number =>
+    Math.floor((Number(row[at[side]] as Value) + by) / 1000);
   const wait = Math.max(...reach);
   return {
     ownsOutputs: true,
@@ -195,7 +214,11 @@ export function asOfJoinLogic(join: Join, { at, reach }: Omit<Interval, "ahead">
       const [state, rows]: [State, Row[]] = [context.state as State, []];
       const [waiting, versions] = [LEFT, RIGHT].map((side) => {
         const due: Row[] = [];
-        bags[side].scan(context.cells, state[side] as Tree, (row) => closesAt(row, side, wait) <= time && due.push(weighted(row, -row[0])));
+        bags[side].scan(
+          context.cells,
+          state[side] as Tree,
+          (row) => closesAt(row, side, wait) <= time && due.push(weighted(row, -row[0])),
+        );
         return due;
       });
       for (const row of waiting) {

@@ -8,7 +8,8 @@ import type { Grouped } from "./grouped.ts";
 import { fieldsOf, orderOf, type Row, type SortField, totalOrderOf, weighted } from "./rows.ts";
 
 /** `at` is the position of a count of rows or groups, or for a `range`, of the value at which the frame starts or ends. */
-export type FrameBound = "unbounded" | "row" | "peers" | { unit: "rows" | "groups" | "range"; at: number; sign: 1 | -1 };
+export type FrameBound =
+  "unbounded" | "row" | "peers" | { unit: "rows" | "groups" | "range"; at: number; sign: 1 | -1 };
 
 export interface OverCall {
   /** One of SQL's ranking and navigation functions, or `fold`. */
@@ -29,7 +30,12 @@ interface Partition {
   starts: number[];
 }
 
-export function overRows(types: ValueType[], order: SortField[], calls: OverCall[], output: ValueType[]): Grouped<Tree> {
+export function overRows(
+  types: ValueType[],
+  order: SortField[],
+  calls: OverCall[],
+  output: ValueType[],
+): Grouped<Tree> {
   const bag = new Bag("rows", totalOrderOf(order, fieldsOf(types)));
   const peers = orderOf(order);
   const compare = totalOrderOf(order, fieldsOf(output));
@@ -40,7 +46,9 @@ export function overRows(types: ValueType[], order: SortField[], calls: OverCall
     answer(tree, cells) {
       const rows = bag.rows(cells, tree).flatMap((row) => Array.from({ length: row[0] }, () => weighted(row, 1)));
       const starts: number[] = [];
-      const groupOf = rows.map((row, at) => (at > 0 && peers(rows[at - 1], row) === 0 ? starts.length : starts.push(at)) - 1);
+      const groupOf = rows.map(
+        (row, at) => (at > 0 && peers(rows[at - 1], row) === 0 ? starts.length : starts.push(at)) - 1,
+      );
       starts.push(rows.length);
       for (const results of calls.map((call) => resultsOf(call, { rows, groupOf, starts }, order[0])))
         for (const [at, row] of rows.entries()) row.push(results[at]);
@@ -60,7 +68,10 @@ export function overRows(types: ValueType[], order: SortField[], calls: OverCall
 function resultsOf(call: OverCall, partition: Partition, key: SortField): Value[] {
   const { rows, groupOf, starts } = partition;
   const { name, args } = call;
-  const frameOf = (at: number): [number, number] => [edgeOf(call.start, 0, at, partition, key), edgeOf(call.end, 1, at, partition, key)];
+  const frameOf = (at: number): [number, number] => [
+    edgeOf(call.start, 0, at, partition, key),
+    edgeOf(call.end, 1, at, partition, key),
+  ];
   if (call.fold) return foldFrames(foldOf(call.fold, "frame", true), rows, frameOf);
   const counted = [...rows.keys()].filter((at) => !call.ignoreNulls || rows[at][args[0]] !== null);
   const placeOf = (at: number): number => firstWhere(counted, (index) => index >= at);
@@ -103,14 +114,21 @@ function tileOf(at: number, rows: number, tiles: number): number {
 }
 
 /** The index of a frame's first row, or with `past` 1, of the first row behind it. */
-function edgeOf(bound: FrameBound, past: 0 | 1, at: number, { rows, groupOf, starts }: Partition, key: SortField): number {
+function edgeOf(
+  bound: FrameBound,
+  past: 0 | 1,
+  at: number,
+  { rows, groupOf, starts }: Partition,
+  key: SortField,
+): number {
   const within = (index: number, most: number): number => Math.max(0, Math.min(index, most));
   if (bound === "unbounded") return past * rows.length;
   if (bound === "row") return at + past;
   if (bound === "peers" || (bound.unit === "range" && rows[at][key.at] === null)) return starts[groupOf[at] + past];
   const given = rows[at][bound.at];
   if (bound.unit === "rows") return within(at + bound.sign * Number(given) + past, rows.length);
-  if (bound.unit === "groups") return starts[within(groupOf[at] + bound.sign * Number(given) + past, starts.length - 1)];
+  if (bound.unit === "groups")
+    return starts[within(groupOf[at] + bound.sign * Number(given) + past, starts.length - 1)];
   const compare = comparerOf(key.type);
   return firstWhere(rows, (row) => {
     if (row[key.at] === null) return !key.nullsFirst;

@@ -23,7 +23,10 @@ export function sessionLogic(types: ValueType[], at: number, gap: number, reach:
       const state = context.state as State;
       const spans = state[1];
       const first = firstWhere(spans, ([, end]) => end > time);
-      const joined = spans.slice(first, firstWhere(spans, ([start]) => start >= time + gap));
+      const joined = spans.slice(
+        first,
+        firstWhere(spans, ([start]) => start >= time + gap),
+      );
       const span: Span = [Math.min(time, joined[0]?.[0] ?? time), Math.max(time + gap, joined.at(-1)?.[1] ?? time)];
       spans.splice(first, joined.length, span);
       if (joined.length === 0) context.setTimer(closesAt(span[1]));
@@ -32,7 +35,10 @@ export function sessionLogic(types: ValueType[], at: number, gap: number, reach:
     onTimer(time, context) {
       const [state, output]: [State, Row[]] = [context.state as State, []];
       const spans = state[1];
-      for (const span of spans.splice(0, firstWhere(spans, ([, end]) => closesAt(end) > time))) {
+      for (const span of spans.splice(
+        0,
+        firstWhere(spans, ([, end]) => closesAt(end) > time),
+      )) {
         const due: Row[] = [];
         bag.scan(context.cells, state[0], (row) => (row[at] as number) < span[1] && due.push(row));
         for (const row of due) {

@@ -21,7 +21,10 @@ export interface Top {
 type Progress = [rows: number, rank: number, last: Row | null];
 
 /** Gives a function that ranks the next row in order. That returns false if the row is past the limit. */
-function rankerOf({ order, ranking, limit }: Top, numbered: boolean): (progress: Progress, row: Row, output: Row[]) => boolean {
+function rankerOf(
+  { order, ranking, limit }: Top,
+  numbered: boolean,
+): (progress: Progress, row: Row, output: Row[]) => boolean {
   const peers = orderOf(order);
   return (progress, row, output) => {
     const [rows, rank, last] = progress;

@@ -36,7 +36,10 @@ function shapeOf(value: unknown, depth: number, budget: { nodes: number }): Shap
   if (typeof value !== "object" || value === null) return "*";
   const kind = kindOf(value);
   if (kind === "date") return "d";
-  if (depth === MAX_NESTING || (kind !== "object" && (kind !== "array" || (value as unknown[]).length > (depth === 0 ? MAX_ROW : MAX_TUPLE))))
+  if (
+    depth === MAX_NESTING ||
+    (kind !== "object" && (kind !== "array" || (value as unknown[]).length > (depth === 0 ? MAX_ROW : MAX_TUPLE)))
+  )
     return "*";
   const names = kind === "object" ? Object.keys(value) : undefined;
   const children = names ? Object.values(value) : [...(value as unknown[])];

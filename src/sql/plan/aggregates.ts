@@ -1,7 +1,27 @@
 // Expresses each of SQL's aggregates by folds, and an expression over their results.
-import { BIGINT, DOUBLE, isFloating, isOrdered, listType, rangeOf, structType, VARCHAR, type ValueType } from "../../schema/values.ts";
+import {
+  BIGINT,
+  DOUBLE,
+  isFloating,
+  isOrdered,
+  listType,
+  rangeOf,
+  structType,
+  VARCHAR,
+  type ValueType,
+} from "../../schema/values.ts";
 import { allOf, call, cannotRun, canonical, cast, column, constant, type Expression } from "./expression.ts";
-import { type FoldPlan, fieldFor, join, type NamedType, project, type Relation, type SortKey, union, values } from "./relation.ts";
+import {
+  type FoldPlan,
+  fieldFor,
+  join,
+  type NamedType,
+  project,
+  type Relation,
+  type SortKey,
+  union,
+  values,
+} from "./relation.ts";
 import { shortText } from "./sql-text.ts";
 
 export interface AggregateCall {
@@ -22,7 +42,10 @@ const EXTREMES = /^(?:(min|bool_and)|max|bool_or)$/;
 const BY_ANOTHER = /^(?:arg_?(min|max)(_null)?|(min|max)_by)$/;
 const SPREADS = /^(stddev|var)(?:iance|_samp|(_pop))?$/;
 
-export function aggregateOf({ name, args, type, order, filter, distinct, place }: AggregateCall, add: AddFold): Expression {
+export function aggregateOf(
+  { name, args, type, order, filter, distinct, place }: AggregateCall,
+  add: AddFold,
+): Expression {
   const [value] = args;
   const plain = { value, order: [], filter, distinct };
   const zero = constant(0, BIGINT);
@@ -30,46 +53,92 @@ export function aggregateOf({ name, args, type, order, filter, distinct, place }
   const ifMoreThan = (least: number, result: Expression): Expression =>
     call("$case", [call(">", [count(), constant(least, BIGINT)]), result, constant(null, type)], type);
   const first = (keys: SortKey[], notNull: Expression[]): Expression => {
-    const conditions = [...(filter ? [filter] : []), ...notNull.map((each) => call("$not", [call("$is_null", [each])]))];
-    return add({ kind: "first", value, order: keys, distinct: false, filter: conditions.length > 0 ? allOf(conditions) : undefined }, type);
+    const conditions = [
+      ...(filter ? [filter] : []),
+      ...notNull.map((each) => call("$not", [call("$is_null", [each])])),
+    ];
+    return add(
+      {
+        kind: "first",
+        value,
+        order: keys,
+        distinct: false,
+        filter: conditions.length > 0 ? allOf(conditions) : undefined,
+      },
+      type,
+    );
   };
 
   if (name === "count" || name === "count_star") return count();
   if (/^(sum|fsum|sumkahan|kahan_sum|avg|mean|favg)$/.test(name) && (isFloating(value.type) || rangeOf(value.type))) {
-    const sum = add({ ...plain, kind: "sum" }, isFloating(value.type) ? DOUBLE : name.includes("sum") ? type : value.type);
+    const sum = add(
+      { ...plain, kind: "sum" },
+      isFloating(value.type) ? DOUBLE : name.includes("sum") ? type : value.type,
+    );
     if (!name.includes("sum")) return ifMoreThan(0, call("$mean", [sum, count()], type));
     return ifMoreThan(0, isFloating(type) ? sum : call("$checked", [sum], type));
   }
-  if (/^count_?if$/.test(name)) return aggregateOf({ name: "sum", args: [cast(value, BIGINT)], type, order, filter, distinct }, add);
+  if (/^count_?if$/.test(name))
+    return aggregateOf({ name: "sum", args: [cast(value, BIGINT)], type, order, filter, distinct }, add);
   const [spread, root, whole] = SPREADS.exec(name) ?? [];
   if (spread) {
     const rows = cast(whole ? count() : call("-", [count(), constant(1, BIGINT)], BIGINT), DOUBLE);
-    const variance = call("/", [call("$checked", [add({ ...plain, kind: "deviation" }, DOUBLE)], DOUBLE), rows], DOUBLE);
+    const variance = call(
+      "/",
+      [call("$checked", [add({ ...plain, kind: "deviation" }, DOUBLE)], DOUBLE), rows],
+      DOUBLE,
+    );
     return ifMoreThan(whole ? 0 : 1, root === "stddev" ? call("sqrt", [variance], DOUBLE) : variance);
   }
   const [extreme, least] = EXTREMES.exec(name) ?? [];
-  if (extreme && args.length === 1 && isOrdered(value.type)) return first([{ by: value, descending: !least, nullsFirst: false }], []);
+  if (extreme && args.length === 1 && isOrdered(value.type))
+    return first([{ by: value, descending: !least, nullsFirst: false }], []);
   const [byAnother, end, keepsNull, otherEnd] = BY_ANOTHER.exec(name) ?? [];
   if (byAnother && args.length === 2 && isOrdered(args[1].type))
-    return first([{ by: args[1], descending: (end ?? otherEnd) === "max", nullsFirst: false }, ...order], keepsNull ? [args[1]] : args);
+    return first(
+      [{ by: args[1], descending: (end ?? otherEnd) === "max", nullsFirst: false }, ...order],
+      keepsNull ? [args[1]] : args,
+    );
   if (/^(first|last)$/.test(name) && order.length === 0 && place !== undefined)
-    throw cannotRun(`${name}() without an order`, place, `Rows have no order of their own. Write ${name}(value ORDER BY time), or any_value(value).`);
+    throw cannotRun(
+      `${name}() without an order`,
+      place,
+      `Rows have no order of their own. Write ${name}(value ORDER BY time), or any_value(value).`,
+    );
   if (/^(first|arbitrary|any_value)$/.test(name)) return first(order, name === "any_value" ? args : []);
-  if (name === "last") return first(order.map(({ by, descending, nullsFirst }) => ({ by, descending: !descending, nullsFirst: !nullsFirst })), []);
+  if (name === "last")
+    return first(
+      order.map(({ by, descending, nullsFirst }) => ({ by, descending: !descending, nullsFirst: !nullsFirst })),
+      [],
+    );
   if (name === "list" || name === "array_agg") return add({ ...plain, kind: "list", order }, type);
 
   // DuckDB computes any other from the list of its values, whenever that changes.
   const varying = Math.max(1, args.findLastIndex(({ op }) => op !== "constant") + 1);
-  const tuple = structType(args.slice(0, varying).map((_, at) => `v${at}`), args.slice(0, varying).map((each) => each.type));
+  const tuple = structType(
+    args.slice(0, varying).map((_, at) => `v${at}`),
+    args.slice(0, varying).map((each) => each.type),
+  );
   const item = varying === 1 ? value : call("row", args.slice(0, varying), tuple);
   const lists = listType(item.type);
-  const list = call("$coalesce", [add({ ...plain, kind: "list", value: item, order }, lists), constant([], lists)], lists);
+  const list = call(
+    "$coalesce",
+    [add({ ...plain, kind: "list", value: item, order }, lists), constant([], lists)],
+    lists,
+  );
   const [named, options] = [constant(name, VARCHAR), args.slice(varying)];
-  return varying === 1 ? call("list_aggr", [list, named, ...options], type) : call("$aggregate", [named, list, ...options], type);
+  return varying === 1
+    ? call("list_aggr", [list, named, ...options], type)
+    : call("$aggregate", [named, list, ...options], type);
 }
 
-export function foldField({ kind, value, order, distinct }: FoldPlan, type: ValueType, fields: readonly NamedType[]): NamedType {
-  const name = kind === "first" && order.length === 1 && order[0].by === value ? (order[0].descending ? "max" : "min") : kind;
+export function foldField(
+  { kind, value, order, distinct }: FoldPlan,
+  type: ValueType,
+  fields: readonly NamedType[],
+): NamedType {
+  const name =
+    kind === "first" && order.length === 1 && order[0].by === value ? (order[0].descending ? "max" : "min") : kind;
   return { name: `${name}(${distinct ? "DISTINCT " : ""}${value ? shortText(value, fields) : "*"})`, type };
 }
 
@@ -87,19 +156,41 @@ export function aggregate(input: Relation, groups: Expression[], calls: Aggregat
   const node: Relation = { kind: "aggregate", inputs: [input], groups, folds: [...folds.values()], fields };
   const whole = groups.length > 0 ? node : { ...join("left", values([], [[]]), node, []), unique: true };
   const projected = project(whole, [...groups.map(({ type }, at) => column(at, type)), ...results]);
-  const named = calls.map(({ name, args, type }) => fieldFor(call(name.replace("count_star", "count"), args, type), input.fields));
+  const named = calls.map(({ name, args, type }) =>
+    fieldFor(call(name.replace("count_star", "count"), args, type), input.fields),
+  );
   return projected === whole ? whole : { ...projected, fields: [...fields.slice(0, groups.length), ...named] };
 }
 
 /** As `aggregate`, with a last column for each call of GROUPING, which lists indexes of `groups`. */
-export function groupingSets(input: Relation, groups: Expression[], calls: AggregateCall[], sets: number[][], groupings: number[][]): Relation {
+export function groupingSets(
+  input: Relation,
+  groups: Expression[],
+  calls: AggregateCall[],
+  sets: number[][],
+  groupings: number[][],
+): Relation {
   return union(
     sets.map((set) =>
-      project(aggregate(input, set.map((index) => groups[index]), calls), [
-        ...groups.map(({ type }, index) => (set.includes(index) ? column(set.indexOf(index), type) : constant(null, type))),
-        ...calls.map(({ type }, index) => column(set.length + index, type)),
-        ...groupings.map((indexes) => constant(indexes.reduce((bits, index) => 2 * bits + +!set.includes(index), 0), BIGINT)),
-      ]),
+      project(
+        aggregate(
+          input,
+          set.map((index) => groups[index]),
+          calls,
+        ),
+        [
+          ...groups.map(({ type }, index) =>
+            set.includes(index) ? column(set.indexOf(index), type) : constant(null, type),
+          ),
+          ...calls.map(({ type }, index) => column(set.length + index, type)),
+          ...groupings.map((indexes) =>
+            constant(
+              indexes.reduce((bits, index) => 2 * bits + +!set.includes(index), 0),
+              BIGINT,
+            ),
+          ),
+        ],
+      ),
     ),
   );
 }

@@ -55,7 +55,10 @@ function start(): NonNullable<typeof link> {
 }
 
 /** The thread's program. It is copied from its text, so it uses no import. */
-function serve({ port, answered, library }: { port: MessagePort; answered: Int32Array; library: string }, load: NodeJS.Require): void {
+function serve(
+  { port, answered, library }: { port: MessagePort; answered: Int32Array; library: string },
+  load: NodeJS.Require,
+): void {
   const plain = (value: unknown): unknown => {
     if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : value;
     if (typeof value !== "object" || value === null) return value;

@@ -46,7 +46,11 @@ export function isCall(expression: Expression, ...names: string[]): expression i
 }
 
 export function allOf(conditions: Expression[]): Expression {
-  return conditions.length === 1 ? conditions[0] : conditions.length === 0 ? constant(true, BOOLEAN) : call("$and", conditions);
+  return conditions.length === 1
+    ? conditions[0]
+    : conditions.length === 0
+      ? constant(true, BOOLEAN)
+      : call("$and", conditions);
 }
 
 /** The expression and all within it. */
@@ -90,9 +94,18 @@ export function conjunctsOf(condition: Expression): Expression[] {
   const shared = [...branches[0]].filter(([text]) => branches.every((branch) => branch.has(text)));
   if (shared.length === 0) return [condition];
   for (const branch of branches) for (const [text] of shared) branch.delete(text);
-  return [...shared.map(([, each]) => each), call("$or", branches.map((branch) => allOf([...branch.values()])))];
+  return [
+    ...shared.map(([, each]) => each),
+    call(
+      "$or",
+      branches.map((branch) => allOf([...branch.values()])),
+    ),
+  ];
 }
 
 export function cannotRun(what: string, place: string | undefined, fix: string): MillraceError {
-  return new MillraceError("SQL_NOT_SUPPORTED", { message: `${what}${place ? `, at ${place},` : ""} cannot run continuously.`, fix });
+  return new MillraceError("SQL_NOT_SUPPORTED", {
+    message: `${what}${place ? `, at ${place},` : ""} cannot run continuously.`,
+    fix,
+  });
 }

@@ -9,7 +9,8 @@ import { cannotRun } from "./expression.ts";
 
 export const MARK = "millrace marker";
 const WINDOWS = /^(TUMBLE|HOP|CUMULATE|SESSION)$/i;
-const WINDOW_FORM = "Write FROM TABLE(TUMBLE(TABLE orders, DESCRIPTOR(placed), INTERVAL '1' MINUTE)), and group by window_start and window_end.";
+const WINDOW_FORM =
+  "Write FROM TABLE(TUMBLE(TABLE orders, DESCRIPTOR(placed), INTERVAL '1' MINUTE)), and group by window_start and window_end.";
 
 /** `like` is an expression of the marker's type. */
 export function marker(name: string, args: string[], like: string): string {
@@ -41,16 +42,26 @@ export function withMarkers(query: string): EditedText {
     const cursor = new Cursor(query, tokens);
     cursor.index = at;
     if (query[token.start] === "`") edits.push({ ...token, text: quoteName(token.value) });
-    else if (called && WINDOWS.test(token.value) && !isWord(tokens[at - 1], "AS")) edits.push(...windowEdits(cursor, place()));
+    else if (called && WINDOWS.test(token.value) && !isWord(tokens[at - 1], "AS"))
+      edits.push(...windowEdits(cursor, place()));
     else if (isWord(token, "FOR") && cursor.accept("FOR SYSTEM_TIME AS OF")) edits.push(...asOfEdits(cursor, token));
     else if (called && /^(PROCTIME|MATCH_RECOGNIZE)$/i.test(token.value))
-      throw cannotRun(token.value.toUpperCase(), place(), "Go by a column that has a WATERMARK, or write that step in TypeScript.");
+      throw cannotRun(
+        token.value.toUpperCase(),
+        place(),
+        "Go by a column that has a WATERMARK, or write that step in TypeScript.",
+      );
     else if (isWord(token, "RECURSIVE") && isWord(tokens[at - 1], "WITH"))
       throw cannotRun("Recursion", place(), "Join the table with itself once for each level that you need.");
     else if (isWord(token, "TABLESAMPLE") || cursor.sees("USING SAMPLE"))
       throw cannotRun("A random sample", place(), "Filter by a hash, as in WHERE hash(id) % 100 = 0.");
   }
-  const outermost = edits.filter((edit) => !edits.some((other) => other !== edit && other.start <= edit.start && other.end >= edit.end && edit.end > edit.start));
+  const outermost = edits.filter(
+    (edit) =>
+      !edits.some(
+        (other) => other !== edit && other.start <= edit.start && other.end >= edit.end && edit.end > edit.start,
+      ),
+  );
   return edited(query, outermost);
 }
 
@@ -72,18 +83,21 @@ function windowEdits(cursor: Cursor, place: string): Edit[] {
   const wrapped = isSymbol(cursor.peek(-1), "(") && isWord(cursor.peek(-2), "TABLE");
   const { start } = cursor.peek(wrapped ? -2 : 0) as Token;
   const shape = cursor.name().toLowerCase();
-  const named = (): void => void (isSymbol(cursor.peek(1), "=") && isSymbol(cursor.peek(2), ">") && (cursor.index += 3));
+  const named = (): void =>
+    void (isSymbol(cursor.peek(1), "=") && isSymbol(cursor.peek(2), ">") && (cursor.index += 3));
   cursor.expect("(");
   named();
-  if (!cursor.accept("TABLE") && !cursor.sees("(")) throw cannotRun(`This form of ${shape.toUpperCase()}`, place, WINDOW_FORM);
+  if (!cursor.accept("TABLE") && !cursor.sees("("))
+    throw cannotRun(`This form of ${shape.toUpperCase()}`, place, WINDOW_FORM);
   const head = { start, end: (cursor.peek(-1) as Token).end, text: "(FROM " };
   operand(cursor, (token) => isWord(token, "PARTITION"));
   const tail = (cursor.peek(-1) as Token).end;
   const partition: string[] = [];
   if (shape === "session" && cursor.accept("PARTITION BY")) {
     if (cursor.accept("(")) partition.push(...cursor.list(() => operand(cursor)));
-    else do partition.push(operand(cursor));
-    while (!cursor.sees(", DESCRIPTOR") && !cursor.sees(", TIMECOL") && cursor.accept(","));
+    else
+      do partition.push(operand(cursor));
+      while (!cursor.sees(", DESCRIPTOR") && !cursor.sees(", TIMECOL") && cursor.accept(","));
   }
   cursor.expect(",");
   named();
@@ -94,8 +108,18 @@ function windowEdits(cursor: Cursor, place: string): Edit[] {
   if (wrapped) cursor.expect(")");
   const needed = shape === "hop" || shape === "cumulate" ? 2 : 1;
   if (sizes.length < needed || sizes.length > needed + +(shape !== "session"))
-    throw new MillraceError("SQL_SYNTAX", { message: `${shape.toUpperCase()} at ${place} takes ${needed === 1 ? "one interval" : "two intervals"}.`, fix: WINDOW_FORM });
-  const args = [quoteText(shape), time, sizes[needed - 1], sizes[0], sizes[needed] ?? "INTERVAL 0 SECOND", ...partition];
+    throw new MillraceError("SQL_SYNTAX", {
+      message: `${shape.toUpperCase()} at ${place} takes ${needed === 1 ? "one interval" : "two intervals"}.`,
+      fix: WINDOW_FORM,
+    });
+  const args = [
+    quoteText(shape),
+    time,
+    sizes[needed - 1],
+    sizes[0],
+    sizes[needed] ?? "INTERVAL 0 SECOND",
+    ...partition,
+  ];
   const [from, until] = ["$window_start", "$window_end"].map((name) => marker(name, args, time));
   const kept = "COLUMNS(lambda name: lower(name) NOT IN ('window_start', 'window_end', 'window_time'))";
   const text = ` SELECT ${kept}, ${from} AS window_start, ${until} AS window_end, ${until} - INTERVAL 1 MILLISECOND AS window_time)`;
@@ -117,14 +141,40 @@ function asOfEdits(cursor: Cursor, first: Token): Edit[] {
 }
 
 const JAVA_FIELDS = new Map(
-  Object.entries({ yyyy: "%Y", yy: "%y", MMMM: "%B", MMM: "%b", MM: "%m", M: "%-m", dd: "%d", d: "%-d", HH: "%H", H: "%-H", hh: "%I", h: "%-I", mm: "%M", m: "%-M", ss: "%S", s: "%-S", SSS: "%g", SSSSSS: "%f", a: "%p", EEEE: "%A", EEE: "%a", E: "%a", DDD: "%j" }),
+  Object.entries({
+    yyyy: "%Y",
+    yy: "%y",
+    MMMM: "%B",
+    MMM: "%b",
+    MM: "%m",
+    M: "%-m",
+    dd: "%d",
+    d: "%-d",
+    HH: "%H",
+    H: "%-H",
+    hh: "%I",
+    h: "%-I",
+    mm: "%M",
+    m: "%-M",
+    ss: "%S",
+    s: "%-S",
+    SSS: "%g",
+    SSSSSS: "%f",
+    a: "%p",
+    EEEE: "%A",
+    EEE: "%a",
+    E: "%a",
+    DDD: "%j",
+  }),
 );
 
 /** The pattern of `strftime` for one of Flink's DATE_FORMAT. */
 export function strftimePattern(java: string, place: string | undefined): string {
   return java.replace(/'([^']*)'|([A-Za-z])\2*|%/g, (part, quoted: string | undefined) => {
-    const field = part === "%" ? "%%" : quoted === undefined ? JAVA_FIELDS.get(part) : quoted.replaceAll("%", "%%") || "'";
-    if (field === undefined) throw cannotRun(`The field ${part} of DATE_FORMAT`, place, "Use strftime(time, '%Y-%m-%d').");
+    const field =
+      part === "%" ? "%%" : quoted === undefined ? JAVA_FIELDS.get(part) : quoted.replaceAll("%", "%%") || "'";
+    if (field === undefined)
+      throw cannotRun(`The field ${part} of DATE_FORMAT`, place, "Use strftime(time, '%Y-%m-%d').");
     return field;
   });
 }

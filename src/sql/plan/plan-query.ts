@@ -68,21 +68,32 @@ function bind(text: EditedText, { tables, views = [], functions = new Map() }: S
     for (const [name, { parameters, returns }] of functions) {
       const args = parameters.map(({ sql }: ValueType, at: number) => `CAST(p${at} AS ${sql})`);
       const body = marker(USER + name, args, `NULL::${returns.sql}`);
-      statements.push(`CREATE OR REPLACE MACRO ${quoteName(name)}(${parameters.map((_: unknown, at: number) => `p${at}`)}) AS ${body}`);
+      statements.push(
+        `CREATE OR REPLACE MACRO ${quoteName(name)}(${parameters.map((_: unknown, at: number) => `p${at}`)}) AS ${body}`,
+      );
     }
     for (const [name, { fields }] of tables)
-      statements.push(`CREATE TABLE ${quoteName(name)} (${fields.map((field) => `${quoteName(field.name)} ${field.type.sql}`)})`);
+      statements.push(
+        `CREATE TABLE ${quoteName(name)} (${fields.map((field) => `${quoteName(field.name)} ${field.type.sql}`)})`,
+      );
     for (const { name, query, columnNames } of views)
-      statements.push(`CREATE VIEW ${quoteName(name)} ${columnNames ? `(${columnNames.map(quoteName)})` : ""} AS ${withMarkers(query).text}\n`);
+      statements.push(
+        `CREATE VIEW ${quoteName(name)} ${columnNames ? `(${columnNames.map(quoteName)})` : ""} AS ${withMarkers(query).text}\n`,
+      );
     askDuckDb(statements.join(";"));
-    const [[serialised]] = askDuckDb("SELECT json_serialize_plan($1::VARCHAR, skip_null := true, skip_empty := true)", text.text);
+    const [[serialised]] = askDuckDb(
+      "SELECT json_serialize_plan($1::VARCHAR, skip_null := true, skip_empty := true)",
+      text.text,
+    );
     const { error, error_type: kind, error_message: message, position, plans } = parsePlan(serialised as string);
     if (error) throw new DuckFailure(kind, message, position);
     if (plans.length !== 1) throw new DuckFailure("parser", "Give one query.");
     const described = askDuckDb(`DESCRIBE ${text.text}`).map(([name]) => name as string);
     return [plans[0], distinctNames(described)];
   } catch (error) {
-    throw error instanceof DuckFailure ? worded(error, text, [...tables.keys(), ...views.map(({ name }) => name)]) : error;
+    throw error instanceof DuckFailure
+      ? worded(error, text, [...tables.keys(), ...views.map(({ name }) => name)])
+      : error;
   } finally {
     askDuckDb("ROLLBACK");
   }
@@ -104,11 +115,17 @@ function worded({ kind, message, position }: DuckFailure, text: EditedText, know
   const [, table] = /^Table with name (.*) does not exist/.exec(cause) ?? [];
   if (table !== undefined) {
     const near = nearest(table, known);
-    return new MillraceError("SQL_UNKNOWN_NAME", { message: `There is no table or view ${table}${at}.`, fix: near ? `Did you mean ${near}?` : "Declare it first." });
+    return new MillraceError("SQL_UNKNOWN_NAME", {
+      message: `There is no table or view ${table}${at}.`,
+      fix: near ? `Did you mean ${near}?` : "Declare it first.",
+    });
   }
   if (/^parser$/i.test(kind)) return new MillraceError("SQL_SYNTAX", { message: `Syntax error${at}. ${cause}` });
   if (/^permission$/i.test(kind))
-    return new MillraceError("SQL_NOT_SUPPORTED", { message: `A continuous query cannot read a file by its path${at}.`, fix: "Declare a table over it, with 'connector' = 'filesystem'." });
+    return new MillraceError("SQL_NOT_SUPPORTED", {
+      message: `A continuous query cannot read a file by its path${at}.`,
+      fix: "Declare a table over it, with 'connector' = 'filesystem'.",
+    });
   const code = /does not exist|not found|does not have a column/.test(cause) ? "SQL_UNKNOWN_NAME" : "SQL_FAILED";
   return new MillraceError(code, { message: `${kind[0].toUpperCase()}${kind.slice(1)} error${at}. ${cause}` });
 }

@@ -1,7 +1,18 @@
 // Moves each condition as near to the tables as it may go, and finds the joins and top-Ns that conditions make.
 import type { Ranking } from "../../operators/tables/top.ts";
 import { BOOLEAN } from "../../schema/values.ts";
-import { columnsOf, conjunctsOf, constant, type Expression, isCall, partsOf, renumber, SAME, substitute, volatileIn } from "./expression.ts";
+import {
+  columnsOf,
+  conjunctsOf,
+  constant,
+  type Expression,
+  isCall,
+  partsOf,
+  renumber,
+  SAME,
+  substitute,
+  volatileIn,
+} from "./expression.ts";
 import { columnsIn, filter, join, project, type Relation, type RelationOf, range, select } from "./relation.ts";
 
 /** A condition does not go below a projection if it would grow beyond this many parts. */
@@ -11,7 +22,10 @@ const MOST_PARTS = 200;
 export function pushFilters(relation: Relation, conditions: Expression[] = []): Relation {
   const [input] = relation.inputs;
   /** `lowered` gives a condition in terms of the input, if it may go there. */
-  const through = (lowered: (condition: Expression) => Expression | undefined, own: Expression[] = []): [Relation, Expression[]] => {
+  const through = (
+    lowered: (condition: Expression) => Expression | undefined,
+    own: Expression[] = [],
+  ): [Relation, Expression[]] => {
     const moved = conditions.map(lowered);
     const below = [...own, ...moved.flatMap((each) => (each ? conjunctsOf(each) : []))];
     return [pushFilters(input, below), conditions.filter((_, at) => !moved[at])];
@@ -26,7 +40,10 @@ export function pushFilters(relation: Relation, conditions: Expression[] = []): 
   switch (relation.kind) {
     case "filter": {
       const own = conjunctsOf(relation.condition);
-      return filter(pushFilters(input, [...own.filter((each) => !volatileIn(each)), ...conditions]), own.filter(volatileIn));
+      return filter(
+        pushFilters(input, [...own.filter((each) => !volatileIn(each)), ...conditions]),
+        own.filter(volatileIn),
+      );
     }
     case "project":
       return past(relation.expressions);
@@ -46,12 +63,16 @@ export function pushFilters(relation: Relation, conditions: Expression[] = []): 
       return { ...relation, inputs: relation.inputs.map((each) => pushFilters(each, conditions)) };
     case "with": {
       const body = relation.inputs[1];
-      const sources = relation.correlated ? range(body.fields.length).map((at) => columnsIn(input)[outerColumn(body, at, relation.id)]) : [];
+      const sources = relation.correlated
+        ? range(body.fields.length).map((at) => columnsIn(input)[outerColumn(body, at, relation.id)])
+        : [];
       const [pushed, kept] = through((condition) => (relation.correlated ? inTermsOf(condition, sources) : undefined));
       return { ...relation, inputs: [pushed, pushFilters(body, kept)] };
     }
     case "join":
-      return relation.join === "inner" && !relation.asOf ? innerJoins(relation, conditions) : otherJoin(relation, conditions);
+      return relation.join === "inner" && !relation.asOf
+        ? innerJoins(relation, conditions)
+        : otherJoin(relation, conditions);
     default:
       return filter(relation, conditions);
   }
@@ -72,7 +93,8 @@ function outerColumn(relation: Relation, index: number, id: number): number {
     const source = relation.expressions[index];
     return source.op === "column" ? outerColumn(input, source.index, id) : -1;
   }
-  const keepsRows = relation.kind === "join" ? !/^(right|full)$/.test(relation.join) : /^(filter|unnest)$/.test(relation.kind);
+  const keepsRows =
+    relation.kind === "join" ? !/^(right|full)$/.test(relation.join) : /^(filter|unnest)$/.test(relation.kind);
   return keepsRows && index < input.fields.length ? outerColumn(input, index, id) : -1;
 }
 
@@ -83,10 +105,20 @@ function asTop(over: RelationOf<"over">, conditions: Expression[]): [Relation, E
     if (!isCall(condition, "<", "<=", "=", ">", ">=")) continue;
     const [rank, bound] = condition.args[0].op === "constant" ? condition.args.toReversed() : condition.args;
     const isUpper = condition.name === "=" || condition.name.startsWith("<") === (rank === condition.args[0]);
-    if (!isUpper || rank.op !== "column" || rank.index !== fields.length - 1 || bound.op !== "constant" || typeof bound.value !== "number") continue;
+    if (
+      !isUpper ||
+      rank.op !== "column" ||
+      rank.index !== fields.length - 1 ||
+      bound.op !== "constant" ||
+      typeof bound.value !== "number"
+    )
+      continue;
     const limit = bound.value - +!condition.name.endsWith("=");
     const rest = conditions.filter((each) => each !== condition || (each.name === "=" && limit !== 1));
-    return [{ kind: "top", inputs, fields, partition, order, ranking: calls[0].name as Ranking, limit, numbered: true }, rest];
+    return [
+      { kind: "top", inputs, fields, partition, order, ranking: calls[0].name as Ranking, limit, numbered: true },
+      rest,
+    ];
   }
   return undefined;
 }
@@ -98,11 +130,18 @@ function otherJoin(relation: RelationOf<"join">, conditions: Expression[]): Rela
   const onRight = (each: Expression): boolean => columnsOf(each).every((index) => index >= width) && !volatileIn(each);
   const kind = relation.join;
   const isMark = (each: Expression): boolean => each.op === "column" && each.index === width;
-  const test = kind === "mark" && conditions.find((each) => isMark(each) || (isCall(each, "$not") && isMark(each.args[0])));
+  const test =
+    kind === "mark" && conditions.find((each) => isMark(each) || (isCall(each, "$not") && isMark(each.args[0])));
   const lefts = kind === "right" || kind === "full" ? [] : conditions.filter(onLeft);
   const inOn = relation.asOf || kind === "right" || kind === "full" ? [] : relation.conditions.filter(onRight);
   const rights = [...inOn, ...(kind === "right" ? conditions.filter(onRight) : [])];
-  const inputs = [pushFilters(left, lefts), pushFilters(right, rights.map((each) => renumber(each, (index) => index - width)))];
+  const inputs = [
+    pushFilters(left, lefts),
+    pushFilters(
+      right,
+      rights.map((each) => renumber(each, (index) => index - width)),
+    ),
+  ];
   const kept = conditions.filter((each) => !lefts.includes(each) && !rights.includes(each) && each !== test);
   const on = relation.conditions.filter((each) => !inOn.includes(each));
   if (!test) return filter({ ...relation, inputs, conditions: on }, kept);
@@ -115,7 +154,8 @@ function innerJoins(relation: Relation, given: Expression[]): Relation {
   const tables: { relation: Relation; columns: number[] }[] = [];
   let waiting = [...given];
   const collect = (node: Relation, first: number): void => {
-    if (node.kind !== "join" || node.join !== "inner" || node.asOf) return void tables.push({ relation: node, columns: range(node.fields.length, first) });
+    if (node.kind !== "join" || node.join !== "inner" || node.asOf)
+      return void tables.push({ relation: node, columns: range(node.fields.length, first) });
     waiting.push(...node.conditions.map((each) => renumber(each, (index) => index + first)));
     collect(node.inputs[0], first);
     collect(node.inputs[1], first + node.inputs[0].fields.length);
@@ -123,7 +163,8 @@ function innerJoins(relation: Relation, given: Expression[]): Relation {
   collect(relation, 0);
   const volatile = waiting.filter(volatileIn);
   waiting = waiting.filter((each) => !volatile.includes(each));
-  const within = (each: Expression, columns: number[]): boolean => columnsOf(each).every((index) => columns.includes(index));
+  const within = (each: Expression, columns: number[]): boolean =>
+    columnsOf(each).every((index) => columns.includes(index));
   const take = (columns: number[]): Expression[] => {
     const taken = waiting.filter((each) => within(each, columns));
     waiting = waiting.filter((each) => !taken.includes(each));
@@ -133,11 +174,21 @@ function innerJoins(relation: Relation, given: Expression[]): Relation {
   let { relation: joined, columns } = tables.shift() as (typeof tables)[number];
   while (tables.length > 0) {
     const linked = tables.findIndex((table) =>
-      waiting.some((each) => isCall(each, "=", SAME) && each.args.some((side, at) => within(side, columns) && within(each.args[1 - at], table.columns))),
+      waiting.some(
+        (each) =>
+          isCall(each, "=", SAME) &&
+          each.args.some((side, at) => within(side, columns) && within(each.args[1 - at], table.columns)),
+      ),
     );
     const [next] = tables.splice(Math.max(0, linked), 1);
     columns = [...columns, ...next.columns];
     joined = join("inner", joined, next.relation, take(columns));
   }
-  return filter(select(joined, range(columns.length).map((index) => columns.indexOf(index))), volatile);
+  return filter(
+    select(
+      joined,
+      range(columns.length).map((index) => columns.indexOf(index)),
+    ),
+    volatile,
+  );
 }

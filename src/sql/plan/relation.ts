@@ -25,7 +25,8 @@ export interface FoldPlan {
   distinct: boolean;
 }
 
-export type BoundPlan = "unbounded" | "row" | "peers" | { unit: "rows" | "groups" | "range"; by: Expression; sign: 1 | -1 };
+export type BoundPlan =
+  "unbounded" | "row" | "peers" | { unit: "rows" | "groups" | "range"; by: Expression; sign: 1 | -1 };
 
 export interface OverPlan {
   name: string;
@@ -79,16 +80,30 @@ export function fieldFor(expression: Expression, fields: readonly NamedType[]): 
 }
 
 export function project(input: Relation, expressions: Expression[]): Relation {
-  const same = expressions.length === input.fields.length && expressions.every((each, at) => each.op === "column" && each.index === at);
-  return same ? input : { kind: "project", inputs: [input], expressions, fields: expressions.map((each) => fieldFor(each, input.fields)) };
+  const same =
+    expressions.length === input.fields.length &&
+    expressions.every((each, at) => each.op === "column" && each.index === at);
+  return same
+    ? input
+    : {
+        kind: "project",
+        inputs: [input],
+        expressions,
+        fields: expressions.map((each) => fieldFor(each, input.fields)),
+      };
 }
 
 export function select(input: Relation, indexes: readonly number[]): Relation {
-  return project(input, indexes.map((index) => column(index, input.fields[index].type)));
+  return project(
+    input,
+    indexes.map((index) => column(index, input.fields[index].type)),
+  );
 }
 
 export function filter(input: Relation, conditions: Expression[]): Relation {
-  return conditions.length === 0 ? input : { kind: "filter", inputs: [input], condition: allOf(conditions), fields: input.fields };
+  return conditions.length === 0
+    ? input
+    : { kind: "filter", inputs: [input], condition: allOf(conditions), fields: input.fields };
 }
 
 export function values(fields: NamedType[], rows: Value[][]): Relation {
@@ -100,17 +115,23 @@ export function union(inputs: Relation[]): Relation {
 }
 
 export function join(kind: JoinKind, left: Relation, right: Relation, conditions: Expression[]): RelationOf<"join"> {
-  const added = kind === "mark" ? [{ name: "EXISTS", type: BOOLEAN }] : kind === "semi" || kind === "anti" ? [] : right.fields;
+  const added =
+    kind === "mark" ? [{ name: "EXISTS", type: BOOLEAN }] : kind === "semi" || kind === "anti" ? [] : right.fields;
   return { kind: "join", join: kind, inputs: [left, right], conditions, fields: [...left.fields, ...added] };
 }
 
 /** A copy of the node with each of its own expressions replaced. */
-export function mapExpressions<Node extends Relation>(relation: Node, replace: (expression: Expression) => Expression): Node {
+export function mapExpressions<Node extends Relation>(
+  relation: Node,
+  replace: (expression: Expression) => Expression,
+): Node {
   const visit = (part: unknown): unknown => {
     if (typeof part !== "object" || part === null) return part;
     if (Array.isArray(part)) return part.map(visit);
     if ("op" in part) return replace(part as Expression);
-    return Object.fromEntries(Object.entries(part).map(([name, each]) => [name, /^(inputs|fields|rows)$/.test(name) ? each : visit(each)]));
+    return Object.fromEntries(
+      Object.entries(part).map(([name, each]) => [name, /^(inputs|fields|rows)$/.test(name) ? each : visit(each)]),
+    );
   };
   return visit(relation) as Node;
 }

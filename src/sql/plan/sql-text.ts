@@ -6,7 +6,9 @@ import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { type Call, COMPARISONS, type Expression, SAME, USER } from "./expression.ts";
 
 const INFIX = new Map([
-  ...[...COMPARISONS, SAME, "IS DISTINCT FROM", "+", "-", "*", "/", "//", "%", "||"].map((name) => [name, name] as const),
+  ...[...COMPARISONS, SAME, "IS DISTINCT FROM", "+", "-", "*", "/", "//", "%", "||"].map(
+    (name) => [name, name] as const,
+  ),
   ["$and", "AND"],
   ["$or", "OR"],
   ["~~", "LIKE"],
@@ -21,7 +23,9 @@ export function literalOf(value: Value, type: ValueType): string {
     return `CAST(${text.includes("\0") ? `(${text.replaceAll("\0", "' || chr(0) || '")})` : text} AS ${sql})`;
   }
   const parts = (value as Value[]).map((item, at) =>
-    id === "MAP" ? (item as Value[]).map((each, side) => literalOf(each, items[side])).join(": ") : literalOf(item, items[at] ?? items[0]),
+    id === "MAP"
+      ? (item as Value[]).map((each, side) => literalOf(each, items[side])).join(": ")
+      : literalOf(item, items[at] ?? items[0]),
   );
   return `CAST(${id === "MAP" ? `MAP {${parts}}` : isStruct(type) ? `row(${parts})` : `[${parts}]`} AS ${sql})`;
 }
@@ -66,7 +70,11 @@ export function shortText(expression: Expression, fields: readonly { name: strin
     if (part.op === "column") return fields[part.index].name;
     if (part.op === "constant") {
       const shown = toJs(part.type, " ")(part.value);
-      return typeof shown === "string" && part.type.scale === undefined ? quoteText(shown) : part.value === null ? "NULL" : String(part.value && part.type.items ? part.value : shown);
+      return typeof shown === "string" && part.type.scale === undefined
+        ? quoteText(shown)
+        : part.value === null
+          ? "NULL"
+          : String(part.value && part.type.items ? part.value : shown);
     }
     const args = part.args.map(textOf);
     if (/^\$(cast|checked|mark|single)$/.test(part.name)) return args[0];
@@ -74,6 +82,7 @@ export function shortText(expression: Expression, fields: readonly { name: strin
     return callText(part, args).replace(/^"\$[^"]*"/, () => part.name.replace(USER, "").replace("$", ""));
   };
   const text = textOf(expression);
-  const bare = expression.op === "call" && INFIX.has(expression.name) && expression.args.length > 1 ? text.slice(1, -1) : text;
+  const bare =
+    expression.op === "call" && INFIX.has(expression.name) && expression.args.length > 1 ? text.slice(1, -1) : text;
   return bare.length > most ? `${bare.slice(0, most - 1)}…` : bare;
 }

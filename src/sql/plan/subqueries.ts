@@ -2,7 +2,18 @@
 import { BIGINT, BOOLEAN, listType, type ValueType } from "../../schema/values.ts";
 import { aggregate, simpleCall } from "./aggregates.ts";
 import { allOf, type Call, call, column, constant, type Expression, renumber, SAME } from "./expression.ts";
-import { columnsIn, fieldFor, filter, join, mapExpressions, project, type Relation, range, select, union } from "./relation.ts";
+import {
+  columnsIn,
+  fieldFor,
+  filter,
+  join,
+  mapExpressions,
+  project,
+  type Relation,
+  range,
+  select,
+  union,
+} from "./relation.ts";
 
 /** The left rows, and whether `conditions` hold for some right row. As for IN, that is NULL where it is unknown. */
 export function markJoin(left: Relation, right: Relation, conditions: Call[]): Relation {
@@ -18,9 +29,15 @@ export function markJoin(left: Relation, right: Relation, conditions: Call[]): R
     const hasNull = simpleCall("bool_or", [call("$is_null", [onRight(tests[0].args[1], width)])], BOOLEAN);
     whole = lookUp(marked, right, keys, width, [hasNull]);
     const flag = column(whole.fields.length - 1, BOOLEAN);
-    unknown = call("$or", [flag, call("$and", [call("$is_null", [tests[0].args[0]]), call("$not", [call("$is_null", [flag])])])]);
+    unknown = call("$or", [
+      flag,
+      call("$and", [call("$is_null", [tests[0].args[0]]), call("$not", [call("$is_null", [flag])])]),
+    ]);
   } else {
-    whole = { ...join("mark", marked, right, [...keys, call("$is_null", [allOf(tests)])].map(behindMark)), unique: true };
+    whole = {
+      ...join("mark", marked, right, [...keys, call("$is_null", [allOf(tests)])].map(behindMark)),
+      unique: true,
+    };
     unknown = column(width + 1, BOOLEAN);
   }
   return project(whole, [...columnsIn(left), call("$mark", [column(width, BOOLEAN), unknown])]);
@@ -31,7 +48,10 @@ export function singleJoin(left: Relation, right: Relation, keys: Call[]): Relat
   const width = left.fields.length;
   const columns = keys.flatMap(({ args: [, key] }) => (key.op === "column" ? key.index - width : []));
   if (isUniqueOn(right, columns)) return { ...join("left", left, right, keys), unique: true };
-  const calls = [simpleCall("count_star", [], BIGINT), ...columnsIn(right).map((each) => simpleCall("first", [each], each.type))];
+  const calls = [
+    simpleCall("count_star", [], BIGINT),
+    ...columnsIn(right).map((each) => simpleCall("first", [each], each.type)),
+  ];
   const whole = lookUp(left, right, keys, width, calls);
   const [count, ...firsts] = columnsIn(whole).slice(width + keys.length);
   return project(whole, [...columnsIn(left), ...firsts.map((each) => call("$single", [each, count], each.type))]);
@@ -42,9 +62,21 @@ function onRight(expression: Expression, width: number): Expression {
 }
 
 /** Adds to each row of `left` the keys and the aggregates of its matches. `keys` number the right's columns from `width`. */
-function lookUp(left: Relation, right: Relation, keys: Call[], width: number, calls: Parameters<typeof aggregate>[2]): Relation {
-  const grouped = aggregate(right, keys.map(({ args }) => onRight(args[1], width)), calls);
-  const conditions = keys.map(({ name, args }, at) => call(name, [args[0], column(left.fields.length + at, args[1].type)]));
+function lookUp(
+  left: Relation,
+  right: Relation,
+  keys: Call[],
+  width: number,
+  calls: Parameters<typeof aggregate>[2],
+): Relation {
+  const grouped = aggregate(
+    right,
+    keys.map(({ args }) => onRight(args[1], width)),
+    calls,
+  );
+  const conditions = keys.map(({ name, args }, at) =>
+    call(name, [args[0], column(left.fields.length + at, args[1].type)]),
+  );
   return { ...join("left", left, grouped, conditions), unique: true };
 }
 
@@ -53,7 +85,10 @@ function isUniqueOn(relation: Relation, columns: number[]): boolean {
   if (relation.kind === "aggregate") return relation.groups.every((_, at) => columns.includes(at));
   if (relation.kind === "filter") return isUniqueOn(input, columns);
   if (relation.kind !== "project") return false;
-  return isUniqueOn(input, columns.map((at) => relation.expressions[at]).flatMap((each) => (each.op === "column" ? each.index : [])));
+  return isUniqueOn(
+    input,
+    columns.map((at) => relation.expressions[at]).flatMap((each) => (each.op === "column" ? each.index : [])),
+  );
 }
 
 export function distinct(input: Relation): Relation {
@@ -62,15 +97,27 @@ export function distinct(input: Relation): Relation {
 
 /** Adds a column for each list, and one that counts from 1. */
 export function unnest(input: Relation, lists: Expression[]): Relation {
-  const items = lists.map((list) => ({ ...fieldFor(list, input.fields), type: list.type.items?.[0] ?? (list.type as ValueType) }));
-  return { kind: "unnest", inputs: [input], lists, fields: [...input.fields, ...items, { name: "ordinality", type: BIGINT }] };
+  const items = lists.map((list) => ({
+    ...fieldFor(list, input.fields),
+    type: list.type.items?.[0] ?? (list.type as ValueType),
+  }));
+  return {
+    kind: "unnest",
+    inputs: [input],
+    lists,
+    fields: [...input.fields, ...items, { name: "ordinality", type: BIGINT }],
+  };
 }
 
 export function setOperation(operation: "INTERSECT" | "EXCEPT", all: boolean, inputs: Relation[]): Relation {
   const columns = columnsIn(inputs[0]);
   const tagged = union(inputs.map((input, side) => project(input, [...columns, constant(side === 0, BOOLEAN)])));
   const isLeft = column(columns.length, BOOLEAN);
-  const counted = aggregate(tagged, columns, [isLeft, call("$not", [isLeft])].map((side) => simpleCall("count_star", [], BIGINT, side)));
+  const counted = aggregate(
+    tagged,
+    columns,
+    [isLeft, call("$not", [isLeft])].map((side) => simpleCall("count_star", [], BIGINT, side)),
+  );
   const counts = columnsIn(counted).slice(columns.length);
   const copies = call(operation === "EXCEPT" ? "-" : "least", counts, BIGINT);
   const zero = constant(0, BIGINT);
@@ -84,7 +131,11 @@ export function setOperation(operation: "INTERSECT" | "EXCEPT", all: boolean, in
  * A lateral subquery arrives as a join of the outer rows with what their distinct values give. If it needs no state,
  * this applies it to each outer row instead. The result has the outer columns, and then those of `inner`.
  */
-export function lateral(outer: Relation, inner: Relation, valuesOf: (inner: Relation) => Expression[] | undefined): Relation | undefined {
+export function lateral(
+  outer: Relation,
+  inner: Relation,
+  valuesOf: (inner: Relation) => Expression[] | undefined,
+): Relation | undefined {
   const given = valuesOf(inner);
   if (given) return project(outer, [...columnsIn(outer), ...given]);
   const input = /^(project|filter|unnest)$/.test(inner.kind) && lateral(outer, inner.inputs[0], valuesOf);

@@ -21,9 +21,13 @@ const MAX_STATEMENTS = 500;
 const STATEMENT_SET = /^(?:(?:EXECUTE\s+STATEMENT\s+SET\s+BEGIN|BEGIN\s+STATEMENT\s+SET)\b|END\s*$)/i;
 
 export function planScript(name: string, script: string): ScriptPlan {
-  const { statements, rest } = script.length > MAX_CHARACTERS ? { statements: undefined, rest: undefined } : splitStatements(script);
+  const { statements, rest } =
+    script.length > MAX_CHARACTERS ? { statements: undefined, rest: undefined } : splitStatements(script);
   if (!statements || statements.length > MAX_STATEMENTS)
-    throw new MillraceError("SQL_LIMIT", { message: `A script may have ${MAX_STATEMENTS} statements and 1 MiB.`, fix: "Split it into several jobs." });
+    throw new MillraceError("SQL_LIMIT", {
+      message: `A script may have ${MAX_STATEMENTS} statements and 1 MiB.`,
+      fix: "Split it into several jobs.",
+    });
   const planner = new ScriptPlanner(name);
   for (const { text, start } of rest ? [...statements, rest] : statements) {
     const from = start + (STATEMENT_SET.exec(text)?.[0].length ?? 0);
@@ -33,7 +37,10 @@ export function planScript(name: string, script: string): ScriptPlan {
     if (first) planner.add(parseStatement(own, true), placeOf(script, first.start));
   }
   if (planner.plan.statements.length > 0) return planner.plan;
-  throw new MillraceError("NO_SINK", { message: "The script writes nothing.", fix: "End it with an INSERT INTO or a SELECT." });
+  throw new MillraceError("NO_SINK", {
+    message: "The script writes nothing.",
+    fix: "End it with an INSERT INTO or a SELECT.",
+  });
 }
 
 class ScriptPlanner {
@@ -47,11 +54,19 @@ class ScriptPlanner {
 
   add(statement: Statement, place: string): void {
     const last = this.plan.statements.at(-1);
-    if (last?.target === "print") throw notSupported(`A statement after the SELECT at ${last.place}`, "Only a script's last statement may be a SELECT. Insert the others into a table with 'connector' = 'print'.");
+    if (last?.target === "print")
+      throw notSupported(
+        `A statement after the SELECT at ${last.place}`,
+        "Only a script's last statement may be a SELECT. Insert the others into a table with 'connector' = 'print'.",
+      );
     switch (statement.kind) {
       case "select":
       case "explain":
-        return void this.plan.statements.push({ ...this.#query(statement.query), target: statement.kind === "select" ? "print" : "explain", place });
+        return void this.plan.statements.push({
+          ...this.#query(statement.query),
+          target: statement.kind === "select" ? "print" : "explain",
+          place,
+        });
       case "insert":
         return this.#insert(statement, place);
       case "create":
@@ -59,7 +74,10 @@ class ScriptPlanner {
       case "set":
         return this.#set(statement.key ?? "", statement.value ?? "", place);
       default:
-        throw notSupported(`${statement.kind.toUpperCase().replace("-", " ")} in a job, at ${place},`, "A script has CREATE TABLE, CREATE VIEW, INSERT INTO, EXPLAIN and a last SELECT.");
+        throw notSupported(
+          `${statement.kind.toUpperCase().replace("-", " ")} in a job, at ${place},`,
+          "A script has CREATE TABLE, CREATE VIEW, INSERT INTO, EXPLAIN and a last SELECT.",
+        );
     }
   }
 
@@ -71,15 +89,27 @@ class ScriptPlanner {
     if (key === "pipeline.name") this.plan.name = value;
     else if (key === "table.local-time-zone") {
       if (timeZoneOf(withSettings(new Map(), { [key]: value })) !== "UTC")
-        throw notSupported(`Another time zone than UTC in a job, at ${place},`, `Convert where you need it, as in placed AT TIME ZONE '${value}'.`);
+        throw notSupported(
+          `Another time zone than UTC in a job, at ${place},`,
+          `Convert where you need it, as in placed AT TIME ZONE '${value}'.`,
+        );
     } else if (key !== "execution.runtime-mode" || !sameText(value, "streaming"))
-      throw notSupported(`SET '${key}' in a job, at ${place},`, `Give a job's options on the command line, as in -D ${key}=${value}.`);
+      throw notSupported(
+        `SET '${key}' in a job, at ${place},`,
+        `Give a job's options on the command line, as in -D ${key}=${value}.`,
+      );
   }
 
   #create({ relation: { name }, definition, ifExists }: Extract<Statement, { kind: "create" }>, place: string): void {
-    const taken = [...this.#tables.keys(), ...this.#views.map((view) => view.name)].some((other) => sameText(other, name));
+    const taken = [...this.#tables.keys(), ...this.#views.map((view) => view.name)].some((other) =>
+      sameText(other, name),
+    );
     if (taken && ifExists === "keep") return;
-    if (taken) throw new MillraceError("SQL_NAME_IN_USE", { message: `${name} is declared a second time at ${place}.`, fix: "Choose another name." });
+    if (taken)
+      throw new MillraceError("SQL_NAME_IN_USE", {
+        message: `${name} is declared a second time at ${place}.`,
+        fix: "Choose another name.",
+      });
     if (definition.kind === "view") {
       this.#query(definition.query);
       this.#views.push({ name, ...definition });
@@ -88,16 +118,25 @@ class ScriptPlanner {
     const table = plannedTable(name, definition, place);
     const indexOf = (wanted: string): number => table.fields.findIndex((field) => sameText(field.name, wanted));
     this.plan.tables.push(table);
-    this.#tables.set(name, { fields: table.fields, key: table.key?.map(indexOf), time: table.watermark && indexOf(table.watermark.column) });
+    this.#tables.set(name, {
+      fields: table.fields,
+      key: table.key?.map(indexOf),
+      time: table.watermark && indexOf(table.watermark.column),
+    });
   }
 
   #insert({ table: { name }, columnNames, query }: Extract<Statement, { kind: "insert" }>, place: string): void {
     const table = this.plan.tables.find((each) => sameText(each.name, name));
     if (!table) {
       const near = nearest(name, [...this.#tables.keys()]);
-      throw new MillraceError("SQL_UNKNOWN_NAME", { message: `There is no table ${name} at ${place}.`, fix: near ? `Did you mean ${near}?` : "Declare it first." });
+      throw new MillraceError("SQL_UNKNOWN_NAME", {
+        message: `There is no table ${name} at ${place}.`,
+        fix: near ? `Did you mean ${near}?` : "Declare it first.",
+      });
     }
-    const written = table.columns.map((column) => column.name).filter((own) => !table.metadata?.some(({ column, virtual }) => virtual && column === own));
+    const written = table.columns
+      .map((column) => column.name)
+      .filter((own) => !table.metadata?.some(({ column, virtual }) => virtual && column === own));
     const names = columnNames?.map((given) => written.find((own) => sameText(own, given)) ?? "") ?? written;
     const { relation } = this.#query(query);
     if (names.includes("") || new Set(names).size !== names.length || names.length !== relation.fields.length) {
@@ -115,12 +154,16 @@ function plannedTable(name: string, declared: DeclaredTable, place: string): Pla
   const [fields, expressions]: [PlannedTable["fields"], Expression[]] = [[...stored], columnsIn({ fields: stored })];
   const flattened = (relation: Relation): Expression[] => {
     if (relation.kind === "scan") return columnsIn(relation);
-    if (relation.kind !== "project") throw notSupported(`An aggregate or a subquery in a computed column, at ${place},`, "Compute it in a view.");
+    if (relation.kind !== "project")
+      throw notSupported(`An aggregate or a subquery in a computed column, at ${place},`, "Compute it in a view.");
     const inner = flattened(relation.inputs[0]);
     return relation.expressions.map((each) => substitute(each, ({ index }) => inner[index]));
   };
   for (const { name: own, expression, position } of declared.computed ?? []) {
-    const [computed] = flattened(planQuery(`SELECT ${expression}\nFROM ${quoteName(name)}`, { tables: new Map([[name, { fields: stored }]]) }).relation);
+    const [computed] = flattened(
+      planQuery(`SELECT ${expression}\nFROM ${quoteName(name)}`, { tables: new Map([[name, { fields: stored }]]) })
+        .relation,
+    );
     fields.splice(position, 0, { name: own, type: computed.type });
     expressions.splice(position, 0, computed);
   }

@@ -32,7 +32,9 @@ export function scriptJob(plan: ScriptPlan): JobDefinition {
     const explained = plan.statements.filter(({ target }) => target === "explain");
     if (explained.length === 0) return new ScriptJob(job, plan).run();
     const texts = explained.map((statement) => explanationOf(plan, statement));
-    job.read("explain", fromArray(texts)).write(RESULT, { open: ({ print }) => ({ write: (all) => print(`${all.join("\n\n")}\n`) }) });
+    job
+      .read("explain", fromArray(texts))
+      .write(RESULT, { open: ({ print }) => ({ write: (all) => print(`${all.join("\n\n")}\n`) }) });
   });
 }
 
@@ -61,15 +63,26 @@ class ScriptJob {
     this.#builder = builderOf(job);
     this.#plan = plan;
     this.steps = new Steps(this.#builder, RESULT);
-    this.#lowering = new Lowering(this.steps, (name) => this.#readable(name), () => this.#anchorNode());
+    this.#lowering = new Lowering(
+      this.steps,
+      (name) => this.#readable(name),
+      () => this.#anchorNode(),
+    );
   }
 
   run(): void {
     const results = this.#plan.statements.map((statement) => ({ statement, edge: this.edgeOf(statement) }));
     this.steps.guard(this.#anchorNode(), "script steps");
     for (const table of this.#plan.tables) {
-      const own = results.filter(({ statement: { target } }) => typeof target === "object" && target.table === table.name);
-      if (own.length > 0) this.#write(table, own.map(({ edge }) => edge), own[0].statement.place);
+      const own = results.filter(
+        ({ statement: { target } }) => typeof target === "object" && target.table === table.name,
+      );
+      if (own.length > 0)
+        this.#write(
+          table,
+          own.map(({ edge }) => edge),
+          own[0].statement.place,
+        );
     }
     for (const { statement, edge } of results) if (statement.target === "print") this.print(edge);
   }
@@ -83,7 +96,11 @@ class ScriptJob {
   print(edge: Edge): void {
     this.steps.prefix = RESULT;
     const fields = edge.fields.map(({ type }, index) => fieldFrom(index, toJs(type)));
-    this.#send(RESULT, writeRecords(this.steps, edge, { names: edge.fields.map(({ name }) => name), fields, changes: true }), printChanges());
+    this.#send(
+      RESULT,
+      writeRecords(this.steps, edge, { names: edge.fields.map(({ name }) => name), fields, changes: true }),
+      printChanges(),
+    );
   }
 
   #send(id: string, node: number, sink: TableSink["sink"]): void {
@@ -102,7 +119,8 @@ class ScriptJob {
   }
 
   #readable(name: string): Readable {
-    if (!this.#read.has(name)) this.#read.set(name, this.#open(this.#plan.tables.find((table) => table.name === name) as PlannedTable));
+    if (!this.#read.has(name))
+      this.#read.set(name, this.#open(this.#plan.tables.find((table) => table.name === name) as PlannedTable));
     return this.#read.get(name) as Readable;
   }
 
@@ -113,12 +131,23 @@ class ScriptJob {
     const records = { name, columns, changes: given.changes };
     const time = fields.findIndex((field) => field.name === watermark?.column);
     const source = given.source as Source<unknown>;
-    const options = watermark && { eventTime: eventTimeOf(records, expressions[time]) as () => number, timeUnit: "ms" as const, maxDelay: watermark.delayMs };
-    const { node } = readNode(this.#builder, name, given.skipsBadRows ? withoutMisfits(source, records) : source, options);
+    const options = watermark && {
+      eventTime: eventTimeOf(records, expressions[time]) as () => number,
+      timeUnit: "ms" as const,
+      maxDelay: watermark.delayMs,
+    };
+    const { node } = readNode(
+      this.#builder,
+      name,
+      given.skipsBadRows ? withoutMisfits(source, records) : source,
+      options,
+    );
     const stored = readRecords(this.steps, node, records);
     const computed = projected(stored.edge, expressions, fields);
     stored.use(columnsOf(...expressions.filter(({ op }) => op === "call")));
-    const times = fields.map((_, index) => (index === time && !given.changes ? { reach: 0, family: name, window: false } : undefined));
+    const times = fields.map((_, index) =>
+      index === time && !given.changes ? { reach: 0, family: name, window: false } : undefined,
+    );
     return {
       edge: { ...computed, node: this.steps.nodeOf(computed), given: fields, stages: [], times },
       use: (used) => stored.use(columnsOf(...[...used].map((index) => expressions[index]))),
@@ -129,21 +158,42 @@ class ScriptJob {
     const target = connectorOf(table).sink?.(table);
     if (!target) throw wrongWay(table, "written to");
     if (!target.changes && edges.some(({ changing }) => changing))
-      throw changesRefused(`the table ${table.name}, which the INSERT at ${place} writes to,`, "Give that table 'format' = 'debezium-json', which writes changes.");
+      throw changesRefused(
+        `the table ${table.name}, which the INSERT at ${place} writes to,`,
+        "Give that table 'format' = 'debezium-json', which writes changes.",
+      );
     this.steps.prefix = table.name;
-    const columns = table.columns.filter(({ name }) => !table.metadata?.some(({ column, virtual }) => virtual && column === name));
+    const columns = table.columns.filter(
+      ({ name }) => !table.metadata?.some(({ column, virtual }) => virtual && column === name),
+    );
     const nodes = edges.map((edge) => {
       const indexOf = (name: string): number => edge.fields.findIndex((field) => field.name === name);
-      const fields = columns.map((column) => storedAs(column, table.name, indexOf(column.name), edge.fields[indexOf(column.name)]?.type));
+      const fields = columns.map((column) =>
+        storedAs(column, table.name, indexOf(column.name), edge.fields[indexOf(column.name)]?.type),
+      );
       const key = table.key?.map(indexOf).filter((index) => index >= 0);
-      return writeRecords(this.steps, edge, { names: columns.map(({ name }) => name), fields, changes: target.changes, key });
+      return writeRecords(this.steps, edge, {
+        names: columns.map(({ name }) => name),
+        fields,
+        changes: target.changes,
+        key,
+      });
     });
-    this.#send(table.name, nodes.length === 1 ? nodes[0] : this.steps.union(nodes, `INSERT INTO ${table.name}`), target.sink);
+    this.#send(
+      table.name,
+      nodes.length === 1 ? nodes[0] : this.steps.union(nodes, `INSERT INTO ${table.name}`),
+      target.sink,
+    );
   }
 }
 
 /** A result's column as the table's. A value that the table's type would change is refused. */
-function storedAs({ name, logicalType }: Column, table: string, index: number, type: ValueType | undefined): (row: Row) => unknown {
+function storedAs(
+  { name, logicalType }: Column,
+  table: string,
+  index: number,
+  type: ValueType | undefined,
+): (row: Row) => unknown {
   const own = valueTypeOf(logicalType);
   const [given, take, give] = [toJs(type ?? own), fromJs(logicalType), toJs(own, " ")];
   const { nullable, length = MAX_LENGTH, precision = 6 } = logicalType;
@@ -161,5 +211,8 @@ function storedAs({ name, logicalType }: Column, table: string, index: number, t
 }
 
 function wrongWay({ name, options }: PlannedTable, how: string): MillraceError {
-  return new MillraceError("SQL_BAD_TABLE", { message: `The table ${name} has the connector '${options.connector}', which cannot be ${how}.`, fix: "Declare another table for that." });
+  return new MillraceError("SQL_BAD_TABLE", {
+    message: `The table ${name} has the connector '${options.connector}', which cannot be ${how}.`,
+    fix: "Declare another table for that.",
+  });
 }

@@ -32,18 +32,23 @@ export function encodePlan({ statements, ...rest }: ScriptPlan): string {
   const indexes = new Map<Relation, number>();
   const nodes: object[] = [];
   const indexOf = (relation: Relation): number => {
-    if (!indexes.has(relation)) indexes.set(relation, nodes.push({ ...relation, inputs: relation.inputs.map(indexOf) }) - 1);
+    if (!indexes.has(relation))
+      indexes.set(relation, nodes.push({ ...relation, inputs: relation.inputs.map(indexOf) }) - 1);
     return indexes.get(relation) as number;
   };
   const listed = statements.map((statement) => ({ ...statement, relation: indexOf(statement.relation) }));
   return JSON.stringify({ format: PLAN_FORMAT, ...rest, nodes, statements: listed }, (_, value) => {
     if (typeof value === "bigint") return { bigint: String(value) };
-    return typeof value === "number" && (!Number.isFinite(value) || Object.is(value, -0)) ? { double: value === 0 ? "-0" : String(value) } : value;
+    return typeof value === "number" && (!Number.isFinite(value) || Object.is(value, -0))
+      ? { double: value === 0 ? "-0" : String(value) }
+      : value;
   });
 }
 
 export function decodePlan(text: string): ScriptPlan {
-  const { format, nodes, statements, ...rest } = JSON.parse(text, (_, value) => (value?.bigint ? BigInt(value.bigint) : value?.double ? Number(value.double) : value));
+  const { format, nodes, statements, ...rest } = JSON.parse(text, (_, value) =>
+    value?.bigint ? BigInt(value.bigint) : value?.double ? Number(value.double) : value,
+  );
   if (format !== PLAN_FORMAT) {
     throw new MillraceError("FORMAT_TOO_NEW", {
       message: `The job's plan has format ${format}, but this release reads formats up to ${PLAN_FORMAT}.`,

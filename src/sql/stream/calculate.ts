@@ -16,8 +16,13 @@ export function pushFrom(next: Operator, rows: unknown[], sources: unknown[]): v
   try {
     if (rows.length > 0) next.push(rows, undefined);
   } catch (error) {
-    const at = error instanceof StepFailure && error.subject && "record" in error.subject ? rows.indexOf(error.subject.record) : -1;
-    throw at < 0 ? error : new StepFailure((error as StepFailure).step, (error as StepFailure).cause, { record: sources[at] });
+    const at =
+      error instanceof StepFailure && error.subject && "record" in error.subject
+        ? rows.indexOf(error.subject.record)
+        : -1;
+    throw at < 0
+      ? error
+      : new StepFailure((error as StepFailure).step, (error as StepFailure).cause, { record: sources[at] });
   }
 }
 
@@ -29,7 +34,13 @@ export class Calculate extends Chained {
   /** Between checkpoints a changing table passes through rows that are in no answer. One fails the job only if it stays. */
   readonly #failures: Map<string, { weight: number; failure: StepFailure }> | undefined;
 
-  constructor(next: Operator, step: Step, input: { types: ValueType[]; changing: boolean }, stages: Stage[], surroundings: Surroundings) {
+  constructor(
+    next: Operator,
+    step: Step,
+    input: { types: ValueType[]; changing: boolean },
+    stages: Stage[],
+    surroundings: Surroundings,
+  ) {
     super(next);
     const program = new Program({ ...surroundings, gathers: true });
     let columns = input.types.map((_, index) => `row[${index + 1}]`);
@@ -65,7 +76,9 @@ export class Calculate extends Chained {
     const [output, sources]: Row[][] = [[], []];
     for (let rows = records as Row[]; rows.length > 0; ) {
       const again: Row[] = [];
-      this.#loop(rows, output, sources, (error, row) => (error === UNANSWERED ? again.push(row) : this.#failed(error, row)));
+      this.#loop(rows, output, sources, (error, row) =>
+        error === UNANSWERED ? again.push(row) : this.#failed(error, row),
+      );
       for (const duckCall of this.#duckCalls) duckCall.answer();
       rows = again;
     }
@@ -86,7 +99,10 @@ export class Calculate extends Chained {
   #failed(error: unknown, row: Row): void {
     if (!this.#failures || !isExpressionFailure(error)) throw failureIn(this.#step, error, { record: row });
     const identity = identityOfRow(row, this.#types);
-    const held = this.#failures.get(identity) ?? { weight: 0, failure: failureIn(this.#step, error, { record: row.slice(1) }) };
+    const held = this.#failures.get(identity) ?? {
+      weight: 0,
+      failure: failureIn(this.#step, error, { record: row.slice(1) }),
+    };
     held.weight += row[0];
     if (held.weight === 0) this.#failures.delete(identity);
     else this.#failures.set(identity, held);

@@ -3,14 +3,27 @@ import { randomUUID } from "node:crypto";
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import { generate } from "../../runtime/specialise.ts";
 import { comparerOf, identityOf, isCounted, isFloating, isOrdered, type Value } from "../../schema/values.ts";
-import { type Call, COMPARISONS, call, cannotRun, constant, type Expression, partsOf, SAME, USER, volatileIn } from "../plan/expression.ts";
+import {
+  type Call,
+  COMPARISONS,
+  call,
+  cannotRun,
+  constant,
+  type Expression,
+  partsOf,
+  SAME,
+  USER,
+  volatileIn,
+} from "../plan/expression.ts";
 import { DuckCall, expressionFailed } from "./duckdb-calls.ts";
 import { finite, fitting, type Native, type Natives } from "./functions/kit.ts";
 import { NUMBERS } from "./functions/numbers.ts";
 import { TAKES_NULL, TEXTS } from "./functions/texts.ts";
 import { TIMES } from "./functions/times.ts";
 
-export const NATIVES: ReadonlyMap<string, Natives[string]> = new Map(Object.entries({ ...NUMBERS, ...TEXTS, ...TIMES }));
+export const NATIVES: ReadonlyMap<string, Natives[string]> = new Map(
+  Object.entries({ ...NUMBERS, ...TEXTS, ...TIMES }),
+);
 
 export interface Surroundings {
   /** Epoch milliseconds. */
@@ -34,7 +47,10 @@ export class Program {
   build<Built>(parameters: string, body: string): Built {
     const given = this.#given.map((_, at) => `const k${at} = given[${at}];`).join(" ");
     const variables = Array.from({ length: this.#variables + 1 }, (_, at) => `v${at}`);
-    return generate(["given"], `${given} return (${parameters}) => { let ${variables}; ${body} };`)(this.#given) as Built;
+    return generate(
+      ["given"],
+      `${given} return (${parameters}) => { let ${variables}; ${body} };`,
+    )(this.#given) as Built;
   }
 
   variable(): string {
@@ -48,7 +64,8 @@ export class Program {
     const { name, args, type } = expression;
     if (args.some((each) => each.op === "call" && each.name === "$lambda")) return this.#byDuckDb(expression, columns);
     const codes = (): string[] => args.map((each) => this.code(each, columns));
-    if ((COMPARISONS.includes(name) || name.endsWith("DISTINCT FROM")) && isOrdered(args[0].type)) return this.#comparison(expression, codes());
+    if ((COMPARISONS.includes(name) || name.endsWith("DISTINCT FROM")) && isOrdered(args[0].type))
+      return this.#comparison(expression, codes());
     switch (name) {
       case "$and":
       case "$or": {
@@ -63,7 +80,9 @@ export class Program {
       case "$coalesce":
         return `(${codes().join(" ?? ")})`;
       case "$case":
-        return `(${codes().map((code, at) => (at === args.length - 1 ? code : at % 2 ? `${code} :` : `${code} === true ?`)).join(" ")})`;
+        return `(${codes()
+          .map((code, at) => (at === args.length - 1 ? code : at % 2 ? `${code} :` : `${code} === true ?`))
+          .join(" ")})`;
       case "$in":
         return this.#membership(expression, columns);
       case "$mark":
@@ -73,7 +92,10 @@ export class Program {
       case "$named":
         return codes()[1];
       case "$mean":
-        return this.#strict(codes(), ([sum, count]) => `Number(${sum}) / (${count} * ${10 ** (args[0].type.scale ?? 0)})`);
+        return this.#strict(
+          codes(),
+          ([sum, count]) => `Number(${sum}) / (${count} * ${10 ** (args[0].type.scale ?? 0)})`,
+        );
       case "$checked": {
         const fit = isFloating(type) ? finite : fitting(type);
         const check = (sum: number): Value => fit(sum) ?? fail(`An aggregate is out of the range of ${type.sql}.`);
@@ -98,7 +120,8 @@ export class Program {
     const isEquality = !/[<>]/.test(name);
     const operator = isEquality ? (name === "=" || name === SAME ? "===" : "!==") : name;
     const plain = isCounted(type) || (isEquality && /^(VARCHAR|BLOB|UUID)$/.test(type.id));
-    const test = ([a, b]: string[]): string => (plain ? `${a} ${operator} ${b}` : `${this.#pass(comparerOf(type))}(${a}, ${b}) ${operator} 0`);
+    const test = ([a, b]: string[]): string =>
+      plain ? `${a} ${operator} ${b}` : `${this.#pass(comparerOf(type))}(${a}, ${b}) ${operator} 0`;
     if (COMPARISONS.includes(name)) return this.#strict(codes, test);
     const [a, b] = [this.variable(), this.variable()];
     return `(${a} = ${codes[0]}, ${b} = ${codes[1]}, ${a} === null || ${b} === null ? ${a} ${operator} ${b} : ${test([a, b])})`;
@@ -107,8 +130,17 @@ export class Program {
   #membership({ args: [value, ...list] }: Call, columns: readonly string[]): string {
     const listed = new Set(list.map((each) => (each.op === "constant" ? each.value : undefined)));
     if (listed.has(undefined) || !(isCounted(value.type) || value.type.id === "VARCHAR"))
-      return this.code(call("$or", list.map((each) => call("=", [value, each]))), columns);
-    return this.#strict([this.code(value, columns)], ([held]) => `${this.#pass(listed)}.has(${held}) || ${listed.has(null) ? null : false}`);
+      return this.code(
+        call(
+          "$or",
+          list.map((each) => call("=", [value, each])),
+        ),
+        columns,
+      );
+    return this.#strict(
+      [this.code(value, columns)],
+      ([held]) => `${this.#pass(listed)}.has(${held}) || ${listed.has(null) ? null : false}`,
+    );
   }
 
   /** The functions that DuckDB cannot compute for us. */
@@ -128,13 +160,15 @@ export class Program {
         return (...values: Value[]) => values.map((value, at) => identityOf(value, args[at].type)).join("");
       case "$floor_time":
         return (time: number | null, unit: number, offset: number, plus: number) => {
-          if (time !== null && !(Math.abs(Number(time)) + unit < 9e15)) fail("A window must lie between the years 1685 and 2254.");
+          if (time !== null && !(Math.abs(Number(time)) + unit < 9e15))
+            fail("A window must lie between the years 1685 and 2254.");
           return time === null ? null : time - ((((time - offset) % unit) + unit) % unit) + plus;
         };
       case "$copies":
         return (count: number) => new Array(Math.max(0, count)).fill(null);
       case "$single":
-        return (value: Value, rows: number) => (rows > 1 ? fail("A subquery that stands for one value has more than one row.") : value);
+        return (value: Value, rows: number) =>
+          rows > 1 ? fail("A subquery that stands for one value has more than one row.") : value;
       case "$as_of":
         throw cannotRun("FOR SYSTEM_TIME AS OF", place, "Put the condition after ON in brackets.");
       default:
@@ -147,7 +181,12 @@ export class Program {
     const native = NATIVES.get(name)?.(expression, ...args.map(({ type }) => type));
     if (!native) return this.#byDuckDb(expression, columns);
     // Each argument is computed once, for JavaScript and for DuckDB.
-    const plain = { ...expression, args: args.map((each, index) => (each.op === "constant" ? each : { op: "column" as const, index, type: each.type })) };
+    const plain = {
+      ...expression,
+      args: args.map((each, index) =>
+        each.op === "constant" ? each : { op: "column" as const, index, type: each.type },
+      ),
+    };
     const compute = (values: string[]): string => {
       const result = this.variable();
       return `(${result} = ${this.#pass(native)}(${values})) !== undefined ? ${result} : ${this.#byDuckDb(plain, values)}`;
@@ -183,10 +222,20 @@ function orNull(compute: () => Value): Value {
 
 /** A call of constants as its value. One that fails stays, as no row may ever reach it. */
 export function folded(expression: Expression): Expression {
-  if (expression.op !== "call" || volatileIn(expression) || /^(\$(user |window|floor|as_of|named|parameter)|error$)/.test(expression.name)) return expression;
-  const isKnown = (part: Expression): boolean => part.op === "constant" || (part.op === "call" && part.name === "$named" && partsOf(part).every((each) => each === part || each.op === "constant"));
+  if (
+    expression.op !== "call" ||
+    volatileIn(expression) ||
+    /^(\$(user |window|floor|as_of|named|parameter)|error$)/.test(expression.name)
+  )
+    return expression;
+  const isKnown = (part: Expression): boolean =>
+    part.op === "constant" ||
+    (part.op === "call" &&
+      part.name === "$named" &&
+      partsOf(part).every((each) => each === part || each.op === "constant"));
   if (!expression.args.every(isKnown)) return expression;
-  if (expression.name === "$cast" && (expression.args[0] as { value: Value }).value === null) return constant(null, expression.type);
+  if (expression.name === "$cast" && (expression.args[0] as { value: Value }).value === null)
+    return constant(null, expression.type);
   const program = new Program();
   try {
     return constant(program.build<() => Value>("", `return ${program.code(expression, [])};`)(), expression.type);

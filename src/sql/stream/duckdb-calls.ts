@@ -11,7 +11,10 @@ export const UNANSWERED = Symbol("unanswered");
 const MOST_REMEMBERED = 16_384;
 
 export function expressionFailed(message: string): MillraceError {
-  return new MillraceError("SQL_EXPRESSION_FAILED", { message, fix: "Guard the expression with CASE, or write TRY(…) or TRY_CAST to get NULL instead." });
+  return new MillraceError("SQL_EXPRESSION_FAILED", {
+    message,
+    fix: "Guard the expression with CASE, or write TRY(…) or TRY_CAST to get NULL instead.",
+  });
 }
 
 /** One call in a query. */
@@ -28,10 +31,16 @@ export class DuckCall {
     const textOf = (part: Expression, inLambda: boolean): string => {
       if (part.op === "constant") return literalOf(part.value, part.type);
       if (part.op === "call" && (inLambda || part.name === "$lambda" || part.name === "$named"))
-        return callText(part, part.args.map((each) => textOf(each, inLambda || part.name === "$lambda")));
+        return callText(
+          part,
+          part.args.map((each) => textOf(each, inLambda || part.name === "$lambda")),
+        );
       return `CAST(given.v${this.inputs.push(part) - 1} AS ${part.type.sql})`;
     };
-    const text = callText(call, call.args.map((each) => textOf(each, false)));
+    const text = callText(
+      call,
+      call.args.map((each) => textOf(each, false)),
+    );
     const row = `STRUCT(${["n INTEGER", ...this.inputs.map(({ type }, at) => `v${at} ${carrierOf(type)}`)]})`;
     const result = `CAST(CAST(${text} AS ${call.type.sql}) AS ${carrierOf(call.type)})`;
     this.#sql = `SELECT given.n, ${result} FROM (SELECT unnest(CAST($1::JSON AS ${row}[])) AS given)`;
@@ -66,7 +75,8 @@ export class DuckCall {
   #ask(keys: string[]): void {
     if (keys.length === 0) return;
     try {
-      for (const [at, value] of askDuckDb(this.#sql, `[${keys.map((key, index) => `{"n":${index}${key}}`)}]`)) this.#results.set(keys[at as number], value);
+      for (const [at, value] of askDuckDb(this.#sql, `[${keys.map((key, index) => `{"n":${index}${key}}`)}]`))
+        this.#results.set(keys[at as number], value);
     } catch (error) {
       if (!(error instanceof DuckFailure)) throw error;
       if (/^(Binder|Parser|Catalog|SQL|Out of Memory|INTERNAL|FATAL)$/.test(error.kind))
@@ -95,7 +105,8 @@ function jsonOf(value: Value, type: ValueType): string {
   const { id, items } = type;
   if (value === null) return "null";
   if (!items) return JSON.stringify(scalarText(value, type));
-  if (id === "MAP") return `{${(value as Value[][]).map(([key, item]) => `${jsonOf(key, items[0])}:${jsonOf(item, items[1])}`)}}`;
+  if (id === "MAP")
+    return `{${(value as Value[][]).map(([key, item]) => `${jsonOf(key, items[0])}:${jsonOf(item, items[1])}`)}}`;
   if (!isStruct(type)) return `[${(value as Value[]).map((item) => jsonOf(item, items[0]))}]`;
   return `{${(value as Value[]).map((item, at) => `${JSON.stringify(fieldName(type, at))}:${jsonOf(item, items[at])}`)}}`;
 }

@@ -16,9 +16,12 @@ export type Times = readonly (EventTime | undefined)[];
 
 /** An expression as another plus some microseconds. */
 export function offsetOf(expression: Expression): [base: Expression, micros: number] {
-  if (!isCall(expression, "$cast", "+", "-") || !isTimestamp(expression.type) || !isTimestamp(expression.args[0].type)) return [expression, 0];
+  if (!isCall(expression, "$cast", "+", "-") || !isTimestamp(expression.type) || !isTimestamp(expression.args[0].type))
+    return [expression, 0];
   const [time, interval] = expression.args;
-  const [months, days, micros] = !interval ? [0, 0, 0] : (interval.op === "constant" && (interval.value as number[])) || [];
+  const [months, days, micros] = !interval
+    ? [0, 0, 0]
+    : (interval.op === "constant" && (interval.value as number[])) || [];
   if (months !== 0) return [expression, 0];
   const [base, offset] = offsetOf(time);
   return [base, offset + (expression.name === "-" ? -1 : 1) * (days * 86_400_000_000 + Number(micros))];
@@ -44,7 +47,11 @@ export function united(inputs: Times[]): Times {
     const all = inputs.map((times) => times[index]);
     if (!all.every((time) => time !== undefined)) return undefined;
     const reach = Math.max(...all.map((time) => time.reach));
-    return { reach, family: `(${all.map((time) => `${time.family} ${reach - time.reach}`)})`, window: all.every(({ window }) => window) };
+    return {
+      reach,
+      family: `(${all.map((time) => `${time.family} ${reach - time.reach}`)})`,
+      window: all.every(({ window }) => window),
+    };
   });
 }
 
@@ -61,15 +68,30 @@ export function boundsOf(conditions: Expression[], times: Times, width: number):
   for (const condition of conditions) {
     if (!isCall(condition, "=", "<", "<=", ">", ">=")) continue;
     const flipped = columnsOf(condition.args[0])[0] >= width;
-    const [[left, leftOffset], [right, rightOffset]] = (flipped ? condition.args.toReversed() : condition.args).map(offsetOf);
-    if (left.op !== "column" || right.op !== "column" || left.index >= width || right.index < width || !times[left.index] || !times[right.index]) continue;
+    const [[left, leftOffset], [right, rightOffset]] = (flipped ? condition.args.toReversed() : condition.args).map(
+      offsetOf,
+    );
+    if (
+      left.op !== "column" ||
+      right.op !== "column" ||
+      left.index >= width ||
+      right.index < width ||
+      !times[left.index] ||
+      !times[right.index]
+    )
+      continue;
     const name = `${left.index} ${right.index}`;
-    const bounds = found.get(name) ?? { columns: [left.index, right.index], ahead: [Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY] };
+    const bounds = found.get(name) ?? {
+      columns: [left.index, right.index],
+      ahead: [Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY],
+    };
     const leftIsLater = condition.name.startsWith(flipped ? "<" : ">");
     if (condition.name === "=" || leftIsLater) bounds.ahead[0] = Math.min(bounds.ahead[0], leftOffset - rightOffset);
     if (condition.name === "=" || !leftIsLater) bounds.ahead[1] = Math.min(bounds.ahead[1], rightOffset - leftOffset);
     found.set(name, bounds);
   }
   const widthOf = ({ ahead }: TimeBounds): number => ahead[0] + ahead[1];
-  return [...found.values()].filter((bounds) => Number.isFinite(widthOf(bounds))).sort((a, b) => widthOf(a) - widthOf(b))[0];
+  return [...found.values()]
+    .filter((bounds) => Number.isFinite(widthOf(bounds)))
+    .sort((a, b) => widthOf(a) - widthOf(b))[0];
 }

@@ -20,7 +20,12 @@ function clockBoundOf(condition: Expression): ClockBound {
     const { name, args } = condition as Extract<Expression, { op: "call" }>;
     const [base, offset] = offsetOf(args[side]);
     if (isCall(base, "$now") && !volatileIn(args[1 - side]))
-      return { time: args[1 - side], offset: -offset, before: name.startsWith("<") === (side === 0), inclusive: name.endsWith("=") };
+      return {
+        time: args[1 - side],
+        offset: -offset,
+        before: name.startsWith("<") === (side === 0),
+        inclusive: name.endsWith("="),
+      };
   }
   return assertRepeatable(condition, "in such a condition") as never;
 }
@@ -45,8 +50,18 @@ export function lowerFilter(steps: Steps, relation: RelationOf<"filter">, given:
     return [from, until];
   };
   const bounded = bounds.some(({ before }) => before);
-  const holder = { kind: "clock", text: `WHERE ${shortText(allOf(timed), given.fields)}`, keeps: `each row${bounded ? ", until the clock takes it out" : ""}`, bounded, relation };
+  const holder = {
+    kind: "clock",
+    text: `WHERE ${shortText(allOf(timed), given.fields)}`,
+    keeps: `each row${bounded ? ", until the clock takes it out" : ""}`,
+    bounded,
+    relation,
+  };
   const keyOf = keyOfFields(fieldsOf(typesOf(input)));
-  const edge = steps.keyed(holder, [input], (step) => steps.nodeOf(input, step), keyOf, clockFilterLogic(spanOf), { fields: input.fields, changing: true, times: [] });
+  const edge = steps.keyed(holder, [input], (step) => steps.nodeOf(input, step), keyOf, clockFilterLogic(spanOf), {
+    fields: input.fields,
+    changing: true,
+    times: [],
+  });
   return projected(edge, columnsIn(given), given.fields);
 }

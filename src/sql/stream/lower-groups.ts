@@ -8,7 +8,14 @@ import { sessionLogic } from "../../operators/tables/session.ts";
 import { earliestLogic, topRows } from "../../operators/tables/top.ts";
 import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import { cannotRun, type Expression } from "../plan/expression.ts";
-import { type BoundPlan, columnsIn, type FoldPlan, type Relation, type RelationOf, type SortKey } from "../plan/relation.ts";
+import {
+  type BoundPlan,
+  columnsIn,
+  type FoldPlan,
+  type Relation,
+  type RelationOf,
+  type SortKey,
+} from "../plan/relation.ts";
 import { shortText } from "../plan/sql-text.ts";
 import { closing, delayed, type EventTime, type Times, timeOf } from "./event-times.ts";
 import { Columns, type Edge, type Holder, listed, projected, type Steps, typesOf } from "./steps.ts";
@@ -23,7 +30,13 @@ function windowIn(key: Field[], { times }: Edge): { time: EventTime; closesAt: C
 }
 
 function foldCall({ kind, value, order, filter, distinct }: FoldPlan, { field, sortField }: Columns): FoldCall {
-  return { kind, value: value && field(value), order: order.map(sortField), filter: filter && field(filter).at, distinct };
+  return {
+    kind,
+    value: value && field(value),
+    order: order.map(sortField),
+    filter: filter && field(filter).at,
+    distinct,
+  };
 }
 
 function clause(words: string, expressions: Expression[], edge: Edge): string {
@@ -42,7 +55,8 @@ export function lowerAggregate(steps: Steps, relation: RelationOf<"aggregate">, 
   const input = projected(given, columns.expressions);
   const key = groups.map(({ type }, index) => ({ at: index + 1, type }));
   const [keyOf, window, combines] = [keyOfFields(key), windowIn(key, input), canCombine(folds)];
-  const grouped = (combined: boolean): ReturnType<typeof aggregated> => aggregated(groups.length, folds, typesOf(relation), combined);
+  const grouped = (combined: boolean): ReturnType<typeof aggregated> =>
+    aggregated(groups.length, folds, typesOf(relation), combined);
   const results = listed(fields.slice(groups.length).map(({ name }) => name));
   const holder: Holder = {
     kind: "aggregate",
@@ -56,27 +70,63 @@ export function lowerAggregate(steps: Steps, relation: RelationOf<"aggregate">, 
     [input],
     (step) => {
       const node = steps.nodeOf(input, step);
-      return combines ? steps.transform(node, undefined, step, (next) => new GroupCombiner(next, grouped(false), keyOf, window?.closesAt)) : node;
+      return combines
+        ? steps.transform(
+            node,
+            undefined,
+            step,
+            (next) => new GroupCombiner(next, grouped(false), keyOf, window?.closesAt),
+          )
+        : node;
     },
     keyOf,
     window ? closingLogic(grouped(combines), window.closesAt) : changingLogic(grouped(combines)),
-    { fields, changing: !window && (input.changing || folds.length > 0), times: window ? delayed(input.times.slice(0, groups.length), window.time) : [] },
+    {
+      fields,
+      changing: !window && (input.changing || folds.length > 0),
+      times: window ? delayed(input.times.slice(0, groups.length), window.time) : [],
+    },
   );
 }
 
 /** A step that passes its input's columns on, with some more. `columns` are those, and what it reads beyond them. */
-function passing(steps: Steps, holder: Holder, given: Edge, input: Edge, key: Field[], logic: KeyedLogic, output: { changing: boolean; times: Times }): Edge {
+function passing(
+  steps: Steps,
+  holder: Holder,
+  given: Edge,
+  input: Edge,
+  key: Field[],
+  logic: KeyedLogic,
+  output: { changing: boolean; times: Times },
+): Edge {
   const { fields } = holder.relation;
   const all = [...input.fields, ...fields.slice(given.fields.length)];
-  const edge = steps.keyed(holder, [input], (step) => steps.nodeOf(input, step), keyOfFields(key), logic, { ...output, fields: all });
-  return projected(edge, columnsIn(edge).filter(({ index }) => index < given.fields.length || index >= input.fields.length), fields);
+  const edge = steps.keyed(holder, [input], (step) => steps.nodeOf(input, step), keyOfFields(key), logic, {
+    ...output,
+    fields: all,
+  });
+  return projected(
+    edge,
+    columnsIn(edge).filter(({ index }) => index < given.fields.length || index >= input.fields.length),
+    fields,
+  );
 }
 
-function byPartition<State>(steps: Steps, holder: Holder, given: Edge, input: Edge, key: Field[], grouped: Grouped<State>): Edge {
+function byPartition<State>(
+  steps: Steps,
+  holder: Holder,
+  given: Edge,
+  input: Edge,
+  key: Field[],
+  grouped: Grouped<State>,
+): Edge {
   const window = windowIn(key, input);
   if (!window) return passing(steps, holder, given, input, key, changingLogic(grouped), { changing: true, times: [] });
   const closed = { ...holder, keeps: `${holder.keeps}, ${UNTIL_CLOSED}`, bounded: true };
-  return passing(steps, closed, given, input, key, closingLogic(grouped, window.closesAt), { changing: false, times: delayed(input.times, window.time) });
+  return passing(steps, closed, given, input, key, closingLogic(grouped, window.closesAt), {
+    changing: false,
+    times: delayed(input.times, window.time),
+  });
 }
 
 export function lowerTop(steps: Steps, relation: RelationOf<"top">, given: Edge): Edge {
@@ -95,13 +145,17 @@ export function lowerTop(steps: Steps, relation: RelationOf<"top">, given: Edge)
   const time = order.length > 0 && !order[0].descending && !windowIn(key, input) && input.times[order[0].at - 1];
   if (!time) return byPartition(steps, holder, given, input, key, topRows(top, input.changing));
   const logic = earliestLogic(top, closing(order[0].at, time));
-  return passing(steps, { ...holder, keeps: "a count for each partition" }, given, input, key, logic, { changing: false, times: delayed(input.times, time) });
+  return passing(steps, { ...holder, keeps: "a count for each partition" }, given, input, key, logic, {
+    changing: false,
+    times: delayed(input.times, time),
+  });
 }
 
 export function lowerOver(steps: Steps, relation: RelationOf<"over">, given: Edge): Edge {
   const columns = new Columns(columnsIn(given));
   const [key, order] = [relation.partition.map(columns.field), relation.order.map(columns.sortField)];
-  const boundOf = (bound: BoundPlan): FrameBound => (typeof bound === "string" ? bound : { unit: bound.unit, sign: bound.sign, at: columns.field(bound.by).at });
+  const boundOf = (bound: BoundPlan): FrameBound =>
+    typeof bound === "string" ? bound : { unit: bound.unit, sign: bound.sign, at: columns.field(bound.by).at };
   const calls = relation.calls.map(({ args, fold, start, end, ...rest }) => ({
     ...rest,
     args: args.map((each) => columns.field(each).at),
@@ -113,12 +167,24 @@ export function lowerOver(steps: Steps, relation: RelationOf<"over">, given: Edg
   const added = relation.fields.slice(given.fields.length);
   const text = `${listed(added.map(({ name }) => name))} OVER (${sorting(relation.partition, relation.order, given).trim()})`;
   const grouped = overRows(typesOf(input), order, calls, typesOf({ fields: [...input.fields, ...added] }));
-  return byPartition(steps, { kind: "over", text, keeps: "all rows", bounded: false, relation }, given, input, key, grouped);
+  return byPartition(
+    steps,
+    { kind: "over", text, keeps: "all rows", bounded: false, relation },
+    given,
+    input,
+    key,
+    grouped,
+  );
 }
 
 export function lowerSession(steps: Steps, relation: Relation & { kind: "window" }, given: Edge): Edge {
   const time = timeOf(relation.time, given.times);
-  if (!time) throw cannotRun("SESSION", relation.place, "Give it a table that only appends, and the column that has its WATERMARK.");
+  if (!time)
+    throw cannotRun(
+      "SESSION",
+      relation.place,
+      "Give it a table that only appends, and the column that has its WATERMARK.",
+    );
   const columns = new Columns(columnsIn(given));
   const [key, { at }] = [relation.partition.map(columns.field), columns.field(relation.time)];
   const input = projected(given, columns.expressions);

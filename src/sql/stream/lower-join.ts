@@ -4,7 +4,19 @@ import { keyOfFields, type Row } from "../../operators/tables/rows.ts";
 import { LEFT, RIGHT } from "../../operators/two-inputs.ts";
 import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import { BIGINT } from "../../schema/values.ts";
-import { allOf, type Call, COMPARISONS, cannotRun, columnsOf, constant, type Expression, isCall, partsOf, renumber, SAME } from "../plan/expression.ts";
+import {
+  allOf,
+  type Call,
+  COMPARISONS,
+  cannotRun,
+  columnsOf,
+  constant,
+  type Expression,
+  isCall,
+  partsOf,
+  renumber,
+  SAME,
+} from "../plan/expression.ts";
 import { columnsIn, type RelationOf } from "../plan/relation.ts";
 import { shortText } from "../plan/sql-text.ts";
 import { Program } from "./compile.ts";
@@ -22,17 +34,34 @@ export function lowerJoin(steps: Steps, relation: RelationOf<"join">, given: Edg
 
   const sideOf = (part: Expression): number => {
     const columns = columnsOf(part);
-    return columns.length === 0 ? -1 : columns.every((index) => index < width) ? LEFT : columns.every((index) => index >= width) ? RIGHT : -1;
+    return columns.length === 0
+      ? -1
+      : columns.every((index) => index < width)
+        ? LEFT
+        : columns.every((index) => index >= width)
+          ? RIGHT
+          : -1;
   };
   const own = (part: Expression): Expression => renumber(part, (index) => (index < width ? index : index - width));
-  const keys = conditions.filter((each): each is Call => isCall(each, "=", SAME) && each.args.map(sideOf).sort().join() === "0,1");
+  const keys = conditions.filter(
+    (each): each is Call => isCall(each, "=", SAME) && each.args.map(sideOf).sort().join() === "0,1",
+  );
   const tests = conditions.filter((each) => !keys.includes(each as Call));
   // Behind the join, a test that fails for a passing row does no harm, and DuckDB is asked about many rows at once.
-  const after = kind === "inner" && !asOf ? tests.filter((each) => partsOf(each).some((part) => part.op === "call" && !CANNOT_FAIL.includes(part.name))) : [];
+  const after =
+    kind === "inner" && !asOf
+      ? tests.filter((each) => partsOf(each).some((part) => part.op === "call" && !CANNOT_FAIL.includes(part.name)))
+      : [];
   const inside = tests.filter((each) => !after.includes(each));
 
   // Both sides have their tag and then the key, so that one function finds it.
-  const layouts = [LEFT, RIGHT].map((side) => new Columns([constant(side, BIGINT), ...keys.map(({ args }) => own(args.find((each) => sideOf(each) === side) as Expression))]));
+  const layouts = [LEFT, RIGHT].map(
+    (side) =>
+      new Columns([
+        constant(side, BIGINT),
+        ...keys.map(({ args }) => own(args.find((each) => sideOf(each) === side) as Expression)),
+      ]),
+  );
   const key = keys.map(({ args }, index) => ({ at: FIRST_COLUMN + index, type: args[0].type }));
   const positions = layouts.map((layout, side) => columnsIn(given[side]).map((each) => layout.field(each).at));
   const asOfAt = asOf?.map((time, side) => layouts[side].field(own(time)).at) as [number, number];
@@ -44,22 +73,50 @@ export function lowerJoin(steps: Steps, relation: RelationOf<"join">, given: Edg
     kind,
     types: inputs.map((input) => typesOf(input).slice(1)) as Join["types"],
     notNull,
-    accepts: inside.length > 0 ? program.build<(left: Row, right: Row) => boolean>("left, right", `return ${program.code(allOf(inside), columns)} === true;`) : undefined,
+    accepts:
+      inside.length > 0
+        ? program.build<(left: Row, right: Row) => boolean>(
+            "left, right",
+            `return ${program.code(allOf(inside), columns)} === true;`,
+          )
+        : undefined,
     output: [positions[LEFT], /^(semi|anti|mark)$/.test(kind) ? [] : positions[RIGHT]],
   };
 
   const add = (logic: KeyedLogic, keeps: string, bounded: boolean, changing: boolean, outputTimes: Times): Edge => {
     const text = `${kind.toUpperCase()} JOIN${asOf ? ` AS OF ${shortText(asOf[LEFT], both)}` : ""}${conditions.length > 0 ? ` ON ${shortText(allOf(conditions), both, 100)}` : ""}`;
     const holder = { kind: "join", text, keeps, bounded, relation };
-    const edge = steps.keyed(holder, inputs, (step) => steps.union(inputs.map((input) => steps.nodeOf(input, step)), step), keyOfFields(key), logic, { fields, changing, times: outputTimes });
+    const edge = steps.keyed(
+      holder,
+      inputs,
+      (step) =>
+        steps.union(
+          inputs.map((input) => steps.nodeOf(input, step)),
+          step,
+        ),
+      keyOfFields(key),
+      logic,
+      { fields, changing, times: outputTimes },
+    );
     return after.length > 0 ? filtered(edge, allOf(after)) : edge;
   };
 
   if (asOf) {
     const [left, right] = asOf.map((time) => timeOf(time, times));
-    if (!left || !right) throw cannotRun("A join as of a time", relation.place, "Both tables must only append, and both times must be columns that have a WATERMARK.");
+    if (!left || !right)
+      throw cannotRun(
+        "A join as of a time",
+        relation.place,
+        "Both tables must only append, and both times must be columns that have a WATERMARK.",
+      );
     const logic = asOfJoinLogic(join, { at: asOfAt, reach: [left.reach, right.reach] });
-    return add(logic, "the latest version of each key", false, false, delayed(given[LEFT].times, left, Math.max(0, right.reach - left.reach)));
+    return add(
+      logic,
+      "the latest version of each key",
+      false,
+      false,
+      delayed(given[LEFT].times, left, Math.max(0, right.reach - left.reach)),
+    );
   }
   const bounds = boundsOf(conditions, times, width);
   if (!bounds) {
@@ -72,7 +129,9 @@ export function lowerJoin(steps: Steps, relation: RelationOf<"join">, given: Edg
   const padded = [kind === "right" || kind === "full", kind === "left" || kind === "full"];
   const outputTimes = [left, right].flatMap((time, side) => {
     const late = delayed(given[side].times, time, Math.max(0, ahead[side] + [right, left][side].reach - time.reach));
-    return join.output[side].map((_, index) => (padded[side] || !late[index] ? undefined : { ...late[index], family: `${side} ${time.family}` }));
+    return join.output[side].map((_, index) =>
+      padded[side] || !late[index] ? undefined : { ...late[index], family: `${side} ${time.family}` },
+    );
   });
   const logic = intervalJoinLogic(join, { at, ahead, reach: [left.reach, right.reach] });
   return add(logic, "each row, until the watermark passes all that it could match", true, false, outputTimes);

@@ -40,7 +40,10 @@ export class Lowering {
     const hash = this.#steps.hashOf(relation);
     if (!this.#edges.has(hash)) {
       const reads = relation.kind === "project" ? columnsOf(...relation.expressions) : undefined;
-      const edge = this.#lower(relation, relation.inputs.map((input) => this.edgeOf(input, reads)));
+      const edge = this.#lower(
+        relation,
+        relation.inputs.map((input) => this.edgeOf(input, reads)),
+      );
       // All readers of a random value must get the same one.
       const once = expressionsOf(relation).some(volatileIn);
       this.#edges.set(hash, once ? { ...edge, node: this.#steps.nodeOf(edge), given: edge.fields, stages: [] } : edge);
@@ -72,42 +75,77 @@ export class Lowering {
         return this.#expand(relation, input, "UNNEST", relation.lists, (row, at, width) => {
           const lists = at.map((position) => (row[position] ?? []) as Value[]);
           const own = row.slice(0, width);
-          return Array.from({ length: Math.max(...lists.map(({ length }) => length)) }, (_, index) => [...own, ...lists.map((list) => list[index] ?? null), index + 1]);
+          return Array.from({ length: Math.max(...lists.map(({ length }) => length)) }, (_, index) => [
+            ...own,
+            ...lists.map((list) => list[index] ?? null),
+            index + 1,
+          ]);
         });
       default: {
         const output = { fields: relation.fields, changing: inputs.some(({ changing }) => changing) };
-        const node = steps.union(inputs.map((each) => steps.nodeOf(each)), "UNION ALL", output);
-        return edgeAt(node, output.fields, output.changing, united(inputs.map(({ times }) => times)), `(${inputs.map(({ account }) => account.join(" of ")).join(" UNION ALL ")})`.slice(0, 200));
+        const node = steps.union(
+          inputs.map((each) => steps.nodeOf(each)),
+          "UNION ALL",
+          output,
+        );
+        return edgeAt(
+          node,
+          output.fields,
+          output.changing,
+          united(inputs.map(({ times }) => times)),
+          `(${inputs.map(({ account }) => account.join(" of ")).join(" UNION ALL ")})`.slice(0, 200),
+        );
       }
     }
   }
 
   /** `expand` gets the positions of `read`, and the length of a row without those that were added for it. */
-  #expand(relation: Relation, given: Edge, words: string, read: Expression[], expand: (row: Row, at: number[], width: number) => Value[][]): Edge {
+  #expand(
+    relation: Relation,
+    given: Edge,
+    words: string,
+    read: Expression[],
+    expand: (row: Row, at: number[], width: number) => Value[][],
+  ): Edge {
     const columns = new Columns(columnsIn(given));
     const at = read.map((each) => columns.field(each).at);
     const width = given.fields.length + 1;
     const input = this.#steps.nodeOf(projected(given, columns.expressions));
     const output = { fields: relation.fields, changing: given.changing };
-    const node = this.#steps.transform(input, output, words, (next, step) => new FlatMapOperator(next, step, (row) => expand(row as Row, at, width), false));
+    const node = this.#steps.transform(
+      input,
+      output,
+      words,
+      (next, step) => new FlatMapOperator(next, step, (row) => expand(row as Row, at, width), false),
+    );
     return { ...edgeAt(node, relation.fields, given.changing, given.times, ""), account: [words, ...given.account] };
   }
 
   #window(relation: RelationOf<"window">, given: Edge): Edge {
     const { shape, time, size, step, offset, fields } = relation;
     const words = `${shape.toUpperCase()} ${size / 1e6} s${shape === "tumble" ? "" : ` by ${step / 1e6} s`}`;
-    const floor = (unit: number, plus = 0): Expression => call("$floor_time", [time, ...[unit, offset, plus].map((each) => constant(each, BIGINT))], time.type);
+    const floor = (unit: number, plus = 0): Expression =>
+      call("$floor_time", [time, ...[unit, offset, plus].map((each) => constant(each, BIGINT))], time.type);
     const edge =
       shape === "tumble"
-        ? { ...projected(given, [...columnsIn(given), floor(size), floor(size, size)], fields), account: [words, ...given.account] }
-        : this.#expand(relation, given, words, [time, floor(shape === "hop" ? step : size)], (row, [own, first], width) => {
-            const [at, base, windows]: [number, number, Value[][]] = [row[own] as number, row[first] as number, []];
-            if (at === null) return windows;
-            const add = (start: number, end: number): void => void windows.push([...row.slice(0, width), start, end]);
-            if (shape === "hop") for (let start = base; start + size > at; start -= step) add(start, start + size);
-            else for (let end = base + size; end > at; end -= step) add(base, end);
-            return windows;
-          });
+        ? {
+            ...projected(given, [...columnsIn(given), floor(size), floor(size, size)], fields),
+            account: [words, ...given.account],
+          }
+        : this.#expand(
+            relation,
+            given,
+            words,
+            [time, floor(shape === "hop" ? step : size)],
+            (row, [own, first], width) => {
+              const [at, base, windows]: [number, number, Value[][]] = [row[own] as number, row[first] as number, []];
+              if (at === null) return windows;
+              const add = (start: number, end: number): void => void windows.push([...row.slice(0, width), start, end]);
+              if (shape === "hop") for (let start = base; start + size > at; start -= step) add(start, start + size);
+              else for (let end = base + size; end > at; end -= step) add(base, end);
+              return windows;
+            },
+          );
     const event = timeOf(time, given.times);
     const family = this.#steps.hashOf(relation);
     const bounds: (EventTime | undefined)[] = event

@@ -10,11 +10,21 @@ import { type RecordTable, rowMaker } from "./records.ts";
 /** Gives a record's event time in epoch milliseconds. `time` is an expression over the table's columns. */
 export function eventTimeOf(table: RecordTable, time: Expression): (record: unknown) => number | null {
   if (!isTimestamp(time.type))
-    throw cannotRun(`The WATERMARK of ${table.name}, which is for a ${time.type.sql},`, undefined, "Give it a TIMESTAMP or TIMESTAMP_LTZ of up to 6 digits.");
+    throw cannotRun(
+      `The WATERMARK of ${table.name}, which is for a ${time.type.sql},`,
+      undefined,
+      "Give it a TIMESTAMP or TIMESTAMP_LTZ of up to 6 digits.",
+    );
   const read = columnsOf(time);
   const make = rowMaker(table, (index) => read.includes(index));
   const program = new Program({ now: Date.now });
-  const compute = program.build<(row: Row) => Value>("row", `return ${program.code(time, table.columns.map((_, index) => `row[${index + 1}]`))};`);
+  const compute = program.build<(row: Row) => Value>(
+    "row",
+    `return ${program.code(
+      time,
+      table.columns.map((_, index) => `row[${index + 1}]`),
+    )};`,
+  );
   return (record) => {
     const micros = compute(make(record));
     return micros === null ? null : Math.floor(Number(micros) / 1000);
@@ -33,10 +43,18 @@ export function withoutMisfits<Record>(source: Source<Record>, table: RecordTabl
           } catch (error) {
             if (!isMillraceError(error)) throw error;
             const place = batch.locate?.(index);
-            return void context.skipped(place ? `${place}: ${error.message}` : error.message, batch.records[index], place);
+            return void context.skipped(
+              place ? `${place}: ${error.message}` : error.message,
+              batch.records[index],
+              place,
+            );
           }
         });
-        yield { ...batch, records: kept.map((index) => batch.records[index]), locate: batch.locate && ((index: number) => batch.locate?.(kept[index])) };
+        yield {
+          ...batch,
+          records: kept.map((index) => batch.records[index]),
+          locate: batch.locate && ((index: number) => batch.locate?.(kept[index])),
+        };
       }
     },
   });

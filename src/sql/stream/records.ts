@@ -24,15 +24,22 @@ export interface RecordTable {
 }
 
 export function misfitError(misfit: Misfit, what: string): MillraceError {
-  return new MillraceError("BAD_ROW", { message: `${what} ${misfit.cause}.`, fix: misfit.hint ?? "Correct the value, or declare a type that holds it." });
+  return new MillraceError("BAD_ROW", {
+    message: `${what} ${misfit.cause}.`,
+    fix: misfit.hint ?? "Correct the value, or declare a type that holds it.",
+  });
 }
 
 /** Columns that are not `used` are left NULL. It throws for a record that does not fit. */
-export function rowMaker({ name, columns, changes }: RecordTable, used: (index: number) => boolean): (record: unknown) => Row {
+export function rowMaker(
+  { name, columns, changes }: RecordTable,
+  used: (index: number) => boolean,
+): (record: unknown) => Row {
   const converters = columns.map(({ logicalType }) => fromJs(logicalType));
   const names = columns.map((column) => column.name);
   // A name such as `constructor` must not find what every object inherits.
-  const field = (at: number): string => (names[at] in Object.prototype ? `(Object.hasOwn(row, n${at}) ? row[n${at}] : null)` : `row[n${at}]`);
+  const field = (at: number): string =>
+    names[at] in Object.prototype ? `(Object.hasOwn(row, n${at}) ? row[n${at}] : null)` : `row[n${at}]`;
   const make = generate(
     ["names", "converters"],
     `${names.map((_, at) => `const n${at} = names[${at}], c${at} = converters[${at}];`).join(" ")}
@@ -42,13 +49,17 @@ export function rowMaker({ name, columns, changes }: RecordTable, used: (index: 
     const { kind, row } = changes ? (Object(record) as Change) : { kind: "insert", row: record };
     if ((kind !== "insert" && kind !== "delete") || !isObject(row)) {
       const wanted = changes ? '{ kind: "insert" or "delete", row }' : "an object";
-      throw new MillraceError("BAD_ROW", { message: `The table ${name} was given ${show(record)}.`, fix: `Give it ${wanted} with a field for each column.` });
+      throw new MillraceError("BAD_ROW", {
+        message: `The table ${name} was given ${show(record)}.`,
+        fix: `Give it ${wanted} with a field for each column.`,
+      });
     }
     try {
       return make(kind === "insert" ? 1 : -1, row);
     } catch (error) {
       try {
-        for (const [at, own] of names.entries()) if (used(at)) inField(own, converters[at], Object.hasOwn(row, own) ? row[own] : null);
+        for (const [at, own] of names.entries())
+          if (used(at)) inField(own, converters[at], Object.hasOwn(row, own) ? row[own] : null);
       } catch (placed) {
         if (placed instanceof Misfit) throw misfitError(placed, `A row of ${name}`);
       }
@@ -84,8 +95,20 @@ export function readRecords(steps: Steps, node: number, table: RecordTable, time
   const fields = table.columns.map(({ name, logicalType }) => ({ name, type: valueTypeOf(logicalType) }));
   const used = new Set<number>();
   const output = { fields, changing: table.changes };
-  const rows = steps.transform(node, output, `rows of ${table.name}`, (next, step) => new ToRows(next, step, rowMaker(table, (index) => used.has(index))));
-  const times = fields.map((_, index) => (index === time ? { reach: 0, family: table.name, window: false } : undefined));
+  const rows = steps.transform(
+    node,
+    output,
+    `rows of ${table.name}`,
+    (next, step) =>
+      new ToRows(
+        next,
+        step,
+        rowMaker(table, (index) => used.has(index)),
+      ),
+  );
+  const times = fields.map((_, index) =>
+    index === time ? { reach: 0, family: table.name, window: false } : undefined,
+  );
   return {
     edge: edgeAt(rows, fields, table.changes, times, table.name),
     use(columns) {
@@ -119,12 +142,19 @@ export function writeRecords(steps: Steps, edge: Edge, { names, fields, changes,
     `${names.map((_, at) => `const n${at} = names[${at}], f${at} = fields[${at}];`).join(" ")}
     return (row) => { const made = {}; ${names.map((_, at) => (plain ? `made[n${at}] = f${at}(row);` : `setField(made, n${at}, f${at}(row));`)).join(" ")} return made; };`,
   )(names, fields, setField) as (row: Row) => object;
-  const recordOf = (row: Row): object => (changes ? { kind: row[0] > 0 ? "insert" : "delete", row: objectOf(row) } : objectOf(row));
-  const recordsOf = (given: unknown): Iterable<object> => (Math.abs((given as Row)[0]) === 1 ? [recordOf(given as Row)] : copies(given as Row));
+  const recordOf = (row: Row): object =>
+    changes ? { kind: row[0] > 0 ? "insert" : "delete", row: objectOf(row) } : objectOf(row);
+  const recordsOf = (given: unknown): Iterable<object> =>
+    Math.abs((given as Row)[0]) === 1 ? [recordOf(given as Row)] : copies(given as Row);
   function* copies(row: Row): Generator<object> {
     for (let copy = Math.abs(row[0]); copy > 0; copy--) yield recordOf(row);
   }
-  return steps.transform(node, undefined, `records of ${steps.prefix}`, (next, step) => new FlatMapOperator(next, step, recordsOf, false));
+  return steps.transform(
+    node,
+    undefined,
+    `records of ${steps.prefix}`,
+    (next, step) => new FlatMapOperator(next, step, recordsOf, false),
+  );
 }
 
 export function fieldFrom(index: number, convert: (value: Value) => unknown): (row: Row) => unknown {

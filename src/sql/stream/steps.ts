@@ -70,15 +70,28 @@ export function assertRepeatable(expression: Expression, where: string): void {
   );
 }
 
-export function projected(edge: Edge, expressions: Expression[], fields = expressions.map((each) => fieldFor(each, edge.fields))): Edge {
+export function projected(
+  edge: Edge,
+  expressions: Expression[],
+  fields = expressions.map((each) => fieldFor(each, edge.fields)),
+): Edge {
   if (edge.changing) for (const each of expressions) assertRepeatable(each, "over rows that change");
   if (canonical(expressions) === canonical(columnsIn(edge))) return { ...edge, fields };
-  return { ...edge, stages: [...edge.stages, { expressions }], fields, times: expressions.map((each) => timeOf(each, edge.times)) };
+  return {
+    ...edge,
+    stages: [...edge.stages, { expressions }],
+    fields,
+    times: expressions.map((each) => timeOf(each, edge.times)),
+  };
 }
 
 export function filtered(edge: Edge, condition: Expression): Edge {
   if (edge.changing) assertRepeatable(condition, "over rows that change");
-  return { ...edge, stages: [...edge.stages, { condition }], account: [`WHERE ${shortText(condition, edge.fields)}`, ...edge.account] };
+  return {
+    ...edge,
+    stages: [...edge.stages, { condition }],
+    account: [`WHERE ${shortText(condition, edge.fields)}`, ...edge.account],
+  };
 }
 
 /** Gives each expression that a step reads a column of the step's input. */
@@ -119,7 +132,10 @@ export class Steps {
     const known = this.#hashes.get(relation);
     if (known) return known;
     const columns = fields.map(({ name, type }) => (relation.kind === "scan" ? [name, type.sql] : type.sql));
-    const hash = createHash("sha256").update(canonical([own, columns, inputs.map((input) => this.hashOf(input))])).digest("hex").slice(0, 16);
+    const hash = createHash("sha256")
+      .update(canonical([own, columns, inputs.map((input) => this.hashOf(input))]))
+      .digest("hex")
+      .slice(0, 16);
     this.#hashes.set(relation, hash);
     return hash;
   }
@@ -130,16 +146,30 @@ export class Steps {
     if (stages.length === 0) return node;
     const text = canonical([node, stages]);
     const input = { types: typesOf({ fields: given }), changing };
-    const create: TransformNode["create"] = (next, step, task) => new Calculate(next, step, input, stages, { functions: this.functions, now: () => task.scope.clock.now() });
+    const create: TransformNode["create"] = (next, step, task) =>
+      new Calculate(next, step, input, stages, { functions: this.functions, now: () => task.scope.clock.now() });
     const words = [`SELECT ${listed(edge.fields.map(({ name }) => name))}`, ...edge.account.slice(0, -1)].join(" ");
-    if (!this.#calculations.has(text)) this.#calculations.set(text, this.transform(node, edge, partOf ?? words, create));
+    if (!this.#calculations.has(text))
+      this.#calculations.set(text, this.transform(node, edge, partOf ?? words, create));
     return this.#calculations.get(text) as number;
   }
 
   /** `step` is the step that the node is part of, or the words for one of its own. Without `output`, it sends records. */
-  transform(input: number, output: Pick<Edge, "fields" | "changing"> | undefined, step: Step | string, create: TransformNode["create"]): number {
+  transform(
+    input: number,
+    output: Pick<Edge, "fields" | "changing"> | undefined,
+    step: Step | string,
+    create: TransformNode["create"],
+  ): number {
     const table = output && tableEdgeOf(output.fields, output.changing);
-    return this.#builder.add({ kind: "transform", ...this.#named("select", step), inputs: [input], timed: false, table, create }).node;
+    return this.#builder.add({
+      kind: "transform",
+      ...this.#named("select", step),
+      inputs: [input],
+      timed: false,
+      table,
+      create,
+    }).node;
   }
 
   union(inputs: number[], step: Step | string, output?: Pick<Edge, "fields" | "changing">): number {
@@ -148,23 +178,51 @@ export class Steps {
   }
 
   exchange(input: number, keyOf: (row: Row) => Key, step: Step | string): number {
-    return this.#builder.add({ kind: "exchange", ...this.#named("keyBy", step), inputs: [input], timed: false, keyOf: keyOf as KeyOf }).node;
+    return this.#builder.add({
+      kind: "exchange",
+      ...this.#named("keyBy", step),
+      inputs: [input],
+      timed: false,
+      keyOf: keyOf as KeyOf,
+    }).node;
   }
 
   /** `inputOf` adds the nodes that bring `inputs` to the step. */
-  keyed(holder: Holder, inputs: Edge[], inputOf: (step: Step) => number, keyOf: (row: Row) => Key, logic: KeyedLogic, output: Pick<Edge, "fields" | "changing" | "times">): Edge {
+  keyed(
+    holder: Holder,
+    inputs: Edge[],
+    inputOf: (step: Step) => number,
+    keyOf: (row: Row) => Key,
+    logic: KeyedLogic,
+    output: Pick<Edge, "fields" | "changing" | "times">,
+  ): Edge {
     const { fields, changing, times } = output;
     const account = inputs.map((edge) => edge.account.join(" of "));
     const { named, signature } = this.#hold(holder, account);
     const shuffled = this.exchange(inputOf(named.step), keyOf, named.step);
     const table = tableEdgeOf(fields, changing);
-    const { node } = this.#builder.add({ kind: "keyed", ...named, inputs: [shuffled], timed: false, table, keyOf: keyOf as KeyOf, signature, logic });
+    const { node } = this.#builder.add({
+      kind: "keyed",
+      ...named,
+      inputs: [shuffled],
+      timed: false,
+      table,
+      keyOf: keyOf as KeyOf,
+      signature,
+      logic,
+    });
     return edgeAt(node, fields, changing, times, named.name);
   }
 
   /** `anchor` is any node that barriers reach. */
   constant(anchor: number, relation: Relation, rows: Value[][]): Edge {
-    const holder = { kind: "values", text: "VALUES", keeps: "whether its rows have been sent", bounded: true, relation };
+    const holder = {
+      kind: "values",
+      text: "VALUES",
+      keeps: "whether its rows have been sent",
+      bounded: true,
+      relation,
+    };
     const { named, signature } = this.#hold(holder, []);
     return edgeAt(this.#constant(anchor, named, signature, rows), relation.fields, false, [], "VALUES");
   }
@@ -182,7 +240,13 @@ export class Steps {
       inputs: [anchor],
       timed: false,
       signature,
-      create: (next, task) => new ConstantRows(next, named.name, signature, task.deployment.subtask === 0 ? rows.map((row) => [1, ...row]) : []),
+      create: (next, task) =>
+        new ConstantRows(
+          next,
+          named.name,
+          signature,
+          task.deployment.subtask === 0 ? rows.map((row) => [1, ...row]) : [],
+        ),
     }).node;
   }
 
@@ -192,7 +256,10 @@ export class Steps {
     const named = this.#builder.identified("sql", id);
     this.holders.push({ ...holder, id, account });
     const signature = `${holder.text}${account.length > 0 ? ` of ${account.join(" and ")}` : ""} (plan ${this.hashOf(holder.relation)})`;
-    return { named: { ...named, text: holder.text, step: { ...named.step, label: `${named.step.label}, ${holder.text}` } }, signature };
+    return {
+      named: { ...named, text: holder.text, step: { ...named.step, label: `${named.step.label}, ${holder.text}` } },
+      signature,
+    };
   }
 
   #named(operation: string, step: Step | string): Named {

@@ -8,14 +8,25 @@ import { type Json, nameOf, typeOf } from "./json.ts";
 
 export function windowFunctions(input: Relation, functions: Json[], placeOf: PlaceOf): Relation {
   const scope = Expressions.over(placeOf, input.fields);
-  const keyed = functions.map((json) => ({ json, partition: scope.all(json.partitions), order: scope.order(json.orders) }));
+  const keyed = functions.map((json) => ({
+    json,
+    partition: scope.all(json.partitions),
+    order: scope.order(json.orders),
+  }));
   const keyOf = ({ partition, order }: (typeof keyed)[number]): string => canonical([partition, order]);
   const results = new Map<Json, Expression>();
   let relation = input;
   for (const key of new Set(keyed.map(keyOf))) {
     const own = keyed.filter((each) => keyOf(each) === key);
     const { partition, order } = own[0];
-    const node: RelationOf<"over"> = { kind: "over", inputs: [relation], partition, order, calls: [], fields: [...relation.fields] };
+    const node: RelationOf<"over"> = {
+      kind: "over",
+      inputs: [relation],
+      partition,
+      order,
+      calls: [],
+      fields: [...relation.fields],
+    };
     for (const { json } of own) results.set(json, addCall(node, json, scope, placeOf(json)));
     if (node.calls.length > 0) relation = node;
   }
@@ -28,8 +39,16 @@ function addCall(node: RelationOf<"over">, json: Json, scope: Expressions, place
   if (name === "row_number" && place === undefined && node.partition.length + node.order.length === 0)
     return call("$identity", columnsIn(node.inputs[0]), VARCHAR);
   if (json.exclude_clause !== "NO_OTHER" || name === "fill" || (name !== "aggregate" && json.arg_orders))
-    throw cannotRun("EXCLUDE, fill() or an ORDER BY among the arguments of a window function", place, "Join the table with itself instead.");
-  const frame = { start: boundOf(json.start, json.start_expr, scope), end: boundOf(json.end, json.end_expr, scope), ignoreNulls: Boolean(json.ignore_nulls) };
+    throw cannotRun(
+      "EXCLUDE, fill() or an ORDER BY among the arguments of a window function",
+      place,
+      "Join the table with itself instead.",
+    );
+  const frame = {
+    start: boundOf(json.start, json.start_expr, scope),
+    end: boundOf(json.end, json.end_expr, scope),
+    ignoreNulls: Boolean(json.ignore_nulls),
+  };
   const [args, type] = [scope.all(json.children), typeOf(json.return_type)];
   if (name !== "aggregate") {
     node.calls.push({ name, args, ...frame });
@@ -37,10 +56,13 @@ function addCall(node: RelationOf<"over">, json: Json, scope: Expressions, place
   }
   const [filter] = scope.all([json.filters ?? json.filter_expr ?? []].flat());
   const order = json.arg_orders ? scope.order(json.arg_orders) : node.order;
-  return aggregateOf({ name: nameOf(json), args, type, order, filter, distinct: Boolean(json.distinct), place }, (fold, result) => {
-    node.calls.push({ name: "fold", args: [], fold, ...frame });
-    return column(node.fields.push(foldField(fold, result, node.fields)) - 1, result);
-  });
+  return aggregateOf(
+    { name: nameOf(json), args, type, order, filter, distinct: Boolean(json.distinct), place },
+    (fold, result) => {
+      node.calls.push({ name: "fold", args: [], fold, ...frame });
+      return column(node.fields.push(foldField(fold, result, node.fields)) - 1, result);
+    },
+  );
 }
 
 function boundOf(bound: string, json: Json, scope: Expressions): BoundPlan {

@@ -14,7 +14,8 @@ export type Natives = Record<string, (call: Call, ...types: ValueType[]) => Nati
 export function fitting(type: ValueType): (value: Integer) => Integer | undefined {
   const [least, most] = rangeOf(type) as [Integer, Integer];
   const [low, high] = [Number(least), Number(most)];
-  return (value) => ((typeof value === "number" ? value >= low && value <= high : value >= least && value <= most) ? value : undefined);
+  return (value) =>
+    (typeof value === "number" ? value >= low && value <= high : value >= least && value <= most) ? value : undefined;
 }
 
 export function constantAt({ args }: Call, at: number): Value | undefined {

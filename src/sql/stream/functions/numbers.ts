@@ -1,6 +1,15 @@
 // Arithmetic and casts.
 import { DAY_MICROS, scalarText } from "../../../schema/value-text.ts";
-import { add, type Integer, integer, isTimestamp, multiply, rangeOf, type Value, type ValueType } from "../../../schema/values.ts";
+import {
+  add,
+  type Integer,
+  integer,
+  isTimestamp,
+  multiply,
+  rangeOf,
+  type Value,
+  type ValueType,
+} from "../../../schema/values.ts";
 import { constantAt, finite, fitting, type Native, type Natives, safe } from "./kit.ts";
 import { isUsualDay, timeArithmetic } from "./times.ts";
 
@@ -11,8 +20,10 @@ const tenTo = (power: number): Integer => integer(10n ** BigInt(power));
 
 function sum(sign: 1 | -1): Natives[string] {
   return ({ type }, ...types) => {
-    if (types.every(isDouble)) return types.length === 1 ? (a: number) => sign * a : (a: number, b: number) => finite(a + sign * b);
-    if (!types.every((each) => isExact(each) && each.scale === type.scale)) return types.length === 2 && timeArithmetic(sign, types[0], types[1]);
+    if (types.every(isDouble))
+      return types.length === 1 ? (a: number) => sign * a : (a: number, b: number) => finite(a + sign * b);
+    if (!types.every((each) => isExact(each) && each.scale === type.scale))
+      return types.length === 2 && timeArithmetic(sign, types[0], types[1]);
     const fit = fitting(type);
     if (types.length === 1) return !type.id.startsWith("U") && ((a: Integer) => fit(multiply(a, sign)));
     return sign > 0 ? (a: Integer, b: Integer) => fit(add(a, b)) : (a: Integer, b: Integer) => fit(add(a, -b));
@@ -32,24 +43,48 @@ function castOf(from: ValueType, to: ValueType): Native | undefined | false {
   const [before, after] = [from.scale ?? 0, to.scale ?? 0];
   if (isExact(to)) {
     const [fit, factor] = [fitting(to), tenTo(Math.abs(after - before))];
-    if (isExact(from)) return before === after ? fit : (a: Integer) => fit(after > before ? multiply(a, factor) : divided(a, factor));
+    if (isExact(from))
+      return before === after ? fit : (a: Integer) => fit(after > before ? multiply(a, factor) : divided(a, factor));
     if (from.id === "BOOLEAN") return isWhole(to) && ((a: boolean) => +a);
-    if (from.sql === "VARCHAR") return (a: string) => (/^-?\d{1,15}$/.test(a) && a !== "-0" ? fit(multiply(+a, factor)) : undefined);
-    return isDouble(from) && isWhole(to) && ((a: number) => (a >= 0 && a < 2 ** 52 && a % 1 !== 0.5 ? fit(Math.round(a) + 0) : undefined));
+    if (from.sql === "VARCHAR")
+      return (a: string) => (/^-?\d{1,15}$/.test(a) && a !== "-0" ? fit(multiply(+a, factor)) : undefined);
+    return (
+      isDouble(from) &&
+      isWhole(to) &&
+      ((a: number) => (a >= 0 && a < 2 ** 52 && a % 1 !== 0.5 ? fit(Math.round(a) + 0) : undefined))
+    );
   }
   if (isDouble(to)) {
     if (isExact(from)) return before < 16 && ((a: Integer) => (typeof a === "number" ? a / 10 ** before : undefined));
-    return from.id === "FLOAT" ? (a: number) => a : from.sql === "VARCHAR" && ((a: string) => (/^-?\d{1,15}(\.\d{1,15})?$/.test(a) ? +a : undefined));
+    return from.id === "FLOAT"
+      ? (a: number) => a
+      : from.sql === "VARCHAR" && ((a: string) => (/^-?\d{1,15}(\.\d{1,15})?$/.test(a) ? +a : undefined));
   }
   if (to.sql === "VARCHAR" && from.id === "VARCHAR") return (a: string) => a;
   if (to.sql === "VARCHAR")
-    return (isWhole(from) || (isExact(from) && (from.width as number) > before) || /^(BOOLEAN|DATE|TIMESTAMP)$/.test(from.id)) && ((a: Value) => scalarText(a, from));
-  if (isTimestamp(to)) return isTimestamp(from) ? (a: Integer) => (typeof a === "number" ? a : undefined) : from.id === "DATE" && ((a: number) => (isUsualDay(a) ? a * DAY_MICROS : undefined));
-  return to.id === "DATE" && isTimestamp(from) && ((a: Integer) => (typeof a === "number" ? (a - (((a % DAY_MICROS) + DAY_MICROS) % DAY_MICROS)) / DAY_MICROS : undefined));
+    return (
+      (isWhole(from) ||
+        (isExact(from) && (from.width as number) > before) ||
+        /^(BOOLEAN|DATE|TIMESTAMP)$/.test(from.id)) &&
+      ((a: Value) => scalarText(a, from))
+    );
+  if (isTimestamp(to))
+    return isTimestamp(from)
+      ? (a: Integer) => (typeof a === "number" ? a : undefined)
+      : from.id === "DATE" && ((a: number) => (isUsualDay(a) ? a * DAY_MICROS : undefined));
+  return (
+    to.id === "DATE" &&
+    isTimestamp(from) &&
+    ((a: Integer) =>
+      typeof a === "number" ? (a - (((a % DAY_MICROS) + DAY_MICROS) % DAY_MICROS)) / DAY_MICROS : undefined)
+  );
 }
 
 function byWhole(compute: (a: number, b: number) => number): Natives[string] {
-  return (_call, ...types) => types.every(isWhole) && ((a: Integer, b: Integer) => (typeof a === "number" && typeof b === "number" && b > 0 ? compute(a, b) + 0 : undefined));
+  return (_call, ...types) =>
+    types.every(isWhole) &&
+    ((a: Integer, b: Integer) =>
+      typeof a === "number" && typeof b === "number" && b > 0 ? compute(a, b) + 0 : undefined);
 }
 
 function ofDouble(compute: (a: number) => number): Natives[string] {
@@ -79,7 +114,10 @@ export const NUMBERS: Natives = {
   round(call, a, ...rest) {
     const places = rest.length === 0 ? 0 : constantAt(call, 1);
     if (typeof places !== "number" || places < 0 || places > 15 || !isDouble(a)) return undefined;
-    return (x: number) => (safe(Math.trunc(x * 10 ** places)) === undefined ? undefined : (Math.sign(x) * Math.round(Math.abs(x) * 10 ** places)) / 10 ** places);
+    return (x: number) =>
+      safe(Math.trunc(x * 10 ** places)) === undefined
+        ? undefined
+        : (Math.sign(x) * Math.round(Math.abs(x) * 10 ** places)) / 10 ** places;
   },
   $cast: ({ type }, from) => castOf(from, type),
   $try_cast: ({ type }, from) => castOf(from, type),

@@ -8,7 +8,8 @@ const PAIR = /[\ud800-\udfff]/;
 
 /** For calls whose first `texts` arguments are text, and which have `counts` arguments, or as many as `compute` takes. */
 function ofText(texts: number, compute: Native, counts = [compute.length]): Natives[string] {
-  return (_call, ...types) => counts.includes(types.length) && types.slice(0, texts).every(({ id }) => id === "VARCHAR") && compute;
+  return (_call, ...types) =>
+    counts.includes(types.length) && types.slice(0, texts).every(({ id }) => id === "VARCHAR") && compute;
 }
 
 function like(negated: boolean): Natives[string] {
@@ -32,7 +33,11 @@ function like(negated: boolean): Natives[string] {
 function extreme(sign: 1 | -1): Natives[string] {
   return ({ type }) => {
     const compare = isCounted(type) && comparerOf(type);
-    return compare && ((...all: Value[]) => all.reduce((best, each) => (best === null || (each !== null && sign * compare(each, best) > 0) ? each : best)));
+    return (
+      compare &&
+      ((...all: Value[]) =>
+        all.reduce((best, each) => (best === null || (each !== null && sign * compare(each, best) > 0) ? each : best)))
+    );
   };
 }
 
@@ -43,11 +48,17 @@ const suffix = ofText(2, (text: string, part: string) => text.endsWith(part));
 const substring = ofText(
   1,
   (text: string, from: number, count: number = text.length) =>
-    from >= 1 && count >= 0 && from < 2 ** 31 && count < 2 ** 31 && !PAIR.test(text) ? text.slice(from - 1, from - 1 + count) : undefined,
+    from >= 1 && count >= 0 && from < 2 ** 31 && count < 2 ** 31 && !PAIR.test(text)
+      ? text.slice(from - 1, from - 1 + count)
+      : undefined,
   [2, 3],
 );
-const item: Natives[string] = (_call, { id }) => id === "LIST" && ((list: Value[], at: number) => (at > 0 && at < 2 ** 31 ? (list[at - 1] ?? null) : undefined));
-const tuple: Natives[string] = () => (...fields: Value[]) => fields;
+const item: Natives[string] = (_call, { id }) =>
+  id === "LIST" && ((list: Value[], at: number) => (at > 0 && at < 2 ** 31 ? (list[at - 1] ?? null) : undefined));
+const tuple: Natives[string] =
+  () =>
+  (...fields: Value[]) =>
+    fields;
 
 export const TAKES_NULL = new Set(["concat", "greatest", "least", "row", "struct_pack", "list_value"]);
 
@@ -69,7 +80,9 @@ export const TEXTS: Natives = {
   ends_with: suffix,
   substring,
   substr: substring,
-  left: ofText(1, (text: string, count: number) => (count >= 0 && count < 2 ** 31 && !PAIR.test(text) ? text.slice(0, count) : undefined)),
+  left: ofText(1, (text: string, count: number) =>
+    count >= 0 && count < 2 ** 31 && !PAIR.test(text) ? text.slice(0, count) : undefined,
+  ),
   replace: ofText(3, (text: string, part: string, by: string) => (part === "" ? text : text.split(part).join(by))),
   string_split: ofText(2, (text: string, mark: string) => (mark === "" ? undefined : text.split(mark))),
   "~~": like(false),
@@ -80,7 +93,8 @@ export const TEXTS: Natives = {
   list_extract: item,
   row: tuple,
   struct_pack: tuple,
-  list_value: ({ type }, ...types) => types.every(({ sql }) => sql === type.items?.[0].sql) && ((...items: Value[]) => items),
+  list_value: ({ type }, ...types) =>
+    types.every(({ sql }) => sql === type.items?.[0].sql) && ((...items: Value[]) => items),
   struct_extract(call, { names = [] }) {
     const at = names.findIndex((name) => name.toLowerCase() === String(constantAt(call, 1)).toLowerCase());
     return at >= 0 && ((fields: Value[]) => fields[at]);

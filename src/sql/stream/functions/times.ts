@@ -18,10 +18,16 @@ function rest(value: number, unit: number): number {
 const dayOf = (micros: number): number => (micros - rest(micros, DAY_MICROS)) / DAY_MICROS;
 
 /** Gives `compute` a DATE or a timestamp as microseconds. */
-function ofTime<Rest extends unknown[]>(type: ValueType, compute: (micros: number, ...rest: Rest) => Integer | string | undefined): Native | undefined {
-  if (type.id === "DATE") return ((days: number, ...more: Rest) => (isUsualDay(days) ? compute(days * DAY_MICROS, ...more) : undefined)) as Native;
+function ofTime<Rest extends unknown[]>(
+  type: ValueType,
+  compute: (micros: number, ...rest: Rest) => Integer | string | undefined,
+): Native | undefined {
+  if (type.id === "DATE")
+    return ((days: number, ...more: Rest) =>
+      isUsualDay(days) ? compute(days * DAY_MICROS, ...more) : undefined) as unknown as Native;
   if (!isTimestamp(type)) return undefined;
-  return ((micros: Integer, ...more: Rest) => (typeof micros === "number" && Math.abs(micros) < 9e15 ? compute(micros, ...more) : undefined)) as Native;
+  return ((micros: Integer, ...more: Rest) =>
+    typeof micros === "number" && Math.abs(micros) < 9e15 ? compute(micros, ...more) : undefined) as unknown as Native;
 }
 
 function plusMonths(micros: number, months: number): number {
@@ -36,10 +42,16 @@ export function timeArithmetic(sign: 1 | -1, first: ValueType, second: ValueType
   if (second.id === "INTERVAL") {
     return ofTime(first, (micros, [months, days, own]: number[]) => {
       const start = months === 0 ? micros : plusMonths(micros, sign * months);
-      return Math.abs(start) + Math.abs(days * DAY_MICROS) + Math.abs(Number(own)) < 9e15 ? start + sign * (days * DAY_MICROS + own) : undefined;
+      return Math.abs(start) + Math.abs(days * DAY_MICROS) + Math.abs(Number(own)) < 9e15
+        ? start + sign * (days * DAY_MICROS + own)
+        : undefined;
     });
   }
-  return first.id === "DATE" && /^(INTEGER|DATE)$/.test(second.id) && ((a: number, b: number) => (isUsualDay(a) && isUsualDay(b) ? a + sign * b : undefined));
+  return (
+    first.id === "DATE" &&
+    /^(INTEGER|DATE)$/.test(second.id) &&
+    ((a: number, b: number) => (isUsualDay(a) && isUsualDay(b) ? a + sign * b : undefined))
+  );
 }
 
 const PARTS = {
@@ -50,15 +62,30 @@ const PARTS = {
   minute: (micros: number) => Math.floor(rest(micros, 36e8) / 6e7),
   second: (micros: number) => Math.floor(rest(micros, 6e7) / 1e6),
 };
-const FIELDS = new Map(Object.entries({ "%Y": PARTS.year, "%m": PARTS.month, "%d": PARTS.day, "%H": PARTS.hour, "%M": PARTS.minute, "%S": PARTS.second }));
+const FIELDS = new Map(
+  Object.entries({
+    "%Y": PARTS.year,
+    "%m": PARTS.month,
+    "%d": PARTS.day,
+    "%H": PARTS.hour,
+    "%M": PARTS.minute,
+    "%S": PARTS.second,
+  }),
+);
 
 export const TIMES: Natives = {
-  ...Object.fromEntries(Object.entries(PARTS).map(([name, part]): [string, Natives[string]] => [name, (_call, type) => ofTime(type, part)])),
-  epoch_ms: (_call, type) => (type.id === "BIGINT" ? (ms: Integer) => safe(Number(ms) * 1000) : ofTime(type, (micros) => (micros % 1000 === 0 ? micros / 1000 + 0 : undefined))),
+  ...Object.fromEntries(
+    Object.entries(PARTS).map(([name, part]): [string, Natives[string]] => [name, (_call, type) => ofTime(type, part)]),
+  ),
+  epoch_ms: (_call, type) =>
+    type.id === "BIGINT"
+      ? (ms: Integer) => safe(Number(ms) * 1000)
+      : ofTime(type, (micros) => (micros % 1000 === 0 ? micros / 1000 + 0 : undefined)),
   make_timestamptz: (_call, ...types) => types.length === 1 && ((micros: Integer) => safe(Number(micros))),
   date_trunc(call, _unit, type) {
     const unit = UNITS.get(constantAt(call, 0) as string);
-    const truncated = unit !== undefined && isTimestamp(call.type) && ofTime(type, (micros) => micros - rest(micros, unit));
+    const truncated =
+      unit !== undefined && isTimestamp(call.type) && ofTime(type, (micros) => micros - rest(micros, unit));
     return truncated && ((_name: never, time: never) => truncated(time));
   },
   strftime(call, type) {
@@ -68,7 +95,8 @@ export const TIMES: Natives = {
     const fields = pieces.map((piece, at) => (at % 2 === 1 ? FIELDS.get(piece) : undefined));
     return ofTime(type, (micros) => {
       let text = "";
-      for (let at = 0; at < pieces.length; at++) text += at % 2 === 1 ? padded(fields[at]?.(micros) as number, 2) : pieces[at];
+      for (let at = 0; at < pieces.length; at++)
+        text += at % 2 === 1 ? padded(fields[at]?.(micros) as number, 2) : pieces[at];
       return text;
     });
   },
