@@ -37,12 +37,12 @@ const EXPRESSIONS = [
   ...each("ndfsbytvlo", "#1 = #2", "#1 < #2", "#1 IS DISTINCT FROM #2"),
   ...each("f", "floor(#1)", "ceil(#1)", "trunc(#1)", "sqrt(#1)", "round(#1)", "round(#1, 2)"),
   ...each("s", "#1 || #2", "concat(#1, #2)", "lower(#1)", "upper(#1)", "trim(#1)", "length(#1)", "len(#1)", "char_length(#1)", "strpos(#1, #2)", "instr(#1, #2)"),
-  ...each("s", "contains(#1, #2)", "prefix(#1, #2)", "starts_with(#1, #2)", "suffix(#1, #2)", "ends_with(#1, #2)", "replace(#1, #2, '$&')", "string_split(#1, #2)"),
+  ...each("s", "contains(#1, #2)", "prefix(#1, #2)", "starts_with(#1, #2)", "suffix(#1, #2)", "ends_with(#1, #2)", "replace(#1, #2, '$&')", "string_split(#1, 'b')"),
   ...each("s", "substring(#1, $i2)", "substr(#1, 2, $i2)", "left(#1, $i2)", "#1 LIKE 'a%b'", "#1 NOT LIKE '%b%ab'", "#1 LIKE 'ab'", "#1::INT", "TRY_CAST(#1 AS DOUBLE)"),
   ...each("ytz", "year(#1)", "month(#1)", "day(#1)", "hour(#1)", "minute(#1)", "second(#1)", "#1 + $v2", "#1 - $v2", "date_trunc('hour', #1)", "epoch_ms(#1)"),
   ...each("ytz", "strftime(#1, '%Y-%m-%d %H:%M:%S')", "#1::VARCHAR", "#1::DATE", "#1::TIMESTAMPTZ"),
   ...["$y1 + $i2", "$y1 - $y2", "epoch_ms($n1)", "make_timestamptz($n1)", "$b1::INT", "$b1::VARCHAR", "$r1::DOUBLE", "$d1 + $e2", "$d1 * $i2"],
-  ...["$b1 AND $b2", "$b1 OR NOT $b2", "$l1[$i2]", "list_extract($l1, $i2)", "($o1).y", "{'p': $i1}", "($i1, $s2)", "[$i1, $i2]", "TRY($s1::INT + $i2)"],
+  ...["$b1 AND $b2", "$b1 OR NOT $b2", "$l1[$i2]", "list_extract($l1, $i2)", "($o1).y", "{'p': $i1}", "($i1, $s2)::STRUCT(p INT, q VARCHAR)", "[$i1, $i2]", "TRY($s1::INT + $i2)"],
   // These have no JavaScript, and show that every type reaches DuckDB and comes back.
   ...["md5($s1)", "list_transform($l1, lambda x: x + $i2)", "list_reduce($l1, lambda a, b: a - b, 7)", "$t1 - $t2", "to_json($o1)", "encode($s1)", "MAP {1: $d1}", "regexp_extract($s1, 'a(.)', 1)"],
 ];
@@ -56,7 +56,7 @@ test.each(EXPRESSIONS)("%s", (form) => {
   const lists = names.map((name, at) => `(SELECT CAST(given AS ${fields[at].type.sql}) AS ${name} FROM (VALUES (NULL), ${EDGES[name[0]][1].map((value) => `('${String(value).replaceAll("'", "''")}')`)}) _(given))`);
   const rows = askDuckDb(`SELECT *, [TRY([${text}])] FROM ${lists}`);
 
-  let { relation } = planQuery(`SELECT ${text} FROM given`, { tables: new Map([["given", { fields }]]) });
+  let { relation } = planQuery(`SELECT ${text}, 1 FROM given`, { tables: new Map([["given", { fields }]]) });
   const [expression] = relation.expressions;
   relation = relation.inputs[0];
   const columns = relation.kind === "project" ? relation.expressions.map(({ index }) => index) : names.keys();

@@ -10,6 +10,14 @@ interface Request {
   parameters: string[];
 }
 
+/** The parts that DuckDB's nested types have. */
+interface Types {
+  keyType: Types;
+  valueType: Types;
+  entryNames: readonly string[];
+  entryTypes: readonly Types[];
+}
+
 export class DuckFailure extends Error {
   /** Such as `Binder` or `Conversion`. */
   readonly kind: string;
@@ -59,14 +67,14 @@ function serve(
   { port, answered, library }: { port: MessagePort; answered: Int32Array; library: string },
   load: NodeJS.Require,
 ): void {
-  const plain = (value: unknown): unknown => {
+  const plain = (value: unknown, type: Partial<Types> = {}): unknown => {
     if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : value;
     if (typeof value !== "object" || value === null) return value;
     const parts = value as Record<string, never>;
     const kind = value.constructor.name.slice("DuckDB".length, -"Value".length);
-    if (kind === "List" || kind === "Array") return (parts.items as unknown[]).map(plain);
-    if (kind === "Map") return (parts.entries as object[]).map((entry) => Object.values(entry).map(plain));
-    if (kind === "Struct") return Object.values(parts.entries).map(plain);
+    if (kind === "List" || kind === "Array") return (parts.items as unknown[]).map((item) => plain(item, type.valueType));
+    if (kind === "Map") return (parts.entries as Record<string, unknown>[]).map((entry) => [plain(entry.key, type.keyType), plain(entry.value, type.valueType)]);
+    if (kind === "Struct") return type.entryNames?.map((name, at) => plain(parts.entries[name], type.entryTypes?.[at]));
     if (kind === "Interval") return [parts.months, parts.days, plain(parts.micros)];
     if (kind === "Blob") return Buffer.from(parts.bytes).toString("latin1");
     if (!/^(Decimal|Date|Time(NS)?|Timestamp.*)$/.test(kind)) return String(value);
@@ -89,7 +97,8 @@ function serve(
   port.on("message", async ({ sql, parameters }: Request) => {
     try {
       const result = await (await opened).runAndReadAll(sql, parameters.length > 0 ? parameters : undefined);
-      port.postMessage(result.getRows().map((row) => row.map(plain)));
+      const types = result.columnTypes() as Partial<Types>[];
+port.postMessage(result.getRows().map((row) => row.map((value, at) => plain(value, types[at]))));
     } catch (error) {
       port.postMessage(String((error as Error).message));
     }

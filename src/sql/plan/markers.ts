@@ -44,7 +44,7 @@ export function withMarkers(query: string): EditedText {
     if (query[token.start] === "`") edits.push({ ...token, text: quoteName(token.value) });
     else if (called && WINDOWS.test(token.value) && !isWord(tokens[at - 1], "AS"))
       edits.push(...windowEdits(cursor, place()));
-    else if (isWord(token, "FOR") && cursor.accept("FOR SYSTEM_TIME AS OF")) edits.push(...asOfEdits(cursor, token));
+    else if (isWord(token, "FOR") && cursor.accept("FOR SYSTEM_TIME AS OF")) edits.push(...asOfEdits(cursor, token, tokens[at - 1] ?? token));
     else if (called && /^(PROCTIME|MATCH_RECOGNIZE)$/i.test(token.value))
       throw cannotRun(
         token.value.toUpperCase(),
@@ -126,17 +126,18 @@ function windowEdits(cursor: Cursor, place: string): Edit[] {
   return [head, { start: tail, end: (cursor.peek(-1) as Token).end, text }];
 }
 
-function asOfEdits(cursor: Cursor, first: Token): Edit[] {
+function asOfEdits(cursor: Cursor, first: Token, table: Token): Edit[] {
   const parts = [cursor.name("a column of time")];
   while (cursor.accept(".")) parts.push(cursor.name());
   const { end } = cursor.peek(-1) as Token;
   cursor.accept("AS");
-  if (!cursor.sees("ON")) cursor.name("ON");
+  // The marker names both tables, so that DuckDB leaves it in the join's condition.
+  const right = cursor.sees("ON") ? table.value : cursor.name("ON");
   const on = cursor.peek();
   cursor.expect("ON");
   return [
     { start: first.start, end, text: "" },
-    { ...(on as Token), text: `ON ${marker("$as_of", [parts.map(quoteName).join(".")], "NULL::BOOLEAN")} AND ` },
+    { ...(on as Token), text: `ON ${marker("$as_of", [parts.map(quoteName).join("."), quoteName(right)], "NULL::BOOLEAN")} AND ` },
   ];
 }
 

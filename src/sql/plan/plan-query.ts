@@ -8,7 +8,7 @@ import { isSymbol, placeOf, tokenize } from "../syntax/tokens.ts";
 import { isSet, type Json, parsePlan } from "./duckdb/json.ts";
 import { Relations, type TableShape } from "./duckdb/relations.ts";
 import { askDuckDb, DuckFailure } from "./duckdb-thread.ts";
-import { USER } from "./expression.ts";
+import { canonical, USER } from "./expression.ts";
 import { MACROS, marker, withMarkers } from "./markers.ts";
 import { prune } from "./prune.ts";
 import { pushFilters } from "./push-filters.ts";
@@ -17,6 +17,7 @@ import type { Relation } from "./relation.ts";
 const MAX_TOKENS = 20_000;
 const MAX_DEPTH = 64;
 const MAX_SELECTS = 200;
+const MOST_REMEMBERED = 64;
 
 export interface Scope {
   tables: ReadonlyMap<string, TableShape>;
@@ -31,7 +32,17 @@ export interface PlannedQuery {
   names: string[];
 }
 
+/** A job is built once for each subtask and attempt, and a plan is never changed. */
+const planned = new Map<string, PlannedQuery>();
+
 export function planQuery(query: string, scope: Scope): PlannedQuery {
+  const key = canonical([query, [...scope.tables], scope.views, [...(scope.functions ?? [])]]);
+  if (planned.size >= MOST_REMEMBERED) planned.clear();
+  if (!planned.has(key)) planned.set(key, planAnew(query, scope));
+  return planned.get(key) as PlannedQuery;
+}
+
+function planAnew(query: string, scope: Scope): PlannedQuery {
   assertWithinLimits(query);
   const text = withMarkers(query);
   const [json, names] = bind(text, scope);

@@ -1,7 +1,7 @@
 // Dates and timestamps. A continuous query's time zone is UTC.
 import { DAYS_IN_MONTH } from "../../../schema/times.ts";
 import { civilOf, DAY_MICROS, daysOf, padded } from "../../../schema/value-text.ts";
-import { type Integer, isTimestamp, type ValueType } from "../../../schema/values.ts";
+import { type Integer, isTimestamp, TIMESTAMPTZ, type ValueType } from "../../../schema/values.ts";
 import { constantAt, type Native, type Natives, safe } from "./kit.ts";
 
 const UNITS = new Map(Object.entries({ second: 1e6, minute: 6e7, hour: 36e8, day: DAY_MICROS }));
@@ -41,7 +41,9 @@ function plusMonths(micros: number, months: number): number {
 export function timeArithmetic(sign: 1 | -1, first: ValueType, second: ValueType): Native | undefined | false {
   if (second.id === "INTERVAL") {
     return ofTime(first, (micros, [months, days, own]: number[]) => {
-      const start = months === 0 ? micros : plusMonths(micros, sign * months);
+      // From an instant, DuckDB takes the days ahead of the months.
+if (sign < 0 && months !== 0 && first.id === TIMESTAMPTZ) return undefined;
+const start = months === 0 ? micros : plusMonths(micros, sign * months);
       return Math.abs(start) + Math.abs(days * DAY_MICROS) + Math.abs(Number(own)) < 9e15
         ? start + sign * (days * DAY_MICROS + own)
         : undefined;
