@@ -21,7 +21,8 @@ export function seeded(seed) {
 /** Doubles agree to nine digits, and the two sides write exact numbers and times differently. */
 function plain(value) {
   if (Array.isArray(value)) return value.map(plain);
-  if (typeof value === "string" && /^\d{4}-\d\d-\d\d[T ]/.test(value)) return value.replace("T", " ").replace(/Z$|\+00$/, "");
+  if (typeof value === "string" && /^\d{4}-\d\d-\d\d[T ]/.test(value))
+    return value.replace("T", " ").replace(/Z$|\+00$/, "");
   if (typeof value === "object" && value !== null) return Object.values(value).map(plain);
   if (value === null || typeof value === "boolean" || value === "" || Number.isNaN(Number(value))) return value;
   if (/^-?\d+$/.test(String(value)) && String(value).length < 20) return String(value);
@@ -37,13 +38,23 @@ export async function answerOf(query) {
 /** What the changes leave. A delete of a row that is not there is an error. */
 export function applied(changes) {
   const counts = new Map();
-  for (const { kind, row } of changes) counts.set(textOf(row), (counts.get(textOf(row)) ?? 0) + (kind === "insert" ? 1 : -1));
+  for (const { kind, row } of changes)
+    counts.set(textOf(row), (counts.get(textOf(row)) ?? 0) + (kind === "insert" ? 1 : -1));
   return [...counts].flatMap(([text, count]) => new Array(count).fill(text)).sort();
 }
 
 export async function load(name, columns, rows) {
-  const types = Object.entries(columns).map(([column, type]) => `"${column}" ${type.replace(/ARRAY<(.*)>/, "$1[]").replace(/ROW<(.*)>/, "STRUCT($1)").replace("TIMESTAMP(3)", "TIMESTAMP")}`);
-  await duck.run(`CREATE OR REPLACE TABLE ${name} AS SELECT unnest(item, max_depth := 1) FROM (SELECT unnest($1::JSON::STRUCT(${types})[]) AS item)`, [JSON.stringify(rows)]);
+  const types = Object.entries(columns).map(
+    ([column, type]) =>
+      `"${column}" ${type
+        .replace(/ARRAY<(.*)>/, "$1[]")
+        .replace(/ROW<(.*)>/, "STRUCT($1)")
+        .replace("TIMESTAMP(3)", "TIMESTAMP")}`,
+  );
+  await duck.run(
+    `CREATE OR REPLACE TABLE ${name} AS SELECT unnest(item, max_depth := 1) FROM (SELECT unnest($1::JSON::STRUCT(${types})[]) AS item)`,
+    [JSON.stringify(rows)],
+  );
 }
 
 /**
@@ -57,13 +68,27 @@ export async function expectEveryCheckpoint({ query, oracle = query, tables, rou
       round = number;
       return number;
     };
-    job.read("rounds", fromArray([])).map(mark).write("marks", { open: () => ({ write() {} }) });
-    const inputs = Object.fromEntries(Object.entries(tables).map(([name, table]) => [name, job.table(name, { ...table, source: fromArray([]) })]));
-    job.sql("query", query, { tables: inputs }).changes().map((change) => ({ ...change, round })).write("out", { open: () => ({ write() {} }) });
+    job
+      .read("rounds", fromArray([]))
+      .map(mark)
+      .write("marks", { open: () => ({ write() {} }) });
+    const inputs = Object.fromEntries(
+      Object.entries(tables).map(([name, table]) => [name, job.table(name, { ...table, source: fromArray([]) })]),
+    );
+    job
+      .sql("query", query, { tables: inputs })
+      .changes()
+      .map((change) => ({ ...change, round }))
+      .write("out", { open: () => ({ write() {} }) });
   });
   const inputs = rounds.flatMap((changes, at) => [
     { rounds: [at] },
-    Object.fromEntries(Object.entries(tables).map(([name, table]) => [name, (changes[name] ?? []).map((change) => (table.changes ? change : change.row))])),
+    Object.fromEntries(
+      Object.entries(tables).map(([name, table]) => [
+        name,
+        (changes[name] ?? []).map((change) => (table.changes ? change : change.row)),
+      ]),
+    ),
     { rounds: [...(crashes[at] ? [crash({ parallelism: crashes[at] })] : []), checkpoint()] },
   ]);
   const { outputs } = await runJob(job, { inputs, keepOpen: true, parallelism });
@@ -72,11 +97,14 @@ export async function expectEveryCheckpoint({ query, oracle = query, tables, rou
   for (const [at, changes] of rounds.entries()) {
     for (const [name, { columns }] of Object.entries(tables)) {
       for (const { row } of (changes[name] ?? []).filter(({ kind }) => kind === "insert")) rows[name].push(row);
-      for (const { row } of (changes[name] ?? []).filter(({ kind }) => kind === "delete")) rows[name].splice(rows[name].indexOf(row), 1);
+      for (const { row } of (changes[name] ?? []).filter(({ kind }) => kind === "delete"))
+        rows[name].splice(rows[name].indexOf(row), 1);
       if (at === 0 || changes[name]?.length > 0) await load(name, columns, rows[name]);
     }
     const answer = await answerOf(oracle);
-    expect(applied(outputs.out.filter((change) => change.round <= at)), `checkpoint ${at + 1} of ${query}`).toEqual(answer);
+    expect(applied(outputs.out.filter((change) => change.round <= at)), `checkpoint ${at + 1} of ${query}`).toEqual(
+      answer,
+    );
     total += answer.length;
   }
   return total;

@@ -8,7 +8,8 @@ const declared = (name, more = "") =>
 const TABLES = declared("l") + declared("r", "PRIMARY KEY (k) NOT ENFORCED,");
 const at = (seconds) => new Date(Date.UTC(2026, 0, 1) + seconds * 1000).toISOString().slice(0, -1);
 const seconds = (count) => `INTERVAL '${count}' SECOND`;
-const windows = (shape, table, ...sizes) => `TABLE(${shape}(TABLE ${table}, DESCRIPTOR(ts), ${sizes.map(seconds).join(", ")}))`;
+const windows = (shape, table, ...sizes) =>
+  `TABLE(${shape}(TABLE ${table}, DESCRIPTOR(ts), ${sizes.map(seconds).join(", ")}))`;
 
 // The same windows in plain SQL.
 const hop = (table, step, size) =>
@@ -17,9 +18,13 @@ const cumulate = `(SELECT *, time_bucket(${seconds(12)}, ts) AS window_start, wi
 const session = `(SELECT *, min(ts) OVER run AS window_start, max(ts) OVER run + ${seconds(3)} AS window_end FROM
   (SELECT *, sum(opens::INT) OVER (PARTITION BY k ORDER BY ts) AS number FROM (SELECT *, coalesce(ts >= lag(ts) OVER (PARTITION BY k ORDER BY ts) + ${seconds(3)}, true) AS opens FROM l))
   WINDOW run AS (PARTITION BY k, number))`;
-const TUMBLED = [[windows("TUMBLE", "l", 10), windows("TUMBLE", "r", 10)], [hop("l", 10, 10), hop("r", 10, 10)]];
+const TUMBLED = [
+  [windows("TUMBLE", "l", 10), windows("TUMBLE", "r", 10)],
+  [hop("l", 10, 10), hop("r", 10, 10)],
+];
 
-const totals = (from) => `SELECT k, window_start, window_end, count(*), sum(n), max(n), count(DISTINCT n) FROM ${from} GROUP BY ALL`;
+const totals = (from) =>
+  `SELECT k, window_start, window_end, count(*), sum(n), max(n), count(DISTINCT n) FROM ${from} GROUP BY ALL`;
 const both = (write) => TUMBLED.map((tables) => write(...tables));
 const QUERIES = {
   TUMBLE: both(totals),
@@ -32,18 +37,35 @@ const QUERIES = {
      SELECT window_start, max(c) FROM TABLE(TUMBLE(TABLE small, DESCRIPTOR(window_time), ${seconds(20)})) GROUP BY window_start, window_end`,
     `SELECT time_bucket(${seconds(20)}, window_start), max(c) FROM (SELECT window_start, count(*) AS c FROM ${hop("l", 10, 10)} GROUP BY 1) GROUP BY 1`,
   ],
-  "a window's top rows": both((l) => `SELECT k, n, window_end FROM ${l} QUALIFY rank() OVER (PARTITION BY window_start, window_end ORDER BY n DESC) <= 2`),
-  "the top of a window's totals": both(
-    (l) => `SELECT * FROM (SELECT k, window_end, count(*) AS c FROM ${l} GROUP BY k, window_start, window_end) QUALIFY row_number() OVER (PARTITION BY window_end ORDER BY c DESC, k) = 1`,
+  "a window's top rows": both(
+    (l) =>
+      `SELECT k, n, window_end FROM ${l} QUALIFY rank() OVER (PARTITION BY window_start, window_end ORDER BY n DESC) <= 2`,
   ),
-  "a running sum within a window": both((l) => `SELECT k, ts, sum(n) OVER (PARTITION BY window_start, k ORDER BY ts) FROM ${l}`),
+  "the top of a window's totals": both(
+    (l) =>
+      `SELECT * FROM (SELECT k, window_end, count(*) AS c FROM ${l} GROUP BY k, window_start, window_end) QUALIFY row_number() OVER (PARTITION BY window_end ORDER BY c DESC, k) = 1`,
+  ),
+  "a running sum within a window": both(
+    (l) => `SELECT k, ts, sum(n) OVER (PARTITION BY window_start, k ORDER BY ts) FROM ${l}`,
+  ),
   "each key's earliest rows": ["SELECT k, ts FROM l QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) <= 2"],
   ...Object.fromEntries(
     ["INNER", "LEFT", "FULL", "SEMI", "ANTI"].flatMap((kind) => {
       const columns = /SEMI|ANTI/.test(kind) ? "a.k, a.ts" : "a.k, a.ts, b.n, b.ts";
       return [
-        [`${kind} window join`, both((l, r) => `SELECT ${columns} FROM ${l} a ${kind} JOIN ${r} b ON a.k = b.k AND a.window_start = b.window_start AND a.window_end = b.window_end`)],
-        [`${kind} interval join`, [`SELECT ${columns} FROM l a ${kind} JOIN r b ON a.k = b.k AND b.ts BETWEEN a.ts - ${seconds(2)} AND a.ts + ${seconds(7)} AND a.n != b.n`]],
+        [
+          `${kind} window join`,
+          both(
+            (l, r) =>
+              `SELECT ${columns} FROM ${l} a ${kind} JOIN ${r} b ON a.k = b.k AND a.window_start = b.window_start AND a.window_end = b.window_end`,
+          ),
+        ],
+        [
+          `${kind} interval join`,
+          [
+            `SELECT ${columns} FROM l a ${kind} JOIN r b ON a.k = b.k AND b.ts BETWEEN a.ts - ${seconds(2)} AND a.ts + ${seconds(7)} AND a.n != b.n`,
+          ],
+        ],
       ];
     }),
   ),
@@ -61,17 +83,35 @@ const QUERIES = {
 describe.each(Object.entries(QUERIES))("%s", (_name, [query, oracle = query]) => {
   test("appends DuckDB's answer while the input is still open, whatever the order and the crashes", async () => {
     const { below, pick } = seeded(query.length);
-    const rows = ["l", "r"].map(() => Array.from({ length: 60 }, (_, index) => ({ k: pick(null, 1, 1, 2, 3), n: pick(null, 1, 2, 3), ts: at(index + pick(0, 0.5)), arrives: index + below(4) })));
+    const rows = ["l", "r"].map(() =>
+      Array.from({ length: 60 }, (_, index) => ({
+        k: pick(null, 1, 1, 2, 3),
+        n: pick(null, 1, 2, 3),
+        ts: at(index + pick(0, 0.5)),
+        arrives: index + below(4),
+      })),
+    );
     const inputs = [0, 20, 40].map((from) =>
       Object.fromEntries(
-        ["l", "r"].map((name, side) => [
-          name,
-          [...rows[side].sort((a, b) => a.arrives - b.arrives).slice(from, from + 20), pick(checkpoint(), crash({ parallelism: 1 + below(3) })), ...(from === 40 ? [watermark(`${at(200)}Z`)] : [])],
-        ]).filter(([name]) => new RegExp(`(TABLE|FROM|JOIN|,) ${name}\\b`).test(query)),
+        ["l", "r"]
+          .map((name, side) => [
+            name,
+            [
+              ...rows[side].sort((a, b) => a.arrives - b.arrives).slice(from, from + 20),
+              pick(checkpoint(), crash({ parallelism: 1 + below(3) })),
+              ...(from === 40 ? [watermark(`${at(200)}Z`)] : []),
+            ],
+          ])
+          .filter(([name]) => new RegExp(`(TABLE|FROM|JOIN|,) ${name}\\b`).test(query)),
       ),
     );
     const { outputs, records } = await runJob(sqlJob(TABLES + query), { inputs, keepOpen: true, parallelism: 2 });
-    for (const [side, name] of ["l", "r"].entries()) await load(name, COLUMNS, rows[side].map(({ arrives, ...row }) => row));
+    for (const [side, name] of ["l", "r"].entries())
+      await load(
+        name,
+        COLUMNS,
+        rows[side].map(({ arrives, ...row }) => row),
+      );
     expect(records.late).toBe(0);
     expect(outputs.result.filter(({ kind }) => kind === "delete")).toEqual([]);
     expect(outputs.result.length).toBeGreaterThan(0);
@@ -81,13 +121,17 @@ describe.each(Object.entries(QUERIES))("%s", (_name, [query, oracle = query]) =>
 
 test("a row for a window that has closed is counted as late, and changes nothing", async () => {
   const job = sqlJob(`${TABLES} SELECT window_end, count(*) AS c FROM ${windows("TUMBLE", "l", 10)} GROUP BY 1`);
-  const { outputs, records } = await runJob(job, { inputs: { l: [{ ts: at(1) }, watermark(`${at(10)}Z`), { ts: at(2) }, { ts: at(3) }] } });
+  const { outputs, records } = await runJob(job, {
+    inputs: { l: [{ ts: at(1) }, watermark(`${at(10)}Z`), { ts: at(2) }, { ts: at(3) }] },
+  });
   expect(outputs.result).toEqual([{ kind: "insert", row: { window_end: "2026-01-01T00:00:10", c: 1 } }]);
   expect(records.late).toBe(2);
 });
 
 test("a window over a column without a watermark changes, and is right at every checkpoint", async () => {
-  const job = sqlJob(`CREATE TABLE l (ts TIMESTAMP(3)) WITH ('connector' = 'datagen'); SELECT count(*) AS c FROM ${windows("TUMBLE", "l", 10)} GROUP BY window_end`);
+  const job = sqlJob(
+    `CREATE TABLE l (ts TIMESTAMP(3)) WITH ('connector' = 'datagen'); SELECT count(*) AS c FROM ${windows("TUMBLE", "l", 10)} GROUP BY window_end`,
+  );
   const { outputs } = await runJob(job, { inputs: { l: [{ ts: at(1) }, checkpoint(), { ts: at(2) }] } });
   expect(outputs.result.map(({ kind, row }) => `${kind} ${row.c}`)).toEqual(["insert 1", "delete 1", "insert 2"]);
 });
@@ -95,7 +139,16 @@ test("a window over a column without a watermark changes, and is right at every 
 test("a filter against now() lets rows in and takes them out as the clock passes", async () => {
   const job = sqlJob(`${TABLES} SELECT n FROM l WHERE ts > now() - ${seconds(10)} AND ts <= now()`);
   const rows = [-10, -9, 3].map((time) => ({ n: time, ts: at(time) }));
-  const l = [...rows, checkpoint(), advanceClock("1s"), checkpoint(), advanceClock("2s"), checkpoint(), crash(), advanceClock("9s")];
+  const l = [
+    ...rows,
+    checkpoint(),
+    advanceClock("1s"),
+    checkpoint(),
+    advanceClock("2s"),
+    checkpoint(),
+    crash(),
+    advanceClock("9s"),
+  ];
   const { outputs } = await runJob(job, { inputs: { l }, now: `${at(0)}Z` });
   expect(outputs.result.map(({ kind, row }) => `${kind} ${row.n}`)).toEqual(["insert -9", "delete -9", "insert 3"]);
 });

@@ -72,8 +72,13 @@ function serve(
     if (typeof value !== "object" || value === null) return value;
     const parts = value as Record<string, never>;
     const kind = value.constructor.name.slice("DuckDB".length, -"Value".length);
-    if (kind === "List" || kind === "Array") return (parts.items as unknown[]).map((item) => plain(item, type.valueType));
-    if (kind === "Map") return (parts.entries as Record<string, unknown>[]).map((entry) => [plain(entry.key, type.keyType), plain(entry.value, type.valueType)]);
+    if (kind === "List" || kind === "Array")
+      return (parts.items as unknown[]).map((item) => plain(item, type.valueType));
+    if (kind === "Map")
+      return (parts.entries as Record<string, unknown>[]).map((entry) => [
+        plain(entry.key, type.keyType),
+        plain(entry.value, type.valueType),
+      ]);
     if (kind === "Struct") return type.entryNames?.map((name, at) => plain(parts.entries[name], type.entryTypes?.[at]));
     if (kind === "Interval") return [parts.months, parts.days, plain(parts.micros)];
     if (kind === "Blob") return Buffer.from(parts.bytes).toString("latin1");
@@ -98,7 +103,7 @@ function serve(
     try {
       const result = await (await opened).runAndReadAll(sql, parameters.length > 0 ? parameters : undefined);
       const types = result.columnTypes() as Partial<Types>[];
-port.postMessage(result.getRows().map((row) => row.map((value, at) => plain(value, types[at]))));
+      port.postMessage(result.getRows().map((row) => row.map((value, at) => plain(value, types[at]))));
     } catch (error) {
       port.postMessage(String((error as Error).message));
     }

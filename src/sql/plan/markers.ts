@@ -44,7 +44,8 @@ export function withMarkers(query: string): EditedText {
     if (query[token.start] === "`") edits.push({ ...token, text: quoteName(token.value) });
     else if (called && WINDOWS.test(token.value) && !isWord(tokens[at - 1], "AS"))
       edits.push(...windowEdits(cursor, place()));
-    else if (isWord(token, "FOR") && cursor.accept("FOR SYSTEM_TIME AS OF")) edits.push(...asOfEdits(cursor, token, tokens[at - 1] ?? token));
+    else if (isWord(token, "FOR") && cursor.accept("FOR SYSTEM_TIME AS OF"))
+      edits.push(...asOfEdits(cursor, token, tokens[at - 1] ?? token));
     else if (called && /^(PROCTIME|MATCH_RECOGNIZE)$/i.test(token.value))
       throw cannotRun(
         token.value.toUpperCase(),
@@ -137,7 +138,10 @@ function asOfEdits(cursor: Cursor, first: Token, table: Token): Edit[] {
   cursor.expect("ON");
   return [
     { start: first.start, end, text: "" },
-    { ...(on as Token), text: `ON ${marker("$as_of", [parts.map(quoteName).join("."), quoteName(right)], "NULL::BOOLEAN")} AND ` },
+    {
+      ...(on as Token),
+      text: `ON ${marker("$as_of", [parts.map(quoteName).join("."), quoteName(right)], "NULL::BOOLEAN")} AND `,
+    },
   ];
 }
 

@@ -1,7 +1,8 @@
 // A run of projections and filters, as one generated loop.
+
+import { identityOfRow, type Row } from "../../operators/tables/rows.ts";
 import { type Barrier, Chained, type Operator } from "../../runtime/operator.ts";
 import { failureIn, type Step, StepFailure } from "../../runtime/step.ts";
-import { identityOfRow, type Row } from "../../operators/tables/rows.ts";
 import type { ValueType } from "../../schema/values.ts";
 import type { Expression } from "../plan/expression.ts";
 import { isExpressionFailure, Program, type Surroundings } from "./compile.ts";

@@ -1,8 +1,8 @@
 // Makes a table of a source: its event time, its computed columns and its bad rows.
 import { isMillraceError } from "../../base/errors.ts";
+import type { Row } from "../../operators/tables/rows.ts";
 import type { Source } from "../../runtime/source.ts";
 import { isTimestamp, type Value } from "../../schema/values.ts";
-import type { Row } from "../../operators/tables/rows.ts";
 import { cannotRun, columnsOf, type Expression } from "../plan/expression.ts";
 import { Program } from "./compile.ts";
 import { type RecordTable, rowMaker } from "./records.ts";

@@ -23,7 +23,9 @@ export function parsePlan(text: string): Json {
   const exact = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?Infinity|NaN|-?\d[\d.eE+-]*/g, (token) =>
     /^(-?(\d{16,}|Infinity)|NaN)$/.test(token) ? `"${token}"` : token,
   );
-  return JSON.parse(exact, (name, value) => (Array.isArray(value) && value.length === 0 && !/^\d/.test(name) ? undefined : value));
+  return JSON.parse(exact, (name, value) =>
+    Array.isArray(value) && value.length === 0 && !/^\d/.test(name) ? undefined : value,
+  );
 }
 
 /** An index that is absent is 2^64 - 1. */

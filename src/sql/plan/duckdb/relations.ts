@@ -1,6 +1,7 @@
 // Turns DuckDB's bound, decorrelated plan into ours. Each node keeps the columns that DuckDB's has, in their order.
-import { BIGINT, isTimestamp, listType, type Value } from "../../../schema/values.ts";
+
 import type { JoinKind } from "../../../operators/tables/join.ts";
+import { BIGINT, isTimestamp, listType, type Value } from "../../../schema/values.ts";
 import { type AggregateCall, groupingSets } from "../aggregates.ts";
 import {
   type Call,

@@ -84,7 +84,8 @@ export const TEXTS: Natives = {
     count >= 0 && count < 2 ** 31 && !PAIR.test(text) ? text.slice(0, count) : undefined,
   ),
   replace: ofText(3, (text: string, part: string, by: string) => (part === "" ? text : text.split(part).join(by))),
-  string_split: (call, { id }) => id === "VARCHAR" && Boolean(constantAt(call, 1)) && ((text: string, mark: string) => text.split(mark)),
+  string_split: (call, { id }) =>
+    id === "VARCHAR" && Boolean(constantAt(call, 1)) && ((text: string, mark: string) => text.split(mark)),
   "~~": like(false),
   "!~~": like(true),
   greatest: extreme(1),

@@ -42,8 +42,8 @@ export function timeArithmetic(sign: 1 | -1, first: ValueType, second: ValueType
   if (second.id === "INTERVAL") {
     return ofTime(first, (micros, [months, days, own]: number[]) => {
       // From an instant, DuckDB takes the days ahead of the months.
-if (sign < 0 && months !== 0 && first.id === TIMESTAMPTZ) return undefined;
-const start = months === 0 ? micros : plusMonths(micros, sign * months);
+      if (sign < 0 && months !== 0 && first.id === TIMESTAMPTZ) return undefined;
+      const start = months === 0 ? micros : plusMonths(micros, sign * months);
       return Math.abs(start) + Math.abs(days * DAY_MICROS) + Math.abs(Number(own)) < 9e15
         ? start + sign * (days * DAY_MICROS + own)
         : undefined;
