@@ -84,8 +84,9 @@ function windowEdits(cursor: Cursor, place: string): Edit[] {
   const wrapped = isSymbol(cursor.peek(-1), "(") && isWord(cursor.peek(-2), "TABLE");
   const { start } = cursor.peek(wrapped ? -2 : 0) as Token;
   const shape = cursor.name().toLowerCase();
-  const named = (): void =>
-    void (isSymbol(cursor.peek(1), "=") && isSymbol(cursor.peek(2), ">") && (cursor.index += 3));
+  const named = (): void => {
+    if (isSymbol(cursor.peek(1), "=") && isSymbol(cursor.peek(2), ">")) cursor.index += 3;
+  };
   cursor.expect("(");
   named();
   if (!cursor.accept("TABLE") && !cursor.sees("("))

@@ -62,17 +62,21 @@ class ScriptPlanner {
     switch (statement.kind) {
       case "select":
       case "explain":
-        return void this.plan.statements.push({
+        this.plan.statements.push({
           ...this.#query(statement.query),
           target: statement.kind === "select" ? "print" : "explain",
           place,
         });
+        break;
       case "insert":
-        return this.#insert(statement, place);
+        this.#insert(statement, place);
+        break;
       case "create":
-        return this.#create(statement, place);
+        this.#create(statement, place);
+        break;
       case "set":
-        return this.#set(statement.key ?? "", statement.value ?? "", place);
+        this.#set(statement.key ?? "", statement.value ?? "", place);
+        break;
       default:
         throw notSupported(
           `${statement.kind.toUpperCase().replace("-", " ")} in a job, at ${place},`,

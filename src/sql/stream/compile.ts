@@ -97,8 +97,8 @@ export class Program {
           ([sum, count]) => `Number(${sum}) / (${count} * ${10 ** (args[0].type.scale ?? 0)})`,
         );
       case "$checked": {
-        const fit = isFloating(type) ? finite : fitting(type);
-        const check = (sum: number): Value => fit(sum) ?? fail(`An aggregate is out of the range of ${type.sql}.`);
+        const inRange = isFloating(type) ? finite : fitting(type);
+        const check = (sum: number): Value => inRange(sum) ?? fail(`An aggregate is out of the range of ${type.sql}.`);
         return this.#strict(codes(), ([sum]) => `${this.#pass(check)}(${sum})`);
       }
     }

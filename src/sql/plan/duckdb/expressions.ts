@@ -4,7 +4,7 @@ import { folded } from "../../stream/compile.ts";
 import { call, cannotRun, cast, column, constant, type Expression, SAME } from "../expression.ts";
 import { MARK, strftimePattern } from "../markers.ts";
 import type { NamedType, SortKey } from "../relation.ts";
-import { type Json, nameOf, typeOf, valueOf } from "./json.ts";
+import { constantOf, type Json, nameOf, typeOf } from "./json.ts";
 
 export const OPERATORS: Record<string, string | undefined> = {
   COMPARE_EQUAL: "=",
@@ -72,7 +72,7 @@ export class Expressions {
     if (kind === "BOUND_REF") return this.#scope[json.index];
     if (kind === "BOUND_COLUMN_REF") return this.#scope[json.binding.column_index];
     if (kind === "VALUE_CONSTANT")
-      return constant(valueOf(json.value, typeOf(json.value.type)), typeOf(json.value.type));
+      return constant(constantOf(json.value, typeOf(json.value.type)), typeOf(json.value.type));
     const type = json.return_type ? typeOf(json.return_type) : BOOLEAN;
     if (OPERATORS[kind]) return call(OPERATORS[kind], this.all(children), type);
     if (NEGATED[kind]) return call("$not", [call(NEGATED[kind], this.all(children))]);

@@ -58,12 +58,12 @@ export function typeOf({ id, type_info: info }: Json): ValueType {
   return info?.alias === "JSON" ? { id, sql: "JSON" } : plainType(id === "TIMESTAMP_SEC" ? "TIMESTAMP_S" : id);
 }
 
-export function valueOf({ value, is_null: isNull }: Json, type: ValueType): Value {
+export function constantOf({ value, is_null: isNull }: Json, type: ValueType): Value {
   const { id, items } = type;
   if (isNull) return null;
   if (items) {
     const parts = id === "MAP" ? [{ ...type, id: "STRUCT" }] : items;
-    return (value?.children ?? []).map((child: Json, at: number) => valueOf(child, parts[at] ?? parts[0]));
+    return (value?.children ?? []).map((child: Json, at: number) => constantOf(child, parts[at] ?? parts[0]));
   }
   if (id === "VARCHAR" || id === "BOOLEAN") return value ?? "";
   if (id === "DOUBLE" || id === "FLOAT") return id === "FLOAT" ? Math.fround(Number(value)) : Number(value);

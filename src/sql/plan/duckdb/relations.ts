@@ -31,7 +31,7 @@ import {
 } from "../relation.ts";
 import { distinct, lateral, markJoin, setOperation, singleJoin, unnest } from "../subqueries.ts";
 import { Expressions, OPERATORS, type PlaceOf } from "./expressions.ts";
-import { isSet, type Json, nameOf, typeOf, valueOf } from "./json.ts";
+import { constantOf, isSet, type Json, nameOf, typeOf } from "./json.ts";
 import { windowFunctions } from "./window-functions.ts";
 
 export interface TableShape {
@@ -168,7 +168,7 @@ export class Relations {
         "Declare a table with CREATE TABLE, and query that.",
       );
     const given: Expression[] =
-      json.parameters?.map((each: Json) => constant(valueOf(each, typeOf(each.type)), typeOf(each.type))) ??
+      json.parameters?.map((each: Json) => constant(constantOf(each, typeOf(each.type)), typeOf(each.type))) ??
       columnsIn(input).slice(0, json.input_table_types.length);
     const all = unnest(
       input,

@@ -24,9 +24,9 @@ function sum(sign: 1 | -1): Natives[string] {
       return types.length === 1 ? (a: number) => sign * a : (a: number, b: number) => finite(a + sign * b);
     if (!types.every((each) => isExact(each) && each.scale === type.scale))
       return types.length === 2 && timeArithmetic(sign, types[0], types[1]);
-    const fit = fitting(type);
-    if (types.length === 1) return !type.id.startsWith("U") && ((a: Integer) => fit(multiply(a, sign)));
-    return sign > 0 ? (a: Integer, b: Integer) => fit(add(a, b)) : (a: Integer, b: Integer) => fit(add(a, -b));
+    const inRange = fitting(type);
+    if (types.length === 1) return !type.id.startsWith("U") && ((a: Integer) => inRange(multiply(a, sign)));
+    return sign > 0 ? (a: Integer, b: Integer) => inRange(add(a, b)) : (a: Integer, b: Integer) => inRange(add(a, -b));
   };
 }
 
@@ -42,16 +42,18 @@ function divided(value: Integer, by: Integer): Integer {
 function castOf(from: ValueType, to: ValueType): Native | undefined | false {
   const [before, after] = [from.scale ?? 0, to.scale ?? 0];
   if (isExact(to)) {
-    const [fit, factor] = [fitting(to), tenTo(Math.abs(after - before))];
+    const [inRange, factor] = [fitting(to), tenTo(Math.abs(after - before))];
     if (isExact(from))
-      return before === after ? fit : (a: Integer) => fit(after > before ? multiply(a, factor) : divided(a, factor));
+      return before === after
+        ? inRange
+        : (a: Integer) => inRange(after > before ? multiply(a, factor) : divided(a, factor));
     if (from.id === "BOOLEAN") return isWhole(to) && ((a: boolean) => +a);
     if (from.sql === "VARCHAR")
-      return (a: string) => (/^-?\d{1,15}$/.test(a) && a !== "-0" ? fit(multiply(+a, factor)) : undefined);
+      return (a: string) => (/^-?\d{1,15}$/.test(a) && a !== "-0" ? inRange(multiply(+a, factor)) : undefined);
     return (
       isDouble(from) &&
       isWhole(to) &&
-      ((a: number) => (a >= 0 && a < 2 ** 52 && a % 1 !== 0.5 ? fit(Math.round(a) + 0) : undefined))
+      ((a: number) => (a >= 0 && a < 2 ** 52 && a % 1 !== 0.5 ? inRange(Math.round(a) + 0) : undefined))
     );
   }
   if (isDouble(to)) {
@@ -96,16 +98,16 @@ export const NUMBERS: Natives = {
   "-": sum(-1),
   "*"({ type }, a, b) {
     if (isDouble(a) && isDouble(b)) return (x: number, y: number) => finite(x * y);
-    const fit = isExact(a) && isExact(b) && (a.scale ?? 0) + (b.scale ?? 0) === (type.scale ?? 0) && fitting(type);
-    return fit && ((x: Integer, y: Integer) => fit(multiply(x, y)));
+    const inRange = isExact(a) && isExact(b) && (a.scale ?? 0) + (b.scale ?? 0) === (type.scale ?? 0) && fitting(type);
+    return inRange && ((x: Integer, y: Integer) => inRange(multiply(x, y)));
   },
   "/": (_call, a, b) => isDouble(a) && isDouble(b) && ((x: number, y: number) => finite(x / y)),
   "//": byWhole((a, b) => (a - (a % b)) / b),
   "%": byWhole((a, b) => a % b),
   mod: byWhole((a, b) => a % b),
   abs({ type }, a) {
-    const fit = isExact(a) && fitting(type);
-    return fit ? (x: Integer) => fit(x < 0 ? -x : x) : isDouble(a) && Math.abs;
+    const inRange = isExact(a) && fitting(type);
+    return inRange ? (x: Integer) => inRange(x < 0 ? -x : x) : isDouble(a) && Math.abs;
   },
   floor: ofDouble(Math.floor),
   ceil: ofDouble(Math.ceil),
