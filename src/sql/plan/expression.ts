@@ -88,7 +88,8 @@ export function canonical(part: unknown): string {
 export function conjunctsOf(condition: Expression): Expression[] {
   if (condition.op !== "call") return condition.op === "constant" && condition.value === true ? [] : [condition];
   if (condition.name === "$and") return condition.args.flatMap(conjunctsOf);
-  if (condition.name === "$mark") return conjunctsOf(condition.args[0]);
+  if (condition.name === SAME && canonical(condition.args[0]) === canonical(condition.args[1]) && !volatileIn(condition)) return [];
+if (condition.name === "$mark") return conjunctsOf(condition.args[0]);
   if (condition.name !== "$or") return [condition];
   const branches = condition.args.map((branch) => new Map(conjunctsOf(branch).map((each) => [canonical(each), each])));
   const shared = [...branches[0]].filter(([text]) => branches.every((branch) => branch.has(text)));

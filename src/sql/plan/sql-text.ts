@@ -78,7 +78,8 @@ export function shortText(expression: Expression, fields: readonly { name: strin
     }
     const args = part.args.map(textOf);
     if (/^\$(cast|checked|mark|single)$/.test(part.name)) return args[0];
-    if (part.name === "struct_extract") return `${args[0]}.${args[1].slice(1, -1)}`;
+    if (part.name === "count" && args.length === 0) return "count(*)";
+if (part.name === "struct_extract") return `${args[0]}.${args[1].slice(1, -1)}`;
     return callText(part, args).replace(/^"\$[^"]*"/, () => part.name.replace(USER, "").replace("$", ""));
   };
   const text = textOf(expression);

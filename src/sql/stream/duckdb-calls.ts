@@ -8,6 +8,8 @@ import { callText, literalOf } from "../plan/sql-text.ts";
 
 /** Thrown for a row that needs a result which has not been asked for yet. */
 export const UNANSWERED = Symbol("unanswered");
+/** It names our own query's columns, and settings that cannot be changed. */
+const DUCKDB_ADVICE = / in expression \(.*| when casting from source column \w+$/s;
 const MOST_REMEMBERED = 16_384;
 
 export function expressionFailed(message: string): MillraceError {
@@ -81,7 +83,7 @@ export class DuckCall {
       if (!(error instanceof DuckFailure)) throw error;
       if (/^(Binder|Parser|Catalog|SQL|Out of Memory|INTERNAL|FATAL)$/.test(error.kind))
         throw new MillraceError("SQL_FAILED", { message: `${error.kind} error. ${error.message}` });
-      if (keys.length === 1) this.#results.set(keys[0], expressionFailed(`${error.kind} error. ${error.message}`));
+      if (keys.length === 1) this.#results.set(keys[0], expressionFailed(`${error.kind} error. ${error.message.replace(DUCKDB_ADVICE, "")}`));
       else for (const half of [keys.slice(0, keys.length >> 1), keys.slice(keys.length >> 1)]) this.#ask(half);
     }
   }

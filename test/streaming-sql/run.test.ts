@@ -1,0 +1,67 @@
+// Scripts in real processes.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { committed, parseLines, project } from "../support/files.ts";
+import { defines, millrace, ROOT, start, until } from "../support/processes.ts";
+import { answerOf, applied } from "./oracle.ts";
+
+const ROWS = 30_000;
+const QUERY = `SELECT k, count(DISTINCT n) AS kinds, max(n) AS most, sum(length(md5(n::VARCHAR))) AS digits
+  FROM (SELECT a.n % 7 AS k, b.n FROM numbers a JOIN numbers b ON b.n = a.n // 2 WHERE a.n > 5) GROUP BY k`;
+const script = (query) => `
+CREATE TABLE numbers (n BIGINT) WITH ('connector' = 'filesystem', 'path' = 'in', 'format' = 'json', 'source.monitor-interval' = '50 ms');
+CREATE TABLE totals (k BIGINT, kinds BIGINT, most BIGINT, digits BIGINT) WITH ('connector' = 'filesystem', 'path' = 'out', 'format' = 'debezium-json');
+INSERT INTO totals ${query};`;
+const numbers = (from, to) => Array.from({ length: to - from }, (_, at) => `{"n":${from + at}}\n`).join("");
+
+test("a script is exact after kill -9, at another parallelism and on the other backend, and a changed query is refused", async () => {
+  const cwd = project({ "job.sql": script(QUERY), "in/0.jsonl": "" });
+  const shown = () => applied(committed(join(cwd, "out")).map(({ before, after }) => (after ? { kind: "insert", row: after } : { kind: "delete", row: before })));
+  const run = (parallelism, backend, ...more) =>
+    start(["run", "job.sql", "-p", `${parallelism}`, ...more, ...defines({ "execution.checkpointing.interval": "100ms", "state.backend.type": backend, "state.backend.disk.cache-keys": 1000 })], { cwd });
+  for (const [round, [parallelism, backend]] of [[2, "heap"], [1, "disk"], [3, "heap"]].entries()) {
+    const last = ((round + 1) * ROWS) / 3;
+    writeFileSync(join(cwd, `in/${round + 1}.jsonl`), numbers(last - ROWS / 3, last));
+    const running = run(parallelism, backend);
+    const answer = await answerOf(`WITH numbers AS (FROM range(${last}) _(n)) ${QUERY}`);
+    await until("the output is the answer", () => {
+      if (running.child.exitCode !== null) throw new Error(running.stderr);
+      try {
+        return `${shown()}` === `${answer}`;
+      } catch {
+        // One subtask's deletes may show ahead of another's inserts.
+        return false;
+      }
+    });
+    running.kill();
+    await running.done;
+  }
+  for (const [changed, difference] of [
+    [QUERY.replace("a.n > 5", "a.n > 6"), /WHERE n > 5.*but it is now.*WHERE n > 6/],
+    [`${QUERY} ORDER BY most LIMIT 2`, /but it is now.*totals\/top-1/],
+  ]) {
+    writeFileSync(join(cwd, "job.sql"), script(changed));
+    const { code, stderr } = await run(1, "heap", "--resume").done;
+    expect(stderr).toMatch(difference);
+    expect(code).toBe(1);
+  }
+});
+
+test("the README's script runs", async () => {
+  const text = readFileSync(`${ROOT}examples/top-pages.sql`, "utf8");
+  expect(readFileSync(`${ROOT}README.md`, "utf8")).toContain(text);
+  const cwd = project({ "job.sql": `\ufeff${text.replace("'rows-per-second' = '1000',", "").replaceAll("\n", "\r\n")}` });
+  const { code, stdout } = await millrace(["run", "job.sql"], { cwd });
+  expect(code).toBe(0);
+  expect(applied(parseLines(stdout))).toHaveLength(3);
+});
+
+test("an expression that fails names its row's file and line, and a bad row is skipped if the table says so", async () => {
+  const table = "CREATE TABLE t (n INT) WITH ('connector' = 'filesystem', 'path' = 'in.jsonl', 'format' = 'json', 'json.ignore-parse-errors' = 'true');";
+  const cwd = project({ "in.jsonl": '{"n":2}\n{"n":2.5}\n{"n":0}\n', "fails.sql": `${table} SELECT 6 // n FROM t`, "skips.sql": `${table} SELECT n FROM t` });
+  const [fails, skips] = await Promise.all(["fails.sql", "skips.sql"].map((file) => millrace(["run", file], { cwd })));
+  expect(fails.stderr).toMatch(/Division by zero.*read from in.jsonl:3/s);
+  expect(parseLines(skips.stdout).map(({ row }) => row.n)).toEqual([2, 0]);
+  expect(skips.stderr).toMatch(/1 skipped/);
+});
