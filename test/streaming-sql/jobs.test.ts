@@ -88,6 +88,11 @@ test("an expression that fails for a row between two checkpoints alone does no h
   await expect(changesOf("SELECT 6 // n FROM t", tables, { t: [insert({ n: 0 })] })).rejects.toThrow(/Division by zero/);
 });
 
+test("row_number() OVER () numbers the rows", async () => {
+  const changes = await changesOf("SELECT row_number() OVER () FROM t", { t: changing({ n: "INT" }) }, { t: [insert({ n: 5 }), insert({ n: 5 })] });
+  expect(changes).toEqual(["+1", "+2"]);
+});
+
 test("names and literals stay text", async () => {
   const names = ["__proto__", "constructor", "a`${b}\\'\"];//"];
   const tables = { t: { columns: Object.fromEntries(names.map((name) => [name, "STRING"])) } };

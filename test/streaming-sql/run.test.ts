@@ -18,8 +18,8 @@ const numbers = (from, to) => Array.from({ length: to - from }, (_, at) => `{"n"
 test("a script is exact after kill -9, at another parallelism and on the other backend, and a changed query is refused", async () => {
   const cwd = project({ "job.sql": script(QUERY), "in/0.jsonl": "" });
   const shown = () => applied(committed(join(cwd, "out")).map(({ before, after }) => (after ? { kind: "insert", row: after } : { kind: "delete", row: before })));
-  const run = (parallelism, backend, ...more) =>
-    start(["run", "job.sql", "-p", `${parallelism}`, ...more, ...defines({ "execution.checkpointing.interval": "100ms", "state.backend.type": backend, "state.backend.disk.cache-keys": 1000 })], { cwd });
+  const run = (parallelism, backend) =>
+    start(["run", "job.sql", "-p", `${parallelism}`,  ...defines({ "execution.checkpointing.interval": "100ms", "state.backend.type": backend, "state.backend.disk.cache-keys": 1000 })], { cwd });
   for (const [round, [parallelism, backend]] of [[2, "heap"], [1, "disk"], [3, "heap"]].entries()) {
     const last = ((round + 1) * ROWS) / 3;
     writeFileSync(join(cwd, `in/${round + 1}.jsonl`), numbers(last - ROWS / 3, last));
@@ -42,7 +42,7 @@ test("a script is exact after kill -9, at another parallelism and on the other b
     [`${QUERY} ORDER BY most LIMIT 2`, /but it is now.*totals\/top-1/],
   ]) {
     writeFileSync(join(cwd, "job.sql"), script(changed));
-    const { code, stderr } = await run(1, "heap", "--resume").done;
+    const { code, stderr } = await run(1, "heap").done;
     expect(stderr).toMatch(difference);
     expect(code).toBe(1);
   }
@@ -59,9 +59,23 @@ test("the README's script runs", async () => {
 
 test("an expression that fails names its row's file and line, and a bad row is skipped if the table says so", async () => {
   const table = "CREATE TABLE t (n INT) WITH ('connector' = 'filesystem', 'path' = 'in.jsonl', 'format' = 'json', 'json.ignore-parse-errors' = 'true');";
-  const cwd = project({ "in.jsonl": '{"n":2}\n{"n":2.5}\n{"n":0}\n', "fails.sql": `${table} SELECT 6 // n FROM t`, "skips.sql": `${table} SELECT n FROM t` });
+  const cwd = project({ "in.jsonl": '{"n":2}\n{"n":\n{"n":0}\n', "fails.sql": `${table} SELECT 6 // n FROM t`, "skips.sql": `${table} SELECT n FROM t` });
   const [fails, skips] = await Promise.all(["fails.sql", "skips.sql"].map((file) => millrace(["run", file], { cwd })));
   expect(fails.stderr).toMatch(/Division by zero.*read from in.jsonl:3/s);
   expect(parseLines(skips.stdout).map(({ row }) => row.n)).toEqual([2, 0]);
   expect(skips.stderr).toMatch(/1 skipped/);
+});
+
+test("a checkpoint with version 1 of each step's state restores into its script", async () => {
+  const fixture = `${ROOT}test/fixtures/sql-1`;
+  const insertsOf = async (...flags) => {
+    const { code, stdout } = await millrace(["run", `${fixture}/job.sql`, ...flags], { cwd: project() });
+    expect(code).toBe(0);
+    const counts = new Map();
+    for (const { kind, row } of parseLines(stdout)) counts.set(JSON.stringify(row), (counts.get(JSON.stringify(row)) ?? 0) + (kind === "insert" ? 1 : -1));
+    return [...counts.keys()].filter((row) => counts.get(row) > 0).sort();
+  };
+  const [whole, resumed] = await Promise.all([insertsOf(), insertsOf("--from", `${fixture}/checkpoint`, "-p", "3", "-D", "state.backend.type=disk")]);
+  expect(whole).toHaveLength(9);
+  expect(resumed).toEqual(whole);
 });

@@ -10,7 +10,7 @@ import {
   VARCHAR,
   type ValueType,
 } from "../../schema/values.ts";
-import { allOf, call, cannotRun, canonical, cast, column, constant, type Expression } from "./expression.ts";
+import { allOf, call,  canonical, cast, column, constant, type Expression } from "./expression.ts";
 import {
   type FoldPlan,
   fieldFor,
@@ -31,8 +31,7 @@ export interface AggregateCall {
   order: SortKey[];
   filter?: Expression;
   distinct: boolean;
-  /** Absent for one that the user did not write. */
-  place?: string;
+  
 }
 
 /** Adds a fold, and gives its result. That is NULL where a whole table has no rows. */
@@ -43,7 +42,7 @@ const BY_ANOTHER = /^(?:arg_?(min|max)(_null)?|(min|max)_by)$/;
 const SPREADS = /^(stddev|var)(?:iance|_samp|(_pop))?$/;
 
 export function aggregateOf(
-  { name, args, type, order, filter, distinct, place }: AggregateCall,
+  { name, args, type, order, filter, distinct }: AggregateCall,
   add: AddFold,
 ): Expression {
   const [value] = args;
@@ -98,12 +97,6 @@ export function aggregateOf(
     return first(
       [{ by: args[1], descending: (end ?? otherEnd) === "max", nullsFirst: false }, ...order],
       keepsNull ? [args[1]] : args,
-    );
-  if (/^(first|last)$/.test(name) && order.length === 0 && place !== undefined)
-    throw cannotRun(
-      `${name}() without an order`,
-      place,
-      `Rows have no order of their own. Write ${name}(value ORDER BY time), or any_value(value).`,
     );
   if (/^(first|arbitrary|any_value)$/.test(name)) return first(order, name === "any_value" ? args : []);
   if (name === "last")

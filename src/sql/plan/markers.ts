@@ -52,6 +52,8 @@ export function withMarkers(query: string): EditedText {
         place(),
         "Go by a column that has a WATERMARK, or write that step in TypeScript.",
       );
+    else if (called && /^(FIRST|LAST)$/i.test(token.value) && !hasOrder(tokens, at + 1))
+      throw cannotRun(`${token.value}() without an order`, place(), `Rows have no order of their own. Write ${token.value}(value ORDER BY time), or any_value(value).`);
     else if (isWord(token, "RECURSIVE") && isWord(tokens[at - 1], "WITH"))
       throw cannotRun("Recursion", place(), "Join the table with itself once for each level that you need.");
     else if (isWord(token, "TABLESAMPLE") || cursor.sees("USING SAMPLE"))
@@ -64,6 +66,16 @@ export function withMarkers(query: string): EditedText {
       ),
   );
   return edited(query, outermost);
+}
+
+/** Whether the call whose bracket is at `open` has an ORDER BY or a window. */
+function hasOrder(tokens: Token[], open: number): boolean {
+  for (let at = open + 1, depth = 1; at < tokens.length; at++) {
+    depth += +isSymbol(tokens[at], "(") - +isSymbol(tokens[at], ")");
+    if (depth === 0) return isWord(tokens[at + 1], "OVER");
+    if (depth === 1 && isWord(tokens[at], "ORDER")) return true;
+  }
+  return true;
 }
 
 /** Moves past what comes ahead of the next comma or closing bracket, or of a token for which `stops`. Gives its text. */

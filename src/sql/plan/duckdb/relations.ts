@@ -188,7 +188,6 @@ export class Relations {
       order: scope.order(json.order_bys?.orders),
       filter: json.filter && scope.of(json.filter),
       distinct: json.aggregate_type === "DISTINCT",
-      place: this.#placeOf(json),
     };
   }
 

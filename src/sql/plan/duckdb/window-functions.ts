@@ -36,7 +36,7 @@ export function windowFunctions(input: Relation, functions: Json[], placeOf: Pla
 function addCall(node: RelationOf<"over">, json: Json, scope: Expressions, place: string | undefined): Expression {
   const name = json.type.slice("WINDOW_".length).toLowerCase().replace("rank_dense", "dense_rank");
   // DuckDB numbers the outer rows of some subqueries only to tell them apart. Their values do that, and never change.
-  if (name === "row_number" && place === undefined && node.partition.length + node.order.length === 0)
+  if (json.alias === "limit_rownum" && json.end === "CURRENT_ROW_ROWS" && node.partition.length + node.order.length === 0)
     return call("$identity", columnsIn(node.inputs[0]), VARCHAR);
   if (json.exclude_clause !== "NO_OTHER" || name === "fill" || (name !== "aggregate" && json.arg_orders))
     throw cannotRun(
@@ -57,7 +57,7 @@ function addCall(node: RelationOf<"over">, json: Json, scope: Expressions, place
   const [filter] = scope.all([json.filters ?? json.filter_expr ?? []].flat());
   const order = json.arg_orders ? scope.order(json.arg_orders) : node.order;
   return aggregateOf(
-    { name: nameOf(json), args, type, order, filter, distinct: Boolean(json.distinct), place },
+    { name: nameOf(json), args, type, order, filter, distinct: Boolean(json.distinct) },
     (fold, result) => {
       node.calls.push({ name: "fold", args: [], fold, ...frame });
       return column(node.fields.push(foldField(fold, result, node.fields)) - 1, result);
