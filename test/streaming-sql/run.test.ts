@@ -75,7 +75,7 @@ test("a checkpoint with version 1 of each step's state restores into its script"
     for (const { kind, row } of parseLines(stdout)) counts.set(JSON.stringify(row), (counts.get(JSON.stringify(row)) ?? 0) + (kind === "insert" ? 1 : -1));
     return [...counts.keys()].filter((row) => counts.get(row) > 0).sort();
   };
-  const [whole, resumed] = await Promise.all([insertsOf(), insertsOf("--from", `${fixture}/checkpoint`, "-p", "3", "-D", "state.backend.type=disk")]);
+  const [whole, resumed] = await Promise.all([insertsOf(), insertsOf("--from", `${fixture}/checkpoint/1-8-metadata`, "-p", "3", "-D", "state.backend.type=disk")]);
   expect(whole).toHaveLength(9);
   expect(resumed).toEqual(whole);
 });
