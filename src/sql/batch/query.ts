@@ -177,7 +177,8 @@ export class Query {
     const { sql, strays } = await fileTable(readingOfPath(path, options), this.#around, withFilename);
     const schema = schemaOf(`files ${this.#fileViews.size}`);
     const view = `${schema}.${quoteName(name)}`;
-    await this.#declare(`CREATE SCHEMA ${schema}; CREATE VIEW ${view} AS ${sql};`);
+    // Each binding reads a Parquet footer anew, and the query that names the view binds it anyway.
+    await this.#declare(`CREATE SCHEMA ${schema}; CREATE VIEW ${view} WITH (DEFER_BINDING) AS ${sql};`);
     this.#fileViews.set(key, view);
     for (const [column, stray] of strays) this.#strays.push({ column, stray, path });
     return view;
