@@ -3,6 +3,7 @@ import { cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
 import { failover } from "./failover.js";
 import { flink } from "./harness.js";
+import { jsonLines } from "./json-lines.js";
 import { kafka } from "./kafka.js";
 import { largeState } from "./large-state.js";
 import { latency } from "./latency.js";
@@ -29,6 +30,7 @@ const SUITES = {
   "sql-flights": sqlFlights,
   "sql-files": sqlFiles,
   "sql-memory": sqlMemory,
+  "json-lines": jsonLines,
   "large-state": largeState,
   kafka,
 };
