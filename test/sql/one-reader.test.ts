@@ -1,44 +1,15 @@
 // A job, FROM 'file' and a declared table read a file by one decision.
-import { appendFileSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { appendFileSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { DuckDBInstance } from "@duckdb/node-api";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { fileSource } from "../../src/connectors/file-source/index.ts";
-import { folderWith, readAll } from "../../src/connectors/file-source/test-support.ts";
 import { project } from "../support/files.ts";
+import { HEADER, readers, refusal } from "./readers.ts";
 import { fileTable, sqlCluster } from "./support.ts";
 
-const HEADER = ", 'csv.ignore-first-line' = 'true'";
 const late = (head, usual, last) => `${head}${`${usual}\n`.repeat(30_000)}${last}\n`;
-
-async function readers(files = {}, settings = {}) {
-  const { rows, cwd } = await sqlCluster(files, { "taskmanager.numberOfTaskSlots": 1, ...settings });
-  const duck = await (await DuckDBInstance.create()).connect();
-  const at = (name) => {
-    mkdirSync(dirname(join(cwd, name)), { recursive: true });
-    return join(cwd, name);
-  };
-  return {
-    rows,
-    cwd,
-    put: (name, content) => writeFileSync(at(name), content),
-    parquet: (name, query) => duck.run(`COPY (${query}) TO '${at(name)}' (format parquet)`),
-    job: (path, options?) => readAll(fileSource(path, options), { ...folderWith(), directory: cwd }),
-    async table(columns, path, format, more = "", rest = "") {
-      await rows(`CREATE OR REPLACE TEMPORARY TABLE t (${columns}) ${fileTable(path, format, more)}`);
-      return rows(`FROM t ${rest}`);
-    },
-  };
-}
-
-const refusal = (work) =>
-  work.then(
-    (rows) => `no error, but ${rows.length} rows`,
-    ({ message, fix }) => `${message} ${fix}`,
-  );
 
 test("types come from all of the rows and all of the files", async () => {
   const { rows, put, parquet } = await readers();
