@@ -5,7 +5,7 @@ import type { CsvLayout } from "../../../formats/csv/csv.ts";
 import { declaredFields } from "../../../formats/csv/header.ts";
 import { notSupported } from "../../../formats/errors.ts";
 import { type Evidence, Kind, merged, noEvidence, Trait } from "../../../schema/evidence.ts";
-import { inferType } from "../../../schema/infer.ts";
+import { inferType, type Notation } from "../../../schema/infer.ts";
 import { matchNames } from "../../../schema/names.ts";
 import { type Column, type LogicalType, MAX_COLUMNS } from "../../../schema/types.ts";
 
@@ -43,7 +43,6 @@ export function columnsOf(files: PlannedFile[], declared: readonly Column[] | un
       declared: true,
     };
   const texts = files.filter(({ description }) => !description);
-  const notation = texts.some(({ format }) => format !== "csv") ? "json" : "text";
   const records = texts.map(({ evidence = LINES }) => evidence).reduce(merged, noEvidence());
   if (records.kinds & ~Kind.OBJECT) {
     const name = texts.every(({ format }) => format === "text") ? "line" : "json";
@@ -60,12 +59,20 @@ export function columnsOf(files: PlannedFile[], declared: readonly Column[] | un
   }
   if (found.size > MAX_COLUMNS || records.traits & Trait.MANY_FIELDS)
     throw notSupported(`A table of over ${MAX_COLUMNS} columns`, "Declare a table with the columns that you need.");
+  const json = texts
+    .flatMap(({ format, evidence }) => (format !== "csv" && evidence ? [evidence] : []))
+    .reduce(merged, noEvidence());
   const columns = [...found].map(([name, evidence]) => ({
     name,
     evidence,
-    type: evidence && inferType(evidence, notation),
+    type: evidence && inferType(evidence, notationOf(json.fields?.get(name))),
   }));
   return { columns, whole: false, declared: false };
+}
+
+/** Folders and CSV hold only text, so what they add to a column can make it text, but not JSON. */
+function notationOf(inJson: Evidence | undefined): Notation {
+  return inJson && ["JSON", "ARRAY", "ROW"].includes(inferType(inJson, "json").type) ? "json" : "text";
 }
 
 /** Where a file has each column's value. */
