@@ -1,7 +1,7 @@
 // Turns a file's value into the text of the same value in a column's type, or says why that type cannot hold it.
 import { show } from "../base/show.ts";
-import { dateOrderOf, type Evidence } from "./evidence.ts";
-import { matchNames } from "./names.ts";
+import { dateOrderOf, type Evidence, evidenceUnder } from "./evidence.ts";
+import { spellingsOf } from "./names.ts";
 import { digitsOf, fitsDouble, fitsFloat, isExactNumber, positional } from "./numbers.ts";
 import { parseTime, putYearFirst } from "./times.ts";
 import { INSTANT, INTEGER_BITS, type LogicalType, MAX_LENGTH, TIME, typeText } from "./types.ts";
@@ -93,20 +93,37 @@ function nested(type: LogicalType, reading: Reading): Converter | undefined {
       `{${Object.entries(objectOf(value)).map(([name, each]) => `${key(name)}:${within(`[${show(name)}]`, item, each)}`)}}`;
   }
   if (!fields) return type.type === "JSON" ? jsonOf : undefined;
-  const keys = matchNames(
+  const spellings = spellingsOf(
     fields.map(({ name }) => name),
     evidence?.fields?.keys() ?? [],
   );
   const parts = fields.map(({ name, fieldType }, at): Converter => {
-    const key = keys[at] ?? name;
-    const convert = converterFor(fieldType, { ...reading, evidence: evidence?.fields?.get(key) });
-    return (value) => `${JSON.stringify(name)}:${within(`.${name}`, convert, fieldOf(objectOf(value), key))}`;
+    const keys = spellings[at].length > 0 ? spellings[at] : [name];
+    const convert = converterFor(fieldType, { ...reading, evidence: evidenceUnder(keys, evidence) });
+    const field: Converter = (object) => convert(fieldOf(object as Record<string, unknown>, keys, name, fieldType));
+    return (value) => `${JSON.stringify(name)}:${within(`.${name}`, field, objectOf(value))}`;
   });
   return (value) => `{${parts.map((part) => part(value))}}`;
 }
 
-export function fieldOf(record: Record<string, unknown>, name: string): unknown {
-  return Object.hasOwn(record, name) ? record[name] : undefined;
+/** `keys` are the spellings of the column `name`, which wins over the others. */
+export function fieldOf(
+  record: Record<string, unknown>,
+  keys: readonly string[],
+  name: string,
+  type: LogicalType,
+): unknown {
+  let found: string | undefined;
+  for (const key of keys) {
+    if (!Object.hasOwn(record, key)) continue;
+    if (key === name) return record[key];
+    if (found !== undefined) {
+      const hint = `Declare the column as ${show(found)} or as ${show(key)}, since the record has both.`;
+      throw new Misfit(type, { [found]: record[found], [key]: record[key] }, hint);
+    }
+    found = key;
+  }
+  return found === undefined ? undefined : record[found];
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {

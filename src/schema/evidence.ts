@@ -159,3 +159,9 @@ function mergedFields(first: Map<string, Evidence>, second: Map<string, Evidence
   const names = new Set([...first.keys(), ...second.keys()]);
   return new Map([...names].map((name) => [name, merged(first.get(name) ?? absent, second.get(name) ?? absent)]));
 }
+
+/** The evidence of a field that objects have under any of these keys. */
+export function evidenceUnder(keys: readonly string[], objects: Evidence | undefined): Evidence | undefined {
+  const all = keys.flatMap((key) => objects?.fields?.get(key) ?? []);
+  return all.length > 0 ? all.reduce(merged) : undefined;
+}

@@ -1,6 +1,6 @@
 // Files and folders that spell or type one column in different ways.
 import { expect, test } from "vitest";
-import { readers } from "./readers.ts";
+import { readers, refusal } from "./readers.ts";
 
 test("text from folders or CSV gains no quotes beside JSON", async () => {
   const { rows, put } = await readers();
@@ -16,4 +16,19 @@ test("text from folders or CSV gains no quotes beside JSON", async () => {
     { a: "1", b: "007" },
     { a: "x", b: "7" },
   ]);
+});
+
+test("a declared column finds each spelling of its name in one JSON file", async () => {
+  const { put, table } = await readers();
+  put("ids.jsonl", '{"id":1,"r":{"x":1}}\n{"ID":2,"r":{"X":2}}\n{"Id":0,"id":3,"R":{"x":3}}\n{"_id":4}\n');
+  expect(await table("id INT, r ROW<x INT>", "ids.jsonl", "json")).toEqual([
+    ...[1, 2, 3].map((id) => ({ id, r: { x: id } })),
+    { id: null, r: null },
+  ]);
+  put("nested.jsonl", '{"r":{"x":1}}\n{"r":{"X":2}}\n');
+  expect(await table("r ROW<x INT>", "nested.jsonl", "json")).toEqual([{ r: { x: 1 } }, { r: { x: 2 } }]);
+  put("own/c=DE/a.jsonl", '{"c":"FR"}\n{"C":"IT"}\n{}\n');
+  expect(await table("c STRING", "own", "json")).toEqual([{ c: "FR" }, { c: "IT" }, { c: "DE" }]);
+  put("both.jsonl", '{"ID":1,"Id":2}\n');
+  expect(await refusal(table("id INT", "both.jsonl", "json"))).toMatch(/both\.jsonl:1 .* as 'ID' or as 'Id'/);
 });

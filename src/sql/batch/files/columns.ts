@@ -4,9 +4,9 @@ import type { PlannedFile } from "../../../connectors/file-source/plan-files.ts"
 import type { CsvLayout } from "../../../formats/csv/csv.ts";
 import { declaredFields } from "../../../formats/csv/header.ts";
 import { notSupported } from "../../../formats/errors.ts";
-import { type Evidence, Kind, merged, noEvidence, Trait } from "../../../schema/evidence.ts";
+import { type Evidence, evidenceUnder, Kind, merged, noEvidence, Trait } from "../../../schema/evidence.ts";
 import { inferType, type Notation } from "../../../schema/infer.ts";
-import { matchNames } from "../../../schema/names.ts";
+import { matchNames, spellingsOf } from "../../../schema/names.ts";
 import { type Column, type LogicalType, MAX_COLUMNS } from "../../../schema/types.ts";
 
 export interface FileColumn {
@@ -28,6 +28,8 @@ export interface FileColumns {
 export interface Origin {
   /** The name of its own field. */
   key?: string;
+  /** Further spellings of that name, which JSON records may have in its place. */
+  otherKeys?: string[];
   evidence?: Evidence;
   /** The folder that gives the value, for the records that lack the field. */
   folder?: Folder;
@@ -83,11 +85,16 @@ export function originsIn(file: PlannedFile, { columns, whole }: FileColumns): O
     const present = new Set(among);
     return file.declared ? matchNames(names, among) : names.map((name) => (present.has(name) ? name : undefined));
   };
-  const keys = file.declared && file.format === "csv" ? declaredKeys(file) : find(ownNames(file));
+  const spellings =
+    file.declared && file.format !== "csv" && !file.description ? spellingsOf(names, ownNames(file)) : undefined;
+  const keys =
+    spellings?.map((all) => all.at(0)) ??
+    (file.declared && file.format === "csv" ? declaredKeys(file) : find(ownNames(file)));
   const folders = find(file.folders.map(({ name }) => name));
   return keys.map((key, at) => ({
     key,
-    evidence: key === undefined ? undefined : file.evidence?.fields?.get(key),
+    otherKeys: spellings?.[at].slice(1),
+    evidence: key === undefined ? undefined : evidenceUnder(spellings?.[at] ?? [key], file.evidence),
     folder: key === undefined || mayLack(file, key) ? file.folders.find(({ name }) => name === folders[at]) : undefined,
   }));
 }

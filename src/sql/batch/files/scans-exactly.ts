@@ -1,7 +1,7 @@
 // Whether DuckDB, told a column's type, reads every value that a file has shown as our reader would.
 import { DATES, type Evidence, Kind, NUMBERS, SPELLED, Trait } from "../../../schema/evidence.ts";
 import type { Notation } from "../../../schema/infer.ts";
-import { matchNames } from "../../../schema/names.ts";
+import { spellingsOf } from "../../../schema/names.ts";
 import { EXACT_DIGITS } from "../../../schema/numbers.ts";
 import { INSTANT, INTEGER_BITS, type LogicalType, MAX_LENGTH, TIME, TIMESTAMP } from "../../../schema/types.ts";
 
@@ -42,12 +42,13 @@ export function scansExactly(evidence: Evidence | undefined, logical: LogicalTyp
     );
   }
   if (logical.fields) {
-    const keys = matchNames(
+    const spellings = spellingsOf(
       logical.fields.map(({ name }) => name),
       fields.keys(),
     );
     const fits = logical.fields.every(
-      ({ name, fieldType }, at) => (keys[at] ?? name) === name && scansExactly(fields.get(name), fieldType, notation),
+      ({ name, fieldType }, at) =>
+        spellings[at].every((key) => key === name) && scansExactly(fields.get(name), fieldType, notation),
     );
     return only(Kind.OBJECT) && fits;
   }

@@ -125,21 +125,19 @@ function lineMaker(
   const decimals = new Map(columns.map(({ name, decimal }) => [name, decimal]));
   const parts = table.columns.flatMap(({ name, type, evidence: ofAll }, at) => {
     if (!type) return [];
-    const { key, evidence, folder } = placed.origins[at];
+    const { key, otherKeys = [], evidence, folder } = placed.origins[at];
+    const keys = key === undefined ? [] : [key, ...otherKeys];
     const decimal = key === undefined ? undefined : decimals.get(key);
     const strict = converterFor(type, {
       evidence: ofAll ?? evidence,
       plainNumber: decimal ? (text) => csvNumber(text, decimal) ?? plainNumber(text) : plainNumber,
     });
     const convert = reading.nullsMisfits ? orNull(strict, type) : strict;
-    return (record: unknown): string => {
-      const own = table.whole
-        ? record
-        : key === undefined
-          ? undefined
-          : fieldOf(record as Record<string, unknown>, key);
-      return `"c${at}":${within(name, convert, own === undefined ? folder?.text : own)}`;
+    const column: Converter = (record) => {
+      const own = table.whole ? record : fieldOf(record as Record<string, unknown>, keys, name, type);
+      return convert(own === undefined ? folder?.text : own);
     };
+    return (record: unknown): string => `"c${at}":${within(name, column, record)}`;
   });
   const end = withFilename ? `,"f":${JSON.stringify(placed.file.name)}}\n` : "}\n";
   return (record) => {

@@ -18,9 +18,9 @@ export function readerSettings(placed: PlacedFile, { columns, whole }: FileColum
   const { file, format, regular, origins, evidence } = placed;
   if (!regular || whole || file.encoding !== "utf-8") return undefined;
   const types = columns.map(({ type }) => type as LogicalType);
-  const exact = origins.every(({ key, evidence: own, folder }, at) => {
+  const exact = origins.every(({ key, otherKeys, evidence: own, folder }, at) => {
     if (key === undefined) return folder !== undefined || (types[at]?.nullable ?? true);
-    return !folder && scansExactly(own, types[at], format === "csv" ? "text" : "json");
+    return !folder && !otherKeys?.length && scansExactly(own, types[at], format === "csv" ? "text" : "json");
   });
   if (!exact) return undefined;
   const typeOf = new Map(origins.flatMap(({ key }, at) => (key === undefined ? [] : [[key, duckTypeText(types[at])]])));
