@@ -1,6 +1,6 @@
 // Files and folders that spell or type one column in different ways.
 import { expect, test } from "vitest";
-import { readers, refusal } from "./readers.ts";
+import { HEADER, readers, refusal } from "./readers.ts";
 
 test("text from folders or CSV gains no quotes beside JSON", async () => {
   const { rows, put } = await readers();
@@ -31,4 +31,14 @@ test("a declared column finds each spelling of its name in one JSON file", async
   expect(await table("c STRING", "own", "json")).toEqual([{ c: "FR" }, { c: "IT" }, { c: "DE" }]);
   put("both.jsonl", '{"ID":1,"Id":2}\n');
   expect(await refusal(table("id INT", "both.jsonl", "json"))).toMatch(/both\.jsonl:1 .* as 'ID' or as 'Id'/);
+});
+
+test("a column that one header names is not taken by position from another", async () => {
+  const { rows, put, table } = await readers();
+  put("orders/b.csv", "id,discount\n2,5\n");
+  expect(await table("id INT, price INT", "orders", "csv", HEADER)).toEqual([{ id: 2, price: 5 }]);
+  await rows("INSERT INTO t VALUES (3, 7)");
+  expect(await rows("SELECT price FROM t ORDER BY id")).toEqual([{ price: 5 }, { price: 7 }]);
+  put("orders/a.csv", "id,price\n1,10\n");
+  expect(await refusal(rows("FROM t"))).toMatch(/b\.csv has 'discount' in place of 'price', which .*a\.csv has/);
 });

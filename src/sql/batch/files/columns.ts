@@ -1,12 +1,13 @@
 // The columns of a set of files: those that a table declares, or else those that all of the files show together.
+import { show } from "../../../base/show.ts";
 import { evidenceOf, type Folder } from "../../../connectors/file-source/partitions.ts";
 import type { PlannedFile } from "../../../connectors/file-source/plan-files.ts";
 import type { CsvLayout } from "../../../formats/csv/csv.ts";
 import { declaredFields } from "../../../formats/csv/header.ts";
-import { notSupported } from "../../../formats/errors.ts";
+import { ambiguous, notSupported } from "../../../formats/errors.ts";
 import { type Evidence, evidenceUnder, Kind, merged, noEvidence, Trait } from "../../../schema/evidence.ts";
 import { inferType, type Notation } from "../../../schema/infer.ts";
-import { matchNames, spellingsOf } from "../../../schema/names.ts";
+import { foldName, matchNames, spellingsOf } from "../../../schema/names.ts";
 import { type Column, type LogicalType, MAX_COLUMNS } from "../../../schema/types.ts";
 
 export interface FileColumn {
@@ -97,6 +98,25 @@ export function originsIn(file: PlannedFile, { columns, whole }: FileColumns): O
     evidence: key === undefined ? undefined : evidenceUnder(spellings?.[at] ?? [key], file.evidence),
     folder: key === undefined || mayLack(file, key) ? file.folders.find(({ name }) => name === folders[at]) : undefined,
   }));
+}
+
+/** A header that lacks a name which other headers have shows another column, and not another name for it. */
+export function assertHeadersAgree(files: (PlannedFile & { origins: Origin[] })[], { columns }: FileColumns): void {
+  // An INSERT writes the table's names, whatever those of the files beside it.
+  const headed = files.filter(
+    ({ format, ranges }) => format === "csv" && ranges.length > 0 && !(ranges[0].layout as CsvLayout).verbatim,
+  );
+  for (const [at, { name }] of columns.entries()) {
+    const having = headed.filter(({ origins }) => origins[at].key !== undefined);
+    const isNamed = ({ origins }: (typeof files)[number]): boolean =>
+      foldName(origins[at].key as string) === foldName(name);
+    const [named, placed] = [having.find(isNamed), having.find((file) => !isNamed(file))];
+    if (!named || !placed) continue;
+    throw ambiguous(
+      `The header of ${placed.file.name} has ${show(placed.origins[at].key)} in place of ${show(name)}, which ${named.file.name} has.`,
+      "If the two are one column, give it one name. Otherwise query the path with FROM, which keeps both.",
+    );
+  }
 }
 
 function declaredKeys({ declared, ranges, file }: PlannedFile): (string | undefined)[] {

@@ -14,7 +14,7 @@ import { quoteName, quoteText } from "../../syntax/quoting.ts";
 import { exactCast, MISFIT, typeSql, widened } from "../exact-cast.ts";
 import type { Sandbox } from "../sandbox.ts";
 import type { Scratch } from "../scratch.ts";
-import { columnsOf, type FileColumns, originsIn, sqlNames } from "./columns.ts";
+import { assertHeadersAgree, columnsOf, type FileColumns, originsIn, sqlNames } from "./columns.ts";
 import { Copy, copyWhole, objectNameSql } from "./copies.ts";
 import { listAllowed } from "./listing.ts";
 import { type FileReading, inSqlTerms } from "./reading.ts";
@@ -66,7 +66,10 @@ export async function fileTable(reading: FileReading, around: Surroundings, with
     const planned = await planFiles(declared && !withRows ? [] : listed, set);
     const table = columnsOf(planned, declared);
     const files = planned.map((file) => ({ ...file, origins: originsIn(file, table) }));
-    if (declared) assertDeclaredExist(files, table);
+    if (declared) {
+      assertDeclaredExist(files, table);
+      assertHeadersAgree(files, table);
+    }
     const scans: Scan[] = [];
     for (const [key, alike] of runsOf(files, table)) {
       const direct = alike[0].description || (key !== STAGED && (withRows || !isS3Location(input)));
