@@ -42,3 +42,15 @@ test("a column that one header names is not taken by position from another", asy
   put("orders/a.csv", "id,price\n1,10\n");
   expect(await refusal(rows("FROM t"))).toMatch(/b\.csv has 'discount' in place of 'price', which .*a\.csv has/);
 });
+
+test("a month that is read as text keeps its zero", async () => {
+  const { rows, put, job, table } = await readers();
+  put("sales/month=01/a.csv", "n\n1\n");
+  put("sales/month=02/a.csv", "n\n2\n");
+  expect(await table("n INT, `month` STRING", "sales", "csv", HEADER, "WHERE month = '01'")).toEqual([
+    { n: 1, month: "01" },
+  ]);
+  put("sales/month=all/a.csv", "n\n3\n");
+  const expected = ["01", "02", "all"].map((month, at) => ({ n: at + 1, month }));
+  expect([await job("sales"), await rows("FROM 'sales'")]).toEqual([expected, expected]);
+});

@@ -281,7 +281,7 @@ test("partition folders are columns for every reader, and never replace a record
     expect(await job(format, { schema: z.strictObject({ n: z.number() }) })).toEqual([{ n: 1 }, { n: 0 }, { n: 2 }]);
     expect(await job(format, { schema: z.object({ hour: z.string() }) })).toEqual([
       { hour: "10" },
-      { hour: "9" },
+      { hour: "09" },
       { hour: "11" },
     ]);
     expect(await refusal(table("n INT, city INT", format, format, format === "csv" ? HEADER : ""))).toMatch(

@@ -34,17 +34,10 @@ export function foldersOf(path: string, input: string, directory: string): Folde
     const [, spelledName, value] = /^([^=]+)=(.*)$/s.exec(folder) ?? [];
     if (spelledName === undefined) continue;
     const name = unescaped(spelledName);
-    const text = value === NULL_FOLDER ? null : PART_OF_A_TIME.test(folder) ? `${Number(value)}` : unescaped(value);
+    const text = value === NULL_FOLDER ? null : unescaped(value);
     folders.set(name, { name, spelled: [spelledName, value], text });
   }
   return [...folders.values()];
-}
-
-/** Where a file's writer says that a value was text, `month=01` keeps its zero. */
-export function asWritten(folder: Folder, said: Record<string, FolderKind> = {}): Folder {
-  return folder.text !== null && said[folder.name] === "text"
-    ? { ...folder, text: unescaped(folder.spelled[1]) }
-    : folder;
 }
 
 /** A folder that people named may hold a bare `%`. */
@@ -57,12 +50,12 @@ function unescaped(text: string): string {
 }
 
 /** `kind` is what the file's writer says that the value was. */
-export function evidenceOf({ text }: Folder, kind?: FolderKind): Evidence {
+export function evidenceOf({ name, text }: Folder, kind?: FolderKind): Evidence {
   const evidence = noEvidence();
   if (text === null) evidence.kinds = Kind.NULL;
   else if (kind === "text") Object.assign(evidence, { kinds: Kind.TEXT, longest: text.length });
   else if (text === "") evidence.kinds = Kind.EMPTY_TEXT;
-  else if (NUMBER.test(text) && !looksLikeCode(text))
+  else if (NUMBER.test(text) && (!looksLikeCode(text) || PART_OF_A_TIME.test(`${name}=${text}`)))
     addNumber(evidence, text, kind === "number" ? Kind.FRACTION : undefined);
   else if (toBoolean(text) !== undefined) evidence.kinds = Kind.BOOLEAN;
   else addText(evidence, text);
@@ -77,13 +70,11 @@ export function typeFolders(files: { folders: Folder[]; said?: Record<string, Fo
     all.set(folder.name, merged(all.get(folder.name) ?? noEvidence(), evidenceOf(folder)));
   const kinds = new Map([...all].map(([name, evidence]) => [name, kindOf(evidence)]));
   return files.map(({ folders, said = {} }) =>
-    folders
-      .map((folder) => asWritten(folder, said))
-      .map(({ name, text }) => ({
-        name,
-        text,
-        kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind),
-      })),
+    folders.map(({ name, text }) => ({
+      name,
+      text,
+      kind: Object.hasOwn(said, name) ? said[name] : (kinds.get(name) as FolderKind),
+    })),
   );
 }
 

@@ -4,7 +4,7 @@ import { FORMAT_NAMES, type FormatName, isTextFormat } from "../../formats/regis
 import { matchNames } from "../../schema/names.ts";
 import { binaryInput, type FileReader } from "./file-reader.ts";
 import { describeFile, type InputFile, isSeekable } from "./input-file.ts";
-import { asWritten, type Folder, foldersOf } from "./partitions.ts";
+import { type Folder, foldersOf } from "./partitions.ts";
 import { remembered } from "./remembered.ts";
 import type { Seen, Store } from "./store.ts";
 
@@ -67,11 +67,7 @@ async function planFile(listed: Seen, set: FileSet): Promise<PlannedFile> {
   const declared = set.declared && { ...set.declared, inFolders };
   const question = [{ ...options, schema: undefined, onBadRecord: undefined }, limits, set.typed, declared];
   const learned = await remembered(listed, question, () => learn(listed, set, declared));
-  return {
-    ...learned,
-    folders: folders.map((folder) => asWritten(folder, learned.description?.folderKinds)),
-    declared,
-  };
+  return { ...learned, folders, declared };
 }
 
 async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, declared?: Declared): Promise<Learned> {
