@@ -54,3 +54,12 @@ test("a month that is read as text keeps its zero", async () => {
   const expected = ["01", "02", "all"].map((month, at) => ({ n: at + 1, month }));
   expect([await job("sales"), await rows("FROM 'sales'")]).toEqual([expected, expected]);
 });
+
+test("booleans do not become the numbers that another Parquet file has", async () => {
+  const { rows, parquet } = await readers();
+  await parquet("flags/a.parquet", "SELECT true a, [{x: true}] l, true s");
+  await parquet("flags/b.parquet", "SELECT 2 a, [{x: 2}] l, 'maybe' s");
+  expect(await refusal(rows("SELECT a FROM 'flags'"))).toMatch(/a\.parquet has true in a, which other files make/);
+  expect(await refusal(rows("SELECT l FROM 'flags'"))).toMatch(/a\.parquet has .* in l, which other files make/);
+  expect(await rows("SELECT s FROM 'flags'")).toEqual([{ s: "true" }, { s: "maybe" }]);
+});

@@ -38,10 +38,23 @@ export function exactCast(value: string, from: DuckDBType, { name, type, holder,
 export function widened(value: string, from: DuckDBType, to: DuckDBType, name: string, holder: string): string {
   const cast = `CAST(${value} AS ${typeSql(to)})`;
   if (typeSql(from) === typeSql(to) || to.typeId === Id.VARCHAR) return cast;
-  const changed = isChanged(value, from, typeSql(to), FLOATING.includes(to.typeId));
+  const changed = countsBooleans(from, to)
+    ? `${value} IS NOT NULL`
+    : isChanged(value, from, typeSql(to), FLOATING.includes(to.typeId));
   const fix =
     "Query the files apart, or declare a table in which the column has a type for all of them, such as STRING.";
   return `CASE WHEN ${changed} THEN ${misfit(holder, value, `${name}, which other files make ${typeSql(to)}`, fix)} ELSE ${cast} END`;
+}
+
+/** Whether the cast would make numbers of booleans. Those come back from it, and so would pass for unchanged. */
+function countsBooleans(from: DuckDBType, to: DuckDBType): boolean {
+  if ("valueType" in from && "valueType" in to) return countsBooleans(from.valueType, to.valueType);
+  if (from.typeId === Id.STRUCT && to.typeId === Id.STRUCT)
+    return to.entryNames.some((name, at) => {
+      const own = from.entryNames.findIndex((other) => sameText(other, name));
+      return own >= 0 && countsBooleans(from.entryTypes[own], to.entryTypes[at]);
+    });
+  return from.typeId === Id.BOOLEAN && to.typeId !== Id.BOOLEAN && to.typeId !== Id.VARCHAR;
 }
 
 function misfit(holder: string, value: string, column: string, fix: string): string {
