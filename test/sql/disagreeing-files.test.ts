@@ -63,3 +63,13 @@ test("booleans do not become the numbers that another Parquet file has", async (
   expect(await refusal(rows("SELECT l FROM 'flags'"))).toMatch(/a\.parquet has .* in l, which other files make/);
   expect(await rows("SELECT s FROM 'flags'")).toEqual([{ s: "true" }, { s: "maybe" }]);
 });
+
+test("bytes in a column of text are decoded or refused, and never escaped", async () => {
+  const { parquet, table } = await readers();
+  await parquet("a.parquet", "SELECT encode('Köln') city, '\\xFF'::BLOB raw, [encode('a')] plain, [encode('ö')] list");
+  expect(await table("city VARCHAR(4), plain ARRAY<STRING>", "a.parquet", "parquet")).toEqual([
+    { city: "Köln", plain: ["a"] },
+  ]);
+  expect(await refusal(table("raw STRING", "a.parquet", "parquet"))).toMatch(/has \\xFF in raw, which is STRING/);
+  expect(await refusal(table("list ARRAY<STRING>", "a.parquet", "parquet"))).toMatch(/ in list, which is ARRAY/);
+});

@@ -1,5 +1,5 @@
 // Casts in SQL that never change a value. DuckDB's own would round a number, cut a time short or drop a field.
-import { type DuckDBType, DuckDBTypeId as Id } from "@duckdb/node-api";
+import { type DuckDBType, DuckDBTypeId as Id, VARCHAR } from "@duckdb/node-api";
 import { INSTANT, INTEGER_BITS, type LogicalType, MAX_LENGTH, TIME, TIMESTAMP, typeText } from "../../schema/types.ts";
 import { sameText } from "../catalog/catalog.ts";
 import { duckTypeText } from "../syntax/data-types.ts";
@@ -27,8 +27,12 @@ export function typeSql(type: DuckDBType): string {
 
 /** `value` is worked out more than once, so it must be a column. */
 export function exactCast(value: string, from: DuckDBType, { name, type, holder, fix, picksFields }: Target): string {
-  const cast = `CAST(${value} AS ${duckTypeText(type)})`;
-  const misfits = misfitsOf(value, from, type, picksFields, 0);
+  // Some writers of Parquet store text as plain bytes.
+  const decodes = from.typeId === Id.BLOB && type.type === "VARCHAR";
+  const cast = decodes ? decoded(value) : `CAST(${value} AS ${duckTypeText(type)})`;
+  const misfits = decodes
+    ? [`(${value} IS NOT NULL AND ${cast} IS NULL)`, ...misfitsOf(cast, VARCHAR, type, picksFields, 0)]
+    : misfitsOf(value, from, type, picksFields, 0);
   if (misfits.length === 0) return cast;
   const described = `${typeText(type)}${type.nullable ? "" : " NOT NULL"}`;
   return `CASE WHEN ${misfits.join(" OR ")} THEN ${misfit(holder, value, `${name}, which is ${described}`, fix)} ELSE ${cast} END`;
@@ -55,6 +59,11 @@ function countsBooleans(from: DuckDBType, to: DuckDBType): boolean {
       return own >= 0 && countsBooleans(from.entryTypes[own], to.entryTypes[at]);
     });
   return from.typeId === Id.BOOLEAN && to.typeId !== Id.BOOLEAN && to.typeId !== Id.VARCHAR;
+}
+
+/** Bytes as text, or null unless they are UTF-8. A cast would write escapes such as `\xC3`. */
+function decoded(value: string): string {
+  return `TRY(decode(${value}))`;
 }
 
 function misfit(holder: string, value: string, column: string, fix: string): string {
@@ -98,7 +107,10 @@ function scalarMisfits(value: string, from: DuckDBType, to: LogicalType): string
   const { type, length = MAX_LENGTH, precision = 0 } = to;
   const target = duckTypeText(to);
   if (from.typeId === Id.SQLNULL) return [];
-  if (type === "VARCHAR") return length < MAX_LENGTH ? [`length(CAST(${value} AS VARCHAR)) > ${length}`] : [];
+  if (type === "VARCHAR") {
+    const escaped = from.typeId === Id.BLOB ? [`${decoded(value)} IS DISTINCT FROM CAST(${value} AS VARCHAR)`] : [];
+    return length < MAX_LENGTH ? [...escaped, `length(CAST(${value} AS VARCHAR)) > ${length}`] : escaped;
+  }
   if (type === "VARBINARY") return length < MAX_LENGTH ? [`octet_length(CAST(${value} AS BLOB)) > ${length}`] : [];
   const cast = `TRY_CAST(${value} AS ${target})`;
   const text = `CAST(${value} AS VARCHAR)`;
