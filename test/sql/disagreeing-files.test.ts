@@ -1,5 +1,6 @@
 // Files and folders that spell or type one column in different ways.
 import { expect, test } from "vitest";
+import { parquetEncoding } from "../../src/formats/parquet/encode.ts";
 import { HEADER, readers, refusal } from "./readers.ts";
 
 test("text from folders or CSV gains no quotes beside JSON", async () => {
@@ -72,4 +73,17 @@ test("bytes in a column of text are decoded or refused, and never escaped", asyn
   ]);
   expect(await refusal(table("raw STRING", "a.parquet", "parquet"))).toMatch(/has \\xFF in raw, which is STRING/);
   expect(await refusal(table("list ARRAY<STRING>", "a.parquet", "parquet"))).toMatch(/ in list, which is ARRAY/);
+});
+
+test("a Date that a sink wrote to Parquet is the same instant in any session's zone", async () => {
+  const { rows, put, table } = await readers();
+  const file = parquetEncoding({ columns: { t: "timestamp" } }).newFile([]);
+  file.add([{ t: new Date("2024-01-31T09:30:00.123Z") }]);
+  put("a.parquet", file.take(true));
+  await rows("SET 'table.local-time-zone' = 'Asia/Tokyo'");
+  const expected = [{ t: "2024-01-31T09:30:00.123Z" }];
+  expect([await table("t TIMESTAMP_LTZ(3)", "a.parquet", "parquet"), await rows("FROM 'a.parquet'")]).toEqual([
+    expected,
+    expected,
+  ]);
 });

@@ -183,7 +183,12 @@ class ParquetEncoder implements Encoder {
     const schema = schemaFromColumnData({
       columnData: columns.map(({ name, type }) => ({ name, data: [], type: TYPES[type ?? "int32"][0] })),
     });
-    for (const [at, { type }] of columns.entries()) if (!type) schema[at + 1].logical_type = { type: "NULL" };
+    for (const [at, { type }] of columns.entries()) {
+      if (!type) schema[at + 1].logical_type = { type: "NULL" };
+      // The library writes only the older annotation, which DuckDB takes for a time without a zone.
+      if (type === "timestamp")
+        schema[at + 1].logical_type = { type: "TIMESTAMP", isAdjustedToUTC: true, unit: "MILLIS" };
+    }
     const kvMetadata = noteOf(
       all.flatMap(({ name, type }): [string, FolderKind][] => {
         const kind = type && this.#inFolders.includes(name) && FOLDER_KINDS[type];
