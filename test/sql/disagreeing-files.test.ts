@@ -87,3 +87,11 @@ test("a Date that a sink wrote to Parquet is the same instant in any session's z
     expected,
   ]);
 });
+
+test("a table of one column finds it in a file with semicolons", async () => {
+  const { put, table } = await readers();
+  put("wide.csv", "city;n\nOslo;1\n");
+  expect(await table("city STRING", "wide.csv", "csv", HEADER)).toEqual([{ city: "Oslo" }]);
+  put("lone.csv", "city\nOslo;Bergen\n");
+  expect(await table("city STRING", "lone.csv", "csv", HEADER)).toEqual([{ city: "Oslo;Bergen" }]);
+});

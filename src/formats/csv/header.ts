@@ -35,10 +35,7 @@ export async function readHeader(planning: Planning): Promise<Header | undefined
   await window.fill(SAMPLE_BYTES);
   const hint = /^"?sep=([^"\r\n\P{ASCII}])"?[,;\t]*(\r\n?|\n)/iu.exec(window.excerpt(0));
   const top = options.headerLine ? findLine(planning, options.headerLine) : (hint?.[0].length ?? 0);
-  const given =
-    options.delimiter ??
-    hint?.[1] ??
-    (verbatim === "sink" ? ownDelimiter(places.name) : declared?.names.length === 1 ? "," : undefined);
+  const given = options.delimiter ?? hint?.[1] ?? (verbatim === "sink" ? ownDelimiter(places.name) : undefined);
   const tables: Table[] = [];
   for (const delimiter of given ? [given] : DELIMITERS) {
     const rows = (await rowCutter({ delimiter, quote, escape: options.escape }))(window, top, SAMPLE_ROWS);
@@ -134,6 +131,11 @@ function dropTitle(rows: Row[]): Row[] {
 
 /** The right delimiter divides the first row, and gives the most rows of that width. */
 function chooseTable(tables: Table[], { places: file, options, declared }: Planning): Table {
+  if (declared?.names.length === 1) {
+    // The values of a lone column may hold any delimiter, so only a header that names it can show one.
+    const named = ({ rows }: Table): boolean => matchNames(declared.names, rows[0]?.cells ?? [])[0] !== undefined;
+    return (!options.columns && tables.find(named)) || tables[0];
+  }
   const divided = tables.filter(({ rows }) => rows.length > 0 && (rows[0].cells.length > 1 || rows[0].problem));
   if (divided.length === 0) {
     // There is one column, or a title. Under the delimiter that divides the later rows, a title will show.
