@@ -1,12 +1,13 @@
 // The columns of a set of files: those that a table declares, or else those that all of the files show together.
+import { show } from "../../../base/show.ts";
 import { evidenceOf, type Folder } from "../../../connectors/file-source/partitions.ts";
 import type { PlannedFile } from "../../../connectors/file-source/plan-files.ts";
 import type { CsvLayout } from "../../../formats/csv/csv.ts";
 import { declaredFields } from "../../../formats/csv/header.ts";
-import { notSupported } from "../../../formats/errors.ts";
-import { type Evidence, Kind, merged, noEvidence, Trait } from "../../../schema/evidence.ts";
-import { inferType } from "../../../schema/infer.ts";
-import { matchNames } from "../../../schema/names.ts";
+import { ambiguous, notSupported } from "../../../formats/errors.ts";
+import { type Evidence, evidenceUnder, Kind, merged, noEvidence, Trait } from "../../../schema/evidence.ts";
+import { inferType, type Notation } from "../../../schema/infer.ts";
+import { foldName, matchNames, spellingsOf } from "../../../schema/names.ts";
 import { type Column, type LogicalType, MAX_COLUMNS } from "../../../schema/types.ts";
 
 export interface FileColumn {
@@ -28,6 +29,8 @@ export interface FileColumns {
 export interface Origin {
   /** The name of its own field. */
   key?: string;
+  /** Further spellings of that name, which JSON records may have in its place. */
+  otherKeys?: string[];
   evidence?: Evidence;
   /** The folder that gives the value, for the records that lack the field. */
   folder?: Folder;
@@ -43,7 +46,6 @@ export function columnsOf(files: PlannedFile[], declared: readonly Column[] | un
       declared: true,
     };
   const texts = files.filter(({ description }) => !description);
-  const notation = texts.some(({ format }) => format !== "csv") ? "json" : "text";
   const records = texts.map(({ evidence = LINES }) => evidence).reduce(merged, noEvidence());
   if (records.kinds & ~Kind.OBJECT) {
     const name = texts.every(({ format }) => format === "text") ? "line" : "json";
@@ -60,12 +62,20 @@ export function columnsOf(files: PlannedFile[], declared: readonly Column[] | un
   }
   if (found.size > MAX_COLUMNS || records.traits & Trait.MANY_FIELDS)
     throw notSupported(`A table of over ${MAX_COLUMNS} columns`, "Declare a table with the columns that you need.");
+  const json = texts
+    .flatMap(({ format, evidence }) => (format !== "csv" && evidence ? [evidence] : []))
+    .reduce(merged, noEvidence());
   const columns = [...found].map(([name, evidence]) => ({
     name,
     evidence,
-    type: evidence && inferType(evidence, notation),
+    type: evidence && inferType(evidence, notationOf(json.fields?.get(name))),
   }));
   return { columns, whole: false, declared: false };
+}
+
+/** Folders and CSV hold only text, so what they add to a column can make it text, but not JSON. */
+function notationOf(inJson: Evidence | undefined): Notation {
+  return inJson && ["JSON", "ARRAY", "ROW"].includes(inferType(inJson, "json").type) ? "json" : "text";
 }
 
 /** Where a file has each column's value. */
@@ -76,13 +86,37 @@ export function originsIn(file: PlannedFile, { columns, whole }: FileColumns): O
     const present = new Set(among);
     return file.declared ? matchNames(names, among) : names.map((name) => (present.has(name) ? name : undefined));
   };
-  const keys = file.declared && file.format === "csv" ? declaredKeys(file) : find(ownNames(file));
+  const spellings =
+    file.declared && file.format !== "csv" && !file.description ? spellingsOf(names, ownNames(file)) : undefined;
+  const keys =
+    spellings?.map((all) => all.at(0)) ??
+    (file.declared && file.format === "csv" ? declaredKeys(file) : find(ownNames(file)));
   const folders = find(file.folders.map(({ name }) => name));
   return keys.map((key, at) => ({
     key,
-    evidence: key === undefined ? undefined : file.evidence?.fields?.get(key),
+    otherKeys: spellings?.[at].slice(1),
+    evidence: key === undefined ? undefined : evidenceUnder(spellings?.[at] ?? [key], file.evidence),
     folder: key === undefined || mayLack(file, key) ? file.folders.find(({ name }) => name === folders[at]) : undefined,
   }));
+}
+
+/** A header that lacks a name which other headers have shows another column, and not another name for it. */
+export function assertHeadersAgree(files: (PlannedFile & { origins: Origin[] })[], { columns }: FileColumns): void {
+  // An INSERT writes the table's names, whatever those of the files beside it.
+  const headed = files.filter(
+    ({ format, ranges }) => format === "csv" && ranges.length > 0 && !(ranges[0].layout as CsvLayout).verbatim,
+  );
+  for (const [at, { name }] of columns.entries()) {
+    const having = headed.filter(({ origins }) => origins[at].key !== undefined);
+    const isNamed = ({ origins }: (typeof files)[number]): boolean =>
+      foldName(origins[at].key as string) === foldName(name);
+    const [named, placed] = [having.find(isNamed), having.find((file) => !isNamed(file))];
+    if (!named || !placed) continue;
+    throw ambiguous(
+      `The header of ${placed.file.name} has ${show(placed.origins[at].key)} in place of ${show(name)}, which ${named.file.name} has.`,
+      "If the two are one column, give it one name. Otherwise query the path with FROM, which keeps both.",
+    );
+  }
 }
 
 function declaredKeys({ declared, ranges, file }: PlannedFile): (string | undefined)[] {
