@@ -1,6 +1,6 @@
 // Gives a format's records the names of a table's columns, and values that mean what they do to a short query.
 import { setField } from "../base/set-field.ts";
-import { type Converter, converterFor, fieldOf, isObject, Misfit, type Reading, within } from "../schema/convert.ts";
+import { type Converter, converterFor, isObject, Misfit, type Reading, within } from "../schema/convert.ts";
 import { foldName, matchNames } from "../schema/names.ts";
 import { EXACT_DIGITS } from "../schema/numbers.ts";
 import { type DateOrder, putYearFirst } from "../schema/times.ts";
@@ -56,7 +56,7 @@ export function jsonRows(columns: readonly Column[], nullsMisfits: boolean, defa
     const key = Object.hasOwn(record, names[at]) ? names[at] : keyOf(record, at);
     let value = key === undefined ? defaults[at] : record[key];
     if (key !== undefined && (typeof value === "number" || (typeof value === "object" && value !== null)))
-      value = fieldOf(exact() as Row, key);
+      value = (exact() as Row)[key];
     try {
       setField(record, names[at], checks[at](value));
     } catch (error) {

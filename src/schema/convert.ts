@@ -1,7 +1,7 @@
 // Turns a file's value into the text of the same value in a column's type, or says why that type cannot hold it.
 import { show } from "../base/show.ts";
-import { dateOrderOf, type Evidence } from "./evidence.ts";
-import { matchNames } from "./names.ts";
+import { dateOrderOf, type Evidence, evidenceUnder } from "./evidence.ts";
+import { spellingsOf } from "./names.ts";
 import { digitsOf, fitsDouble, fitsFloat, isExactNumber, positional } from "./numbers.ts";
 import { parseTime, putYearFirst } from "./times.ts";
 import { INSTANT, INTEGER_BITS, type LogicalType, MAX_LENGTH, TIME, typeText } from "./types.ts";
@@ -96,22 +96,39 @@ function nested(type: LogicalType, reading: Reading): Converter | undefined {
   }
   if (!fields) return type.type === "JSON" ? jsonOf : undefined;
   const names = fields.map(({ name }) => name);
-  const keys = matchNames(names, evidence?.fields?.keys() ?? []);
+  const spellings = spellingsOf(names, evidence?.fields?.keys() ?? []);
   const parts = fields.map(({ name, fieldType }, at): Converter => {
-    const key = keys[at] ?? name;
-    const convert = converterFor(fieldType, { ...reading, evidence: evidence?.fields?.get(key) });
-    return (value) => {
-      const object = objectOf(value);
+    const keys = spellings[at].length > 0 ? spellings[at] : [name];
+    const convert = converterFor(fieldType, { ...reading, evidence: evidenceUnder(keys, evidence) });
+    const field: Converter = (given) => {
+      const object = given as Record<string, unknown>;
       // Without evidence, each value tells its own spelling.
-      const own = evidence || Object.hasOwn(object, key) ? key : (matchNames(names, Object.keys(object))[at] ?? key);
-      return `${JSON.stringify(name)}:${within(`.${name}`, convert, fieldOf(object, own))}`;
+      const own = evidence || Object.hasOwn(object, name) ? keys : spellingsOf(names, Object.keys(object))[at];
+      return convert(fieldOf(object, own, name, fieldType));
     };
+    return (value) => `${JSON.stringify(name)}:${within(`.${name}`, field, objectOf(value))}`;
   });
   return (value) => `{${parts.map((part) => part(value))}}`;
 }
 
-export function fieldOf(record: Record<string, unknown>, name: string): unknown {
-  return Object.hasOwn(record, name) ? record[name] : undefined;
+/** `keys` are the spellings of the column `name`, which wins over the others. */
+export function fieldOf(
+  record: Record<string, unknown>,
+  keys: readonly string[],
+  name: string,
+  type: LogicalType,
+): unknown {
+  let found: string | undefined;
+  for (const key of keys) {
+    if (!Object.hasOwn(record, key)) continue;
+    if (key === name) return record[key];
+    if (found !== undefined) {
+      const hint = `Declare the column as ${show(found)} or as ${show(key)}, since the record has both.`;
+      throw new Misfit(type, { [found]: record[found], [key]: record[key] }, hint);
+    }
+    found = key;
+  }
+  return found === undefined ? undefined : record[found];
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {

@@ -118,7 +118,9 @@ function nested(logical: LogicalType): FromJs | undefined {
   }
   const parts = fields?.map(({ name, fieldType }) => ({ name, step: `.${name}`, convert: fromJs(fieldType) }));
   return (
-    parts && ((given) => parts.map(({ name, step, convert }) => inField(step, convert, fieldOf(objectOf(given), name))))
+    parts &&
+    ((given) =>
+      parts.map(({ name, step, convert }) => inField(step, convert, fieldOf(objectOf(given), [name], name, logical))))
   );
 }
 

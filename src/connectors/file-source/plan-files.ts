@@ -1,11 +1,14 @@
 // The one decision about a set of files, for jobs and SQL alike: their formats, dialects, folders and columns.
+import type { CsvLayout } from "../../formats/csv/csv.ts";
+import { declaredFields } from "../../formats/csv/header.ts";
+import { ambiguous } from "../../formats/errors.ts";
 import type { Declared, Description, Planning, Survey } from "../../formats/format.ts";
 import { FORMAT_NAMES, type FormatName, isTextFormat } from "../../formats/registry.ts";
-import { matchNames } from "../../schema/names.ts";
-import { badTable } from "../kit/index.ts";
+import { foldName, matchNames } from "../../schema/names.ts";
+import { badTable, show } from "../kit/index.ts";
 import { binaryInput, type FileReader } from "./file-reader.ts";
 import { describeFile, type InputFile, isSeekable } from "./input-file.ts";
-import { asWritten, type Folder, foldersOf } from "./partitions.ts";
+import { type Folder, foldersOf } from "./partitions.ts";
 import { remembered } from "./remembered.ts";
 import type { Seen, Store } from "./store.ts";
 
@@ -58,8 +61,36 @@ export async function planFiles(listed: Seen[], set: FileSet): Promise<PlannedFi
   return planned;
 }
 
+export function assertFitTable(files: PlannedFile[], names: readonly string[]): void {
+  assertDeclaredExist(files, names);
+  assertHeadersAgree(files, names);
+}
+
+/** A header that lacks a name which other headers have shows another column, and not another name for it. */
+function assertHeadersAgree(files: PlannedFile[], names: readonly string[]): void {
+  const headers = files.flatMap(({ format, ranges, declared, file }) => {
+    const layout = format === "csv" ? (ranges[0]?.layout as CsvLayout | undefined) : undefined;
+    // An INSERT writes the table's names, whatever those of the files beside it.
+    if (!layout || layout.verbatim || !declared) return [];
+    return {
+      file,
+      own: declaredFields(declared, layout.names, file).map((field): string | undefined => layout.names[field]),
+    };
+  });
+  for (const [at, name] of names.entries()) {
+    const having = headers.filter(({ own }) => own[at] !== undefined);
+    const isNamed = ({ own }: (typeof headers)[number]): boolean => foldName(own[at] as string) === foldName(name);
+    const [named, placed] = [having.find(isNamed), having.find((header) => !isNamed(header))];
+    if (!named || !placed) continue;
+    throw ambiguous(
+      `The header of ${placed.file.name} has ${show(placed.own[at])} in place of ${show(name)}, which ${named.file.name} has.`,
+      "If the two are one column, give it one name. Otherwise query the path with FROM, which keeps both.",
+    );
+  }
+}
+
 /** Files may differ in their columns, but one that no file has is a mistake in the table. */
-export function assertDeclaredExist(files: PlannedFile[], names: readonly string[]): void {
+function assertDeclaredExist(files: PlannedFile[], names: readonly string[]): void {
   if (!files[0]?.description) return;
   const found = files.map(({ description, declared }) =>
     matchNames(names, description?.names ?? []).map((name, at) => name !== undefined || declared?.inFolders[at]),
@@ -74,7 +105,7 @@ export function assertDeclaredExist(files: PlannedFile[], names: readonly string
 
 async function planFile(listed: Seen, set: FileSet): Promise<PlannedFile> {
   const { options, limits } = set.reader;
-  const folders = foldersOf(listed.path, set.input, set.directory, set.declared !== undefined);
+  const folders = foldersOf(listed.path, set.input, set.directory);
   const inFolders = matchNames(
     set.declared?.names ?? [],
     folders.map(({ name }) => name),
@@ -82,11 +113,7 @@ async function planFile(listed: Seen, set: FileSet): Promise<PlannedFile> {
   const declared = set.declared && { ...set.declared, inFolders };
   const question = [{ ...options, schema: undefined, onBadRecord: undefined }, limits, set.typed, declared];
   const learned = await remembered(listed, question, () => learn(listed, set, declared));
-  return {
-    ...learned,
-    folders: folders.map((folder) => asWritten(folder, learned.description?.folderKinds)),
-    declared,
-  };
+  return { ...learned, folders, declared };
 }
 
 async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, declared?: Declared): Promise<Learned> {

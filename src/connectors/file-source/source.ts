@@ -7,7 +7,7 @@ import { FileReader, type FileSplit, type TableReading } from "./file-reader.ts"
 import { reopen } from "./input-file.ts";
 import type { FileSourceOptions } from "./options.ts";
 import { typeFolders } from "./partitions.ts";
-import { assertDeclaredExist, planFiles } from "./plan-files.ts";
+import { assertFitTable, planFiles } from "./plan-files.ts";
 import { s3Store, withoutRetryOfMistakes } from "./s3-store.ts";
 import type { Store } from "./store.ts";
 import { readPart } from "./watch/read-part.ts";
@@ -52,7 +52,7 @@ export function createFileSource<T>(
       signal,
       declared: table?.declared,
     });
-    if (table) assertDeclaredExist(files, table.declared.names);
+    if (table) assertFitTable(files, table.declared.names);
     if (!options.schema && !table)
       for (const note of files.flatMap(({ notes }) => notes).slice(0, MOST_NOTES)) context.warn(note);
     const values = typeFolders(files.map(({ folders, description }) => ({ folders, said: description?.folderKinds })));

@@ -10,7 +10,7 @@ import {
   VARCHAR,
   type ValueType,
 } from "../../schema/values.ts";
-import { allOf, call,  canonical, cast, column, constant, type Expression } from "./expression.ts";
+import { allOf, call, canonical, cast, column, constant, type Expression } from "./expression.ts";
 import {
   type FoldPlan,
   fieldFor,
@@ -31,7 +31,6 @@ export interface AggregateCall {
   order: SortKey[];
   filter?: Expression;
   distinct: boolean;
-  
 }
 
 /** Adds a fold, and gives its result. That is NULL where a whole table has no rows. */
@@ -41,10 +40,7 @@ const EXTREMES = /^(?:(min|bool_and)|max|bool_or)$/;
 const BY_ANOTHER = /^(?:arg_?(min|max)(_null)?|(min|max)_by)$/;
 const SPREADS = /^(stddev|var)(?:iance|_samp|(_pop))?$/;
 
-export function aggregateOf(
-  { name, args, type, order, filter, distinct }: AggregateCall,
-  add: AddFold,
-): Expression {
+export function aggregateOf({ name, args, type, order, filter, distinct }: AggregateCall, add: AddFold): Expression {
   const [value] = args;
   const plain = { value, order: [], filter, distinct };
   const zero = constant(0, BIGINT);

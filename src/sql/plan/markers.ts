@@ -53,7 +53,11 @@ export function withMarkers(query: string): EditedText {
         "Go by a column that has a WATERMARK, or write that step in TypeScript.",
       );
     else if (called && /^(FIRST|LAST)$/i.test(token.value) && !hasOrder(tokens, at + 1))
-      throw cannotRun(`${token.value}() without an order`, place(), `Rows have no order of their own. Write ${token.value}(value ORDER BY time), or any_value(value).`);
+      throw cannotRun(
+        `${token.value}() without an order`,
+        place(),
+        `Rows have no order of their own. Write ${token.value}(value ORDER BY time), or any_value(value).`,
+      );
     else if (isWord(token, "RECURSIVE") && isWord(tokens[at - 1], "WITH"))
       throw cannotRun("Recursion", place(), "Join the table with itself once for each level that you need.");
     else if (isWord(token, "TABLESAMPLE") || cursor.sees("USING SAMPLE"))

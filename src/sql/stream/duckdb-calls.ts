@@ -83,7 +83,11 @@ export class DuckCall {
       if (!(error instanceof DuckFailure)) throw error;
       if (/^(Binder|Parser|Catalog|SQL|Out of Memory|INTERNAL|FATAL)$/.test(error.kind))
         throw new MillraceError("SQL_FAILED", { message: `${error.kind} error. ${error.message}` });
-      if (keys.length === 1) this.#results.set(keys[0], expressionFailed(`${error.kind} error. ${error.message.replace(DUCKDB_ADVICE, "")}`));
+      if (keys.length === 1)
+        this.#results.set(
+          keys[0],
+          expressionFailed(`${error.kind} error. ${error.message.replace(DUCKDB_ADVICE, "")}`),
+        );
       else for (const half of [keys.slice(0, keys.length >> 1), keys.slice(keys.length >> 1)]) this.#ask(half);
     }
   }

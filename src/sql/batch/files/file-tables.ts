@@ -3,7 +3,7 @@ import type { DuckDBConnection, DuckDBType } from "@duckdb/node-api";
 import { MillraceError } from "../../../base/errors.ts";
 import type { Settings } from "../../../config/config.ts";
 import { FileReader } from "../../../connectors/file-source/file-reader.ts";
-import { assertDeclaredExist, type FileSet, planFiles } from "../../../connectors/file-source/plan-files.ts";
+import { assertFitTable, type FileSet, planFiles } from "../../../connectors/file-source/plan-files.ts";
 import { s3Store } from "../../../connectors/file-source/s3-store.ts";
 import { storeFor } from "../../../connectors/file-source/source.ts";
 import { declaredOf } from "../../../connectors/file-source/table-rows.ts";
@@ -64,7 +64,8 @@ export async function fileTable(reading: FileReading, around: Surroundings, with
     const planned = await planFiles(declared && !withRows ? [] : listed, set);
     const table = columnsOf(planned, declared);
     const files = planned.map((file) => ({ ...file, origins: originsIn(file, table) }));
-    if (set.declared) assertDeclaredExist(planned, set.declared.names);
+    if (set.declared) assertFitTable(planned, set.declared.names);
+
     const scans: Scan[] = [];
     for (const [key, alike] of runsOf(files, table)) {
       const direct = alike[0].description || (key !== STAGED && (withRows || !isS3Location(input)));

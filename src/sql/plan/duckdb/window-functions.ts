@@ -36,7 +36,11 @@ export function windowFunctions(input: Relation, functions: Json[], placeOf: Pla
 function addCall(node: RelationOf<"over">, json: Json, scope: Expressions, place: string | undefined): Expression {
   const name = json.type.slice("WINDOW_".length).toLowerCase().replace("rank_dense", "dense_rank");
   // DuckDB numbers the outer rows of some subqueries only to tell them apart. Their values do that, and never change.
-  if (json.alias === "limit_rownum" && json.end === "CURRENT_ROW_ROWS" && node.partition.length + node.order.length === 0)
+  if (
+    json.alias === "limit_rownum" &&
+    json.end === "CURRENT_ROW_ROWS" &&
+    node.partition.length + node.order.length === 0
+  )
     return call("$identity", columnsIn(node.inputs[0]), VARCHAR);
   if (json.exclude_clause !== "NO_OTHER" || name === "fill" || (name !== "aggregate" && json.arg_orders))
     throw cannotRun(
