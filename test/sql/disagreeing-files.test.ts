@@ -95,3 +95,14 @@ test("a table of one column finds it in a file with semicolons", async () => {
   put("lone.csv", "city\nOslo;Bergen\n");
   expect(await table("city STRING", "lone.csv", "csv", HEADER)).toEqual([{ city: "Oslo;Bergen" }]);
 });
+
+test("a table that skips bad records skips a line that is cut short, also among the first two", async () => {
+  const { put, table } = await readers();
+  for (const content of ['{"n":\n{"n":1}\n{"n":2}\n', '{"n":1}\n{"n":\n{"n":2}\n']) {
+    put("cut.json", content);
+    expect(await table("n INT", "cut.json", "json", ", 'json.ignore-parse-errors' = 'true'")).toEqual([
+      { n: 1 },
+      { n: 2 },
+    ]);
+  }
+});

@@ -92,7 +92,11 @@ export class FileReader<T = unknown> {
       );
     }
     const format = given ?? formatNamedBy(path);
-    if (format === "json" && (await this.withText(open, ({ window }) => holdsJsonLines(window)))) return "jsonl";
+    if (
+      format === "json" &&
+      (await this.withText(open, ({ window }) => holdsJsonLines(window, this.table !== undefined)))
+    )
+      return "jsonl";
     if (format) return format;
     throw new MillraceError("UNKNOWN_FORMAT", {
       message: `The name of ${name} does not tell its format.`,

@@ -28,7 +28,16 @@ export function adviceFor(fix: string, path: string, format?: string): string {
   const quoted = (text: string): string => `'${text.replaceAll("'", "''")}'`;
   const literal = (json: string): string =>
     json.replace(/"(?:[^"\\]|\\.)*"/g, (text) => quoted(JSON.parse(text).replace("\t", "\\t")));
-  return fix
+  // A table has one format for all JSON.
+  return (
+    format
+      ? fix
+          .replace(/If each line is a record, pass format: "jsonl" to fileSource\.( Otherwise correct)?/, (_, rest) =>
+            rest ? "Correct" : "",
+          )
+          .trim()
+      : fix
+  )
     .replace(ADVISED_OPTION, (_, name: keyof typeof TABLE_KEYS, value: string) => {
       if (!format) return `${name} := ${literal(value)}`;
       const text = name === "onBadRecord" ? "'true'" : /^\d/.test(value) ? `'${value}'` : literal(value);

@@ -24,10 +24,15 @@ export interface JsonLayout {
 
 const UNFINISHED = -1;
 
-/** Read as JSON Lines, such a file can be split, and a bad line in it skipped. */
-export async function holdsJsonLines(window: TextWindow): Promise<boolean> {
+/**
+ * Read as JSON Lines, such a file can be split, and a bad line in it skipped. Where lines are `expected`, as in a table,
+ * one of the first two may be bad.
+ */
+export async function holdsJsonLines(window: TextWindow, expected: boolean): Promise<boolean> {
   const [first, second] = await peekLines(window);
-  return second !== undefined && first.startsWith("{") && isJson(first) && isJson(second);
+  if (second === undefined || first.startsWith("[")) return false;
+  const isObject = (line: string): boolean => line.startsWith("{") && isJson(line);
+  return expected ? isObject(first) || isObject(second) : isObject(first) && isJson(second);
 }
 
 /**

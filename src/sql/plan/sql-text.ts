@@ -12,6 +12,7 @@ const INFIX = new Map([
   ["$and", "AND"],
   ["$or", "OR"],
   ["~~", "LIKE"],
+  ["!~~", "NOT LIKE"],
 ]);
 const SHORT = 60;
 
