@@ -57,7 +57,11 @@ export function keyOfFields(fields: readonly Field[]): (row: Row) => Key {
     return (row) => (Number.isFinite(row[at]) ? (row[at] as number) : String(row[at]));
   });
   if (parts.length <= 1) return parts[0] ?? (() => 0);
-  return (row) => parts.map((part) => part(row));
+  return (row) => {
+    const key = new Array<KeyPart>(parts.length);
+    for (let index = 0; index < parts.length; index++) key[index] = parts[index](row);
+    return key;
+  };
 }
 
 export function identityOfRow(row: Row, types: readonly ValueType[]): string {

@@ -1,5 +1,5 @@
 // Finds a key's slot in a table.
-import { hashKey, hashText, type Key, keyText } from "./keys.ts";
+import { hashKey, hashText, isComposite, type Key, type KeyPart } from "./keys.ts";
 import { prefetched } from "./prefetch.ts";
 import { ProbeTable } from "./probe-table.ts";
 
@@ -10,14 +10,14 @@ const SEED = crypto.getRandomValues(new Int32Array(1))[0];
 export class KeyIndex {
   readonly #integers = new ProbeTable();
   readonly #strings = new TextIndex();
-  readonly #arrays = new TextIndex();
+  readonly #arrays = new ArrayIndex();
   readonly #others = new Map<unknown, number>();
 
   /** The key's value, or -1 if it is absent. */
   get(key: Key): number {
     if (isInteger(key)) return this.#integers.valueAt(this.#integers.first(key | 0));
     if (typeof key === "string") return this.#strings.get(key);
-    return typeof key === "object" ? this.#arrays.get(keyText(key)) : (this.#others.get(key) ?? -1);
+    return isComposite(key) ? this.#arrays.get(key) : (this.#others.get(key) ?? -1);
   }
 
   /**
@@ -39,7 +39,7 @@ export class KeyIndex {
   add(key: Key, value: number): void {
     if (isInteger(key)) this.#integers.add(key | 0, value);
     else if (typeof key === "string") this.#strings.add(key, value);
-    else if (typeof key === "object") this.#arrays.add(keyText(key), value);
+    else if (isComposite(key)) this.#arrays.add(key, value);
     else {
       hashKey(key);
       this.#others.set(key, value);
@@ -50,13 +50,73 @@ export class KeyIndex {
   delete(key: Key): void {
     if (isInteger(key)) this.#integers.deleteAt(this.#integers.first(key | 0));
     else if (typeof key === "string") this.#strings.delete(key);
-    else if (typeof key === "object") this.#arrays.delete(keyText(key));
+    else if (isComposite(key)) this.#arrays.delete(key);
     else this.#others.delete(key);
   }
 }
 
 function isInteger(key: Key): key is number {
   return typeof key === "number" && (key | 0) === key;
+}
+
+const DOUBLE = new Float64Array(1);
+const HALVES = new Int32Array(DOUBLE.buffer);
+
+/** Hashes and compares a key part by part, which spares it a text. */
+class ArrayIndex {
+  readonly #table = new ProbeTable();
+  /** Copies of the keys, by value. */
+  readonly #keys: (readonly KeyPart[] | undefined)[] = [];
+
+  get(key: readonly KeyPart[]): number {
+    return this.#table.valueAt(this.#placeOf(key));
+  }
+
+  add(key: readonly KeyPart[], value: number): void {
+    this.#table.add(codeOf(key), value);
+    while (this.#keys.length < value) this.#keys.push(undefined);
+    this.#keys[value] = key.slice();
+  }
+
+  delete(key: readonly KeyPart[]): void {
+    const place = this.#placeOf(key);
+    this.#keys[this.#table.valueAt(place)] = undefined;
+    this.#table.deleteAt(place);
+  }
+
+  #placeOf(key: readonly KeyPart[]): number {
+    const table = this.#table;
+    const code = codeOf(key);
+    for (let place = table.first(code); ; place = table.next(code, place)) {
+      if (table.valueAt(place) < 0) return place;
+      const held = this.#keys[table.valueAt(place)] as readonly KeyPart[];
+      let at = 0;
+      while (at < key.length && held[at] === key[at]) at++;
+      if (at === key.length && at === held.length) return place;
+    }
+  }
+}
+
+/** Throws for what is not a key. */
+function codeOf(key: readonly KeyPart[]): number {
+  if (!Array.isArray(key)) return hashKey(key);
+  let code = SEED;
+  for (let at = 0; at < key.length; at++) {
+    const part = key[at];
+    if (typeof part === "string") code = hashText(part, code);
+    else if (Number.isFinite(part)) {
+      // Adding 0 turns -0 into 0.
+      DOUBLE[0] = part + 0;
+      code = stirred(stirred(code, HALVES[0]), HALVES[1]);
+    } else code = stirred(code, part === null ? 1 : hashKey(key));
+  }
+  return code;
+}
+
+function stirred(code: number, bits: number): number {
+  const product = Math.imul(code ^ bits, 0x85ebca6b);
+  const mixed = Math.imul(product ^ (product >>> 15) ^ SEED, 0xc2b2ae35);
+  return mixed ^ (mixed >>> 13);
 }
 
 export class TextIndex {

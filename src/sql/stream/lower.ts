@@ -140,7 +140,13 @@ export class Lowering {
             (row, [own, first], width) => {
               const [at, base, windows]: [number, number, Value[][]] = [row[own] as number, row[first] as number, []];
               if (at === null) return windows;
-              const add = (start: number, end: number): void => void windows.push([...row.slice(0, width), start, end]);
+              const add = (start: number, end: number): void => {
+                const made = new Array<Value>(width + 2);
+                for (let index = 0; index < width; index++) made[index] = row[index];
+                made[width] = start;
+                made[width + 1] = end;
+                windows.push(made);
+              };
               if (shape === "hop") for (let start = base; start + size > at; start -= step) add(start, start + size);
               else for (let end = base + size; end > at; end -= step) add(base, end);
               return windows;
