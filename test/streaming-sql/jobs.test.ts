@@ -270,6 +270,7 @@ test.each([
     /has updates and deletes, but the table files, which the INSERT at line 3, column 1 writes to, only appends/,
   ],
   ["INSERT INTO files SELECT k FROM t", /gives 1 columns for \(k, n\)/],
+  [`${"SELECT k FROM t WHERE k NOT IN (".repeat(20)}SELECT 1${")".repeat(20)}`, /over 5000 operations/],
   ["INSERT INTO t SELECT 1, NULL", /cannot be written to/],
   [`SELECT ${"(".repeat(100)}1${")".repeat(100)}`, /passes a limit at line 3, column 72/],
   [`SELECT 1${" + k".repeat(5000)} FROM t`, /limit|depth/],

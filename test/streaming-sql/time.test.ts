@@ -75,8 +75,8 @@ const QUERIES = {
   ],
   "ASOF JOIN": ["SELECT a.k, a.ts, b.ts FROM l a ASOF LEFT JOIN r b ON a.k = b.k AND a.ts >= b.ts"],
   "FOR SYSTEM_TIME AS OF": [
-    "SELECT a.k, a.ts, b.n FROM l a JOIN r FOR SYSTEM_TIME AS OF a.ts AS b ON a.k = b.k AND a.n = b.n",
-    "SELECT a.k, a.ts, b.n FROM l a ASOF JOIN r b ON a.k = b.k AND a.ts >= b.ts WHERE a.n = b.n",
+    "SELECT a.k, a.ts, b.n FROM l a JOIN r FOR SYSTEM_TIME AS OF a.ts AS b ON a.k = b.k AND a.n = b.n AND b.n > 1",
+    "SELECT a.k, a.ts, b.n FROM l a ASOF JOIN r b ON a.k = b.k AND a.ts >= b.ts WHERE a.n = b.n AND b.n > 1",
   ],
 };
 

@@ -17,6 +17,7 @@ import type { Relation } from "./relation.ts";
 const MAX_TOKENS = 20_000;
 const MAX_DEPTH = 64;
 const MAX_SELECTS = 200;
+const MAX_NODES = 5_000;
 const MOST_REMEMBERED = 64;
 
 export interface Scope {
@@ -51,7 +52,24 @@ function planAnew(query: string, scope: Scope): PlannedQuery {
     const offset = node.query_location;
     return isSet(offset) ? placeAt(text, bytes, offset) : undefined;
   };
-  return { relation: prune(pushFilters(new Relations(scope.tables, place).of(json))), names };
+  const relation = new Relations(scope.tables, place).of(json);
+  if (sizeOf(relation, new Map()) > MAX_NODES) {
+    throw new MillraceError("SQL_LIMIT", {
+      message: `The query would take over ${MAX_NODES} operations.`,
+      fix: "Use fewer grouping sets, or fewer levels of subqueries.",
+    });
+  }
+  return { relation: prune(pushFilters(relation)), names };
+}
+
+/** An input counts once for each of its readers, since each may push other filters into it. */
+function sizeOf(relation: Relation, known: Map<Relation, number>): number {
+  if (!known.has(relation))
+    known.set(
+      relation,
+      relation.inputs.reduce((size, input) => size + sizeOf(input, known), 1),
+    );
+  return known.get(relation) as number;
 }
 
 function placeAt(text: EditedText, bytes: Buffer, offset: number): string {

@@ -13,6 +13,7 @@ import {
   type Expression,
   isCall,
   partsOf,
+  renumber,
 } from "../expression.ts";
 import {
   columnsIn,
@@ -250,7 +251,7 @@ export class Relations {
   }
 
   #asOf(plain: RelationOf<"join">, json: Json): Relation {
-    const [left, right] = plain.inputs;
+    const [left, given] = plain.inputs;
     const isAsOf = json.type === "LOGICAL_ASOF_JOIN";
     const found = plain.conditions.find((each) => isCall(each, ...(isAsOf ? [">=", ">", "<", "<="] : ["$as_of"]))) as
       | Call
@@ -265,6 +266,10 @@ export class Relations {
         "Make it an inner or a left join that looks back, as in ON o.time >= r.time.",
       );
     if (isAsOf) return { ...plain, conditions, asOf: found.args as [Expression, Expression], place };
+    // DuckDB has moved what ON says of the right table alone ahead of the join, where it would hide versions.
+    const right = given.kind === "filter" ? given.inputs[0] : given;
+    if (given.kind === "filter")
+      conditions.push(call("$coalesce", [renumber(given.condition, (index) => index + left.fields.length)]));
     const scan = right.kind === "project" ? right.inputs[0] : right;
     const { key, time } = (scan.kind === "scan" && this.#tables.get(scan.table)) || {};
     if (!key || time === undefined)
