@@ -81,7 +81,7 @@ export class FileReader<T = unknown> {
   }
 
   /** `path` is the name that tells the format, if neither the option nor the content does. */
-  async formatOf(open: OpenFile, path: string): Promise<FormatName> {
+  async formatOf(open: OpenFile, path: string, declared = this.table !== undefined): Promise<FormatName> {
     const { name, packing } = open.file;
     const { format: given } = this.options;
     if (packing === "parquet") {
@@ -92,10 +92,7 @@ export class FileReader<T = unknown> {
       );
     }
     const format = given ?? formatNamedBy(path);
-    if (
-      format === "json" &&
-      (await this.withText(open, ({ window }) => holdsJsonLines(window, this.table !== undefined)))
-    )
+    if (format === "json" && (await this.withText(open, ({ window }) => holdsJsonLines(window, declared))))
       return "jsonl";
     if (format) return format;
     throw new MillraceError("UNKNOWN_FORMAT", {

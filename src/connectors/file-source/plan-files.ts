@@ -125,7 +125,7 @@ async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, de
     };
     const file = await describeFile(listed, handle, reader.options.encoding);
     const open = { file, handle, signal, onPadding };
-    const name = await reader.formatOf(open, file.path);
+    const name = await reader.formatOf(open, file.path, declared !== undefined);
     const format = reader.format(name);
     const known = { file, format: name, notes: [] as string[] };
     if (!isTextFormat(format)) {
