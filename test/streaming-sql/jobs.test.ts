@@ -143,6 +143,15 @@ test("row_number() OVER () numbers the rows", async () => {
   expect(changes).toEqual(["+1", "+2"]);
 });
 
+test("a plain condition guards one that could fail, wherever it stands", async () => {
+  const changes = await changesOf(
+    "FROM t WHERE s::INT > 0 AND s = '5'",
+    { t: { columns: { s: "STRING" } } },
+    { t: [{ s: "x" }, { s: "5" }] },
+  );
+  expect(changes).toEqual(["+5"]);
+});
+
 test("names and literals stay text", async () => {
   const names = ["__proto__", "constructor", "a`$".concat("{b}\\'\"];//")];
   const tables = { t: { columns: Object.fromEntries(names.map((name) => [name, "STRING"])) } };
@@ -223,7 +232,7 @@ test("a query reads a stream and another query, and calls a function", async () 
 });
 
 test("Flink's functions have Flink's meaning", async () => {
-  const query = `SELECT DATE_FORMAT(TO_TIMESTAMP_LTZ(n, 3), 'yyyy-MM-dd''T''HH:mm:ss.SSS'), SPLIT_INDEX(s, ':', 0), SPLIT_INDEX(s, ':', 5), JSON_VALUE(s, '$.a'), JSON_VALUE('no', '$.a') FROM t`;
+  const query = `SELECT DATE_FORMAT(CAST(TO_TIMESTAMP_LTZ(n, 3) AS TIMESTAMP_LTZ(3)), 'yyyy-MM-dd''T''HH:mm:ss.SSS'), SPLIT_INDEX(s, ':', 0), SPLIT_INDEX(s, ':', 5), JSON_VALUE(s, '$.a'), JSON_VALUE('no', '$.a') FROM t`;
   const changes = await changesOf(
     query,
     { t: { columns: { n: "BIGINT", s: "STRING" } } },
@@ -261,7 +270,7 @@ test.each([
   ["SELECT kk FROM t", /at line 3, column 8.*"kk" not found/],
   ["SELECT k FROM tt", /no table or view tt at line 3, column 15/],
   ["SELECT k, last(ts) FROM t GROUP BY k", /last\(\) without an order, at line 3, column 11/],
-  ["SELECT k FROM t WHERE ts::DATE = current_date", /now\(\) in such a condition.* cannot run/],
+  ["SELECT k FROM t WHERE ts::DATE = current_date", /The clock in such a condition.* cannot run/],
   ["SELECT count(*) FROM t GROUP BY TUMBLE(ts, INTERVAL 1 HOUR)", /This form of TUMBLE, at line 3, column 33/],
   ["FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL 1 MONTH))", /This window, at line 3/],
   ["FROM 'orders.csv'", /cannot read a file by its path/],
@@ -271,6 +280,9 @@ test.each([
   ],
   ["INSERT INTO files SELECT k FROM t", /gives 1 columns for \(k, n\)/],
   [`${"SELECT k FROM t WHERE k NOT IN (".repeat(20)}SELECT 1${")".repeat(20)}`, /over 5000 operations/],
+  ["FROM t a POSITIONAL JOIN t b", /POSITIONAL JOIN, in the query at line 3, column 1, cannot run/],
+  ["SELECT 'a' COLLATE nocase FROM t", /COLLATE, at line 3, column 12/],
+  ["PIVOT t ON k USING count(*)", /PIVOT whose columns depend on the data, at line 3, column 1/],
   ["INSERT INTO t SELECT 1, NULL", /cannot be written to/],
   [`SELECT ${"(".repeat(100)}1${")".repeat(100)}`, /passes a limit at line 3, column 72/],
   [`SELECT 1${" + k".repeat(5000)} FROM t`, /limit|depth/],

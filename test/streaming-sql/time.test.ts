@@ -16,7 +16,7 @@ const hop = (table, step, size) =>
   `(SELECT *, window_start + ${seconds(size)} AS window_end FROM (SELECT *, time_bucket(${seconds(step)}, ts) - to_seconds(back) AS window_start FROM ${table}, range(0, ${size}, ${step}) _(back)) WHERE ts < window_end)`;
 const cumulate = `(SELECT *, time_bucket(${seconds(12)}, ts) AS window_start, window_start + to_seconds(ahead) AS window_end FROM l, range(4, 13, 4) _(ahead) WHERE ts < window_end)`;
 const session = `(SELECT *, min(ts) OVER run AS window_start, max(ts) OVER run + ${seconds(3)} AS window_end FROM
-  (SELECT *, sum(opens::INT) OVER (PARTITION BY k ORDER BY ts) AS number FROM (SELECT *, coalesce(ts >= lag(ts) OVER (PARTITION BY k ORDER BY ts) + ${seconds(3)}, true) AS opens FROM l))
+  (SELECT *, sum(opens::INT) OVER (PARTITION BY k ORDER BY ts) AS number FROM (SELECT *, coalesce(ts > lag(ts) OVER (PARTITION BY k ORDER BY ts) + ${seconds(3)}, true) AS opens FROM l))
   WINDOW run AS (PARTITION BY k, number))`;
 const TUMBLED = [
   [windows("TUMBLE", "l", 10), windows("TUMBLE", "r", 10)],

@@ -8,10 +8,10 @@ import { fieldsOf, type Row, totalOrderOf, weighted } from "./rows.ts";
 type Span = [start: number, end: number];
 type State = [rows: Tree, spans: Span[]];
 
-/** Times are in microseconds. A row at exactly the end of a session starts the next. */
+/** Times are in microseconds. Rows that are at most `gap` apart share a session. */
 export function sessionLogic(types: ValueType[], at: number, gap: number, reach: number): KeyedLogic {
   const bag = new Bag("rows", totalOrderOf([{ at, type: types[at - 1] }], fieldsOf(types)));
-  const closesAt = (end: number): number => Math.floor((end - 1 + reach) / 1000);
+  const closesAt = (end: number): number => Math.floor((end + reach) / 1000);
   return {
     ownsOutputs: true,
     rearms: true,
@@ -19,13 +19,13 @@ export function sessionLogic(types: ValueType[], at: number, gap: number, reach:
     onRecord(record, context) {
       const row = record as Row;
       const time = Number(row[at]);
-      if (closesAt(time + 1) <= context.watermark) return context.countLate(row[0]);
+      if (closesAt(time) <= context.watermark) return context.countLate(row[0]);
       const state = context.state as State;
       const spans = state[1];
-      const first = firstWhere(spans, ([, end]) => end > time);
+      const first = firstWhere(spans, ([, end]) => end >= time);
       const joined = spans.slice(
         first,
-        firstWhere(spans, ([start]) => start >= time + gap),
+        firstWhere(spans, ([start]) => start > time + gap),
       );
       const span: Span = [Math.min(time, joined[0]?.[0] ?? time), Math.max(time + gap, joined.at(-1)?.[1] ?? time)];
       spans.splice(first, joined.length, span);

@@ -23,6 +23,7 @@ export const COMPARISONS = ["=", "!=", "<", "<=", ">", ">="];
 export const SAME = "IS NOT DISTINCT FROM";
 /** What a user's function is called in a plan, ahead of its own name. */
 export const USER = "$user ";
+const NEVER_FAIL = [...COMPARISONS, SAME, "$and", "$or", "$not", "$is_null", "$in"];
 const VOLATILE = /^(\$now|random|uuid|uuidv4|gen_random_uuid)$/;
 
 export function column(index: number, type: ValueType): ColumnExpression {
@@ -64,6 +65,10 @@ export function columnsOf(...expressions: Expression[]): number[] {
 
 export function volatileIn(expression: Expression): Call | undefined {
   return partsOf(expression).find((part): part is Call => part.op === "call" && VOLATILE.test(part.name));
+}
+
+export function canFail(expression: Expression): boolean {
+  return partsOf(expression).some((part) => part.op === "call" && !NEVER_FAIL.includes(part.name));
 }
 
 export function substitute(expression: Expression, replace: (column: ColumnExpression) => Expression): Expression {

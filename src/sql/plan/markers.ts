@@ -58,6 +58,10 @@ export function withMarkers(query: string): EditedText {
         place(),
         `Rows have no order of their own. Write ${token.value}(value ORDER BY time), or any_value(value).`,
       );
+    else if (isWord(token, "COLLATE"))
+      throw cannotRun("COLLATE", place(), "Compare, group and order by lower(text) or strip_accents(text).");
+    else if (isWord(token, "TIMESTAMP_LTZ") && (isWord(tokens[at - 1], "AS") || isSymbol(tokens[at - 1], ":")))
+      edits.push({ start: token.start, end: (tokens[called ? at + 3 : at] ?? token).end, text: "TIMESTAMPTZ" });
     else if (isWord(token, "RECURSIVE") && isWord(tokens[at - 1], "WITH"))
       throw cannotRun("Recursion", place(), "Join the table with itself once for each level that you need.");
     else if (isWord(token, "TABLESAMPLE") || cursor.sees("USING SAMPLE"))

@@ -1,5 +1,5 @@
 // From a query's text to its plan. DuckDB parses, binds and types it against empty tables, and all else is ours.
-import { MillraceError } from "../../base/errors.ts";
+import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
 import type { ValueType } from "../../schema/values.ts";
 import type { EditedText } from "../syntax/edits.ts";
@@ -8,7 +8,7 @@ import { isSymbol, placeOf, tokenize } from "../syntax/tokens.ts";
 import { isSet, type Json, parsePlan } from "./duckdb/json.ts";
 import { Relations, type TableShape } from "./duckdb/relations.ts";
 import { askDuckDb, DuckFailure } from "./duckdb-thread.ts";
-import { canonical, USER } from "./expression.ts";
+import { cannotRun, canonical, USER } from "./expression.ts";
 import { MACROS, marker, withMarkers } from "./markers.ts";
 import { prune } from "./prune.ts";
 import { pushFilters } from "./push-filters.ts";
@@ -52,7 +52,19 @@ function planAnew(query: string, scope: Scope): PlannedQuery {
     const offset = node.query_location;
     return isSet(offset) ? placeAt(text, bytes, offset) : undefined;
   };
-  const relation = new Relations(scope.tables, place).of(json);
+  const [first] = tokenize(query);
+  let relation: Relation;
+  try {
+    relation = new Relations(scope.tables, place).of(json);
+  } catch (error) {
+    // DuckDB's plan has a position for only some of its parts.
+    if (!isMillraceError(error) || error.message.includes(", at line ")) throw error;
+    const message = error.message.replace(
+      " cannot run",
+      `, in the query at ${placeOf(query, first.start)}, cannot run`,
+    );
+    throw new MillraceError(error.code, { message, fix: error.fix });
+  }
   if (sizeOf(relation, new Map()) > MAX_NODES) {
     throw new MillraceError("SQL_LIMIT", {
       message: `The query would take over ${MAX_NODES} operations.`,
@@ -149,6 +161,12 @@ function worded({ kind, message, position }: DuckFailure, text: EditedText, know
       fix: near ? `Did you mean ${near}?` : "Declare it first.",
     });
   }
+  if (/statement of type MULTI/.test(cause))
+    return cannotRun(
+      "A PIVOT whose columns depend on the data",
+      placeOf(text.original, Math.max(0, text.original.search(/\bpivot\b/i))),
+      "List them, as in ON status IN ('open', 'paid').",
+    );
   if (/^parser$/i.test(kind)) return new MillraceError("SQL_SYNTAX", { message: `Syntax error${at}. ${cause}` });
   if (/^permission$/i.test(kind))
     return new MillraceError("SQL_NOT_SUPPORTED", {

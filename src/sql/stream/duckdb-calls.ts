@@ -43,8 +43,8 @@ export class DuckCall {
       call,
       call.args.map((each) => textOf(each, false)),
     );
-    const row = `STRUCT(${["n INTEGER", ...this.inputs.map(({ type }, at) => `v${at} ${carrierOf(type)}`)]})`;
-    const result = `CAST(CAST(${text} AS ${call.type.sql}) AS ${carrierOf(call.type)})`;
+    const row = `STRUCT(${["n INTEGER", ...this.inputs.map(({ type }, at) => `v${at} ${carrierOf(type, true)}`)]})`;
+    const result = `CAST(CAST(${text} AS ${call.type.sql}) AS ${carrierOf(call.type, false)})`;
     this.#sql = `SELECT given.n, ${result} FROM (SELECT unnest(CAST($1::JSON AS ${row}[])) AS given)`;
     this.#gathers = gathers;
   }
@@ -93,13 +93,13 @@ export class DuckCall {
   }
 }
 
-/** The type in which a value travels: its fields have plain names, and JSON is text. */
-function carrierOf(type: ValueType): string {
+/** The type in which a value travels: its fields have names, and JSON is text. On the way `inward`, every scalar is. */
+function carrierOf(type: ValueType, inward: boolean): string {
   const { id, sql, items } = type;
-  if (!items) return id === "NULL" ? "INTEGER" : id === "VARCHAR" ? id : sql;
-  if (id === "MAP") return `MAP(${items.map(carrierOf)})`;
-  if (!isStruct(type)) return `${carrierOf(items[0])}[]`;
-  return `STRUCT(${items.map((item, at) => `"${fieldName(type, at).replaceAll('"', '""')}" ${carrierOf(item)}`)})`;
+  if (!items) return inward || id === "VARCHAR" || id === "NULL" ? "VARCHAR" : sql;
+  if (id === "MAP") return `MAP(${items.map((item) => carrierOf(item, inward))})`;
+  if (!isStruct(type)) return `${carrierOf(items[0], inward)}[]`;
+  return `STRUCT(${items.map((item, at) => `"${fieldName(type, at).replaceAll('"', '""')}" ${carrierOf(item, inward)}`)})`;
 }
 
 function fieldName({ names }: ValueType, at: number): string {

@@ -189,7 +189,7 @@ export function lowerSession(steps: Steps, relation: Relation & { kind: "window"
   const [key, { at }] = [relation.partition.map(columns.field), columns.field(relation.time)];
   const input = projected(given, columns.expressions);
   const text = `SESSION${clause("PARTITION BY", relation.partition, given)}`;
-  const end = { reach: time.reach - 1, family: `session ${steps.hashOf(relation)}`, window: true };
+  const end = { reach: time.reach, family: `session ${steps.hashOf(relation)}`, window: true };
   return passing(
     steps,
     { kind: "session", text, keeps: "all rows, until the watermark passes their session", bounded: true, relation },

@@ -7,13 +7,12 @@ import { BIGINT } from "../../schema/values.ts";
 import {
   allOf,
   type Call,
-  COMPARISONS,
+  canFail,
   cannotRun,
   columnsOf,
   constant,
   type Expression,
   isCall,
-  partsOf,
   renumber,
   SAME,
 } from "../plan/expression.ts";
@@ -22,8 +21,6 @@ import { shortText } from "../plan/sql-text.ts";
 import { Program } from "./compile.ts";
 import { boundsOf, delayed, type EventTime, type Times, timeOf } from "./event-times.ts";
 import { assertRepeatable, Columns, type Edge, filtered, projected, type Steps, typesOf } from "./steps.ts";
-
-const CANNOT_FAIL = [...COMPARISONS, SAME, "$and", "$or", "$not", "$is_null", "$in"];
 
 export function lowerJoin(steps: Steps, relation: RelationOf<"join">, given: Edge[]): Edge {
   const { join: kind, conditions, asOf, fields } = relation;
@@ -48,10 +45,7 @@ export function lowerJoin(steps: Steps, relation: RelationOf<"join">, given: Edg
   );
   const tests = conditions.filter((each) => !keys.includes(each as Call));
   // Behind the join, a test that fails for a passing row does no harm, and DuckDB is asked about many rows at once.
-  const after =
-    kind === "inner" && !asOf
-      ? tests.filter((each) => partsOf(each).some((part) => part.op === "call" && !CANNOT_FAIL.includes(part.name)))
-      : [];
+  const after = kind === "inner" && !asOf ? tests.filter(canFail) : [];
   const inside = tests.filter((each) => !after.includes(each));
 
   // Both sides have their tag and then the key, so that one function finds it.

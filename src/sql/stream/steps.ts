@@ -8,7 +8,7 @@ import type { KeyOf, Named, PlanNode, TransformNode } from "../../runtime/plan.t
 import type { Key } from "../../runtime/state/keys.ts";
 import type { Step } from "../../runtime/step.ts";
 import type { Value, ValueType } from "../../schema/values.ts";
-import { cannotRun, canonical, type Expression, volatileIn } from "../plan/expression.ts";
+import { canFail, cannotRun, canonical, conjunctsOf, type Expression, volatileIn } from "../plan/expression.ts";
 import { columnsIn, fieldFor, type NamedType, type Relation, type SortKey } from "../plan/relation.ts";
 import { shortText } from "../plan/sql-text.ts";
 import { Calculate, type Stage } from "./calculate.ts";
@@ -62,7 +62,7 @@ export function assertRepeatable(expression: Expression, where: string): void {
   const found = volatileIn(expression);
   if (!found) return;
   throw cannotRun(
-    `${found.name.replace("$", "")}() ${where}`,
+    `${found.name === "$now" ? "The clock" : `${found.name}()`} ${where}`,
     found.place,
     found.name === "$now"
       ? "Its rows would go stale. Compare a timestamp with now() plus or minus a constant interval in WHERE, as in placed > now() - INTERVAL 1 HOUR."
@@ -87,9 +87,11 @@ export function projected(
 
 export function filtered(edge: Edge, condition: Expression): Edge {
   if (edge.changing) assertRepeatable(condition, "over rows that change");
+  // A row that a plain condition takes out never meets one that could fail.
+  const ordered = conjunctsOf(condition).sort((a, b) => +canFail(a) - +canFail(b));
   return {
     ...edge,
-    stages: [...edge.stages, { condition }],
+    stages: [...edge.stages, ...ordered.map((each) => ({ condition: each }))],
     account: [`WHERE ${shortText(condition, edge.fields)}`, ...edge.account],
   };
 }

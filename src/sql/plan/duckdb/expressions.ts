@@ -26,7 +26,7 @@ export const OPERATORS: Record<string, string | undefined> = {
 const NEGATED: Record<string, string | undefined> = { COMPARE_NOT_IN: "$in", OPERATOR_IS_NOT_NULL: "$is_null" };
 /** Their results depend on the session or on chance, and no row could be given the same one again. */
 const UNREPEATABLE =
-  /^(nextval|currval|setval|setseed|uuidv7|sleep_ms|stats|write_log|txid_current|current_(query|connection|transaction)\w*)$/;
+  /^(alias|nextval|currval|setval|setseed|uuidv7|sleep_ms|stats|write_log|txid_current|current_(query|connection|transaction)\w*)$/;
 
 /** The line and column of something in DuckDB's plan, if it stands in the query. */
 export type PlaceOf = (json: Json) => string | undefined;

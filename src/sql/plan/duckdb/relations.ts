@@ -67,7 +67,7 @@ export class Relations {
     const kind = json.type.slice("LOGICAL_".length);
     if (kind === "MATERIALIZED_CTE") return this.#with(json);
     if (kind === "LIMIT") return this.#limit(json);
-    if (/JOIN$|^CROSS_PRODUCT$/.test(kind)) return this.#join(json);
+    if (/^((COMPARISON|ANY|ASOF)_JOIN|CROSS_PRODUCT)$/.test(kind)) return this.#join(json);
     const inputs: Relation[] = (json.children ?? []).map((child: Json) => this.of(child));
     const [input = ONE_ROW] = inputs;
     const scope = this.#scope(input);
@@ -166,7 +166,7 @@ export class Relations {
       throw cannotRun(
         `The table function ${name}`,
         this.#placeOf(json),
-        "Declare a table with CREATE TABLE, and query that.",
+        "Use unnest() of a list, such as json_keys(value), or declare a table with CREATE TABLE.",
       );
     const given: Expression[] =
       json.parameters?.map((each: Json) => constant(constantOf(each, typeOf(each.type)), typeOf(each.type))) ??
@@ -263,7 +263,7 @@ export class Relations {
       throw cannotRun(
         "This join",
         place,
-        "Make it an inner or a left join that looks back, as in ON o.time >= r.time.",
+        "Make it an inner or a left join, and compare the times by >=, as in ON o.time >= r.time.",
       );
     if (isAsOf) return { ...plain, conditions, asOf: found.args as [Expression, Expression], place };
     // DuckDB has moved what ON says of the right table alone ahead of the join, where it would hide versions.
