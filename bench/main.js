@@ -11,6 +11,7 @@ import { nexmark } from "./nexmark.js";
 import { scale } from "./scale.js";
 import { leaks, shortJobs } from "./short-jobs.js";
 import { sql, sqlFlights, sqlMemory } from "./sql.js";
+import { sqlChanges } from "./sql-changes.js";
 import { sqlFiles } from "./sql-files.js";
 import { startup } from "./startup.js";
 import { summarise } from "./summary.js";
@@ -29,6 +30,7 @@ const SUITES = {
   sql,
   "sql-flights": sqlFlights,
   "sql-files": sqlFiles,
+  "sql-changes": sqlChanges,
   "sql-memory": sqlMemory,
   "json-lines": jsonLines,
   "large-state": largeState,

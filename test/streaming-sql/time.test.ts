@@ -48,6 +48,14 @@ const QUERIES = {
   "a running sum within a window": both(
     (l) => `SELECT k, ts, sum(n) OVER (PARTITION BY window_start, k ORDER BY ts) FROM ${l}`,
   ),
+  "running totals and ranks": [
+    `SELECT k, ts, sum(n) OVER run, count(DISTINCT n) OVER run, min(n) OVER run, rank() OVER run, dense_rank() OVER run
+     FROM (FROM l UNION ALL SELECT k, n + 1, ts FROM l WHERE n = 2) WINDOW run AS (PARTITION BY k ORDER BY ts)`,
+  ],
+  "lag and moving frames": [
+    `SELECT k, ts, row_number() OVER run, lag(n, 2, 0) OVER run, avg(n) OVER (run ROWS 3 PRECEDING), sum(n) OVER (run ROWS UNBOUNDED PRECEDING),
+       max(n) OVER (run RANGE ${seconds(7)} PRECEDING), count(*) OVER (run RANGE ${seconds(7)} PRECEDING) FROM l WINDOW run AS (PARTITION BY k ORDER BY ts)`,
+  ],
   "each key's earliest rows": ["SELECT k, ts FROM l QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) <= 2"],
   ...Object.fromEntries(
     ["INNER", "LEFT", "FULL", "SEMI", "ANTI"].flatMap((kind) => {

@@ -3,7 +3,7 @@
 import type { Cells } from "../../runtime/state/cells.ts";
 import type { Compare } from "../../schema/values.ts";
 import { firstWhere } from "../windows/search.ts";
-import type { Row } from "./rows.ts";
+import { type Row, weighted } from "./rows.ts";
 
 const MOST_ENTRIES = 64;
 
@@ -79,6 +79,13 @@ export class Bag {
       return found === undefined;
     });
     return found;
+  }
+
+  /** Takes the first rows out, for as long as `holds`. Also gives the new root. */
+  takeWhile(cells: Cells, root: Tree, holds: (row: Row) => boolean): [taken: Row[], root: Tree] {
+    const taken: Row[] = [];
+    this.scan(cells, root, (row) => holds(row) && taken.push(row.slice() as Row));
+    return [taken, taken.reduce((tree, row) => this.add(cells, tree, weighted(row, -row[0])), root)];
   }
 
   /** Frees the tree's cells, and gives an empty one. */

@@ -3,7 +3,7 @@ import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
 import type { Value, ValueType } from "../../schema/values.ts";
 import { LEFT, RIGHT } from "../two-inputs.ts";
 import { Bag, isEmptyTree, type Tree } from "./bag.ts";
-import { fieldsOf, type Row, totalOrderOf, weighted } from "./rows.ts";
+import { fieldsOf, type Row, totalOrderOf } from "./rows.ts";
 
 /** `mark` gives each left row a last column that says whether it has a match. */
 export type JoinKind = "inner" | "left" | "right" | "full" | "semi" | "anti" | "mark";
@@ -171,16 +171,9 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
     onTimer(time, context) {
       const [state, rows]: [State, Row[]] = [context.state as State, []];
       for (const side of [LEFT, RIGHT] as const) {
-        const expired: Row[] = [];
-        bags[side].scan(
-          context.cells,
-          state[side],
-          (row) => expiryOf(row, side) <= time && expired.push(weighted(row, -row[0])),
-        );
-        for (const row of expired) {
-          if (watched[side] && kind !== "semi") alone(rows, side, row, -row[0], row[TAG] !== 0);
-          state[side] = bags[side].add(context.cells, state[side], row);
-        }
+        const [expired, rest] = bags[side].takeWhile(context.cells, state[side], (row) => expiryOf(row, side) <= time);
+        state[side] = rest;
+        if (watched[side] && kind !== "semi") for (const row of expired) alone(rows, side, row, row[0], row[TAG] !== 0);
       }
       freeIfEmpty(state, context);
       return rows;
@@ -212,22 +205,21 @@ export function asOfJoinLogic(join: Join, { at, reach }: Omit<Interval, "ahead">
     },
     onTimer(time, context) {
       const [state, rows]: [State, Row[]] = [context.state as State, []];
-      const [waiting, versions] = [LEFT, RIGHT].map((side) => {
-        const due: Row[] = [];
-        bags[side].scan(
+      const [waiting, versions] = ([LEFT, RIGHT] as const).map((side) => {
+        const [due, rest] = bags[side].takeWhile(
           context.cells,
-          state[side] as Tree,
-          (row) => closesAt(row, side, wait) <= time && due.push(weighted(row, -row[0])),
+          state[side],
+          (row) => closesAt(row, side, wait) <= time,
         );
+        state[side] = rest;
         return due;
       });
       for (const row of waiting) {
         const version = versions.findLast((each) => (each[at[RIGHT]] as number) <= (row[at[LEFT]] as number));
         const match = version && (!accepts || accepts(row, version)) ? version : undefined;
-        if (match || kind === "left") rows.push(pair(-row[0], row, match));
-        state[LEFT] = bags[LEFT].add(context.cells, state[LEFT], row);
+        if (match || kind === "left") rows.push(pair(row[0], row, match));
       }
-      for (const version of versions.slice(0, -1)) state[RIGHT] = bags[RIGHT].add(context.cells, state[RIGHT], version);
+      for (const latest of versions.slice(-1)) state[RIGHT] = bags[RIGHT].add(context.cells, state[RIGHT], latest);
       freeIfEmpty(state, context);
       return rows;
     },

@@ -1,6 +1,6 @@
 // Window functions, such as `lag` and running sums. A partition that has changed is computed anew.
 import type { Cells } from "../../runtime/state/cells.ts";
-import { comparerOf, type Value, type ValueType } from "../../schema/values.ts";
+import { type Compare, comparerOf, type Value, type ValueType } from "../../schema/values.ts";
 import { firstWhere } from "../windows/search.ts";
 import { Bag, isEmptyTree, type Tree } from "./bag.ts";
 import { type Fold, type FoldCall, foldOf } from "./folds.ts";
@@ -23,7 +23,7 @@ export interface OverCall {
 }
 
 /** A partition's rows in order, each with a weight of 1. Rows that tie are a group. */
-interface Partition {
+export interface Partition {
   rows: Row[];
   groupOf: number[];
   /** The index of each group's first row, and then the number of rows. */
@@ -44,13 +44,9 @@ export function overRows(
     start: () => [],
     add: (tree, row, cells) => bag.add(cells, tree, row),
     answer(tree, cells) {
-      const rows = bag.rows(cells, tree).flatMap((row) => Array.from({ length: row[0] }, () => weighted(row, 1)));
-      const starts: number[] = [];
-      const groupOf = rows.map(
-        (row, at) => (at > 0 && peers(rows[at - 1], row) === 0 ? starts.length : starts.push(at)) - 1,
-      );
-      starts.push(rows.length);
-      for (const results of calls.map((call) => resultsOf(call, { rows, groupOf, starts }, order[0])))
+      const partition = partitionOf(bag.rows(cells, tree), peers);
+      const { rows } = partition;
+      for (const results of calls.map((call) => resultsOf(call, partition, order[0])))
         for (const [at, row] of rows.entries()) row.push(results[at]);
       const answer: Row[] = [];
       for (const row of rows.sort(compare)) {
@@ -65,7 +61,17 @@ export function overRows(
   };
 }
 
-function resultsOf(call: OverCall, partition: Partition, key: SortField): Value[] {
+export function partitionOf(sorted: Row[], peers: Compare<Row>): Partition {
+  const rows = sorted.flatMap((row) => Array.from({ length: row[0] }, () => weighted(row, 1)));
+  const starts: number[] = [];
+  const groupOf = rows.map(
+    (row, at) => (at > 0 && peers(rows[at - 1], row) === 0 ? starts.length : starts.push(at)) - 1,
+  );
+  starts.push(rows.length);
+  return { rows, groupOf, starts };
+}
+
+export function resultsOf(call: OverCall, partition: Partition, key: SortField): Value[] {
   const { rows, groupOf, starts } = partition;
   const { name, args } = call;
   const frameOf = (at: number): [number, number] => [

@@ -3,7 +3,7 @@ import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import type { ValueType } from "../../schema/values.ts";
 import { firstWhere } from "../windows/search.ts";
 import { Bag, type Tree } from "./bag.ts";
-import { fieldsOf, type Row, totalOrderOf, weighted } from "./rows.ts";
+import { fieldsOf, type Row, totalOrderOf } from "./rows.ts";
 
 type Span = [start: number, end: number];
 type State = [rows: Tree, spans: Span[]];
@@ -39,12 +39,9 @@ export function sessionLogic(types: ValueType[], at: number, gap: number, reach:
         0,
         firstWhere(spans, ([, end]) => closesAt(end) > time),
       )) {
-        const due: Row[] = [];
-        bag.scan(context.cells, state[0], (row) => (row[at] as number) < span[1] && due.push(row));
-        for (const row of due) {
-          output.push([...row, ...span]);
-          state[0] = bag.add(context.cells, state[0], weighted(row, -row[0]));
-        }
+        const [due, rest] = bag.takeWhile(context.cells, state[0], (row) => (row[at] as number) < span[1]);
+        state[0] = rest;
+        for (const row of due) output.push([...row, ...span]);
       }
       if (spans.length > 0) context.setTimer(closesAt(spans[0][1]));
       else context.clear();

@@ -86,12 +86,10 @@ export function earliestLogic(top: Top, closesAt: ClosesAt): KeyedLogic {
       state[0] = bag.add(context.cells, state[0], row);
     },
     onTimer(time, { state: held, cells }) {
-      const [state, due, output]: [State, Row[], Row[]] = [held as State, [], []];
-      bag.scan(cells, state[0], (row) => closesAt(row) <= time && due.push(weighted(row, row[0])));
-      for (const row of due) {
-        rank(state[1], row, output);
-        state[0] = bag.add(cells, state[0], weighted(row, -row[0]));
-      }
+      const [state, output]: [State, Row[]] = [held as State, []];
+      const [due, rest] = bag.takeWhile(cells, state[0], (row) => closesAt(row) <= time);
+      state[0] = rest;
+      for (const row of due) rank(state[1], row, output);
       return output;
     },
   };

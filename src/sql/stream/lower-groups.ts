@@ -3,21 +3,23 @@ import { aggregated, canCombine, GroupCombiner } from "../../operators/tables/ag
 import { type FoldCall, foldOf } from "../../operators/tables/folds.ts";
 import { changingLogic, closingLogic, type Grouped } from "../../operators/tables/grouped.ts";
 import { type FrameBound, overRows } from "../../operators/tables/over.ts";
-import { type ClosesAt, type Field, keyOfFields } from "../../operators/tables/rows.ts";
+import { type ClosesAt, type Field, keyOfFields, type SortField } from "../../operators/tables/rows.ts";
+import { runningLogic } from "../../operators/tables/running.ts";
 import { sessionLogic } from "../../operators/tables/session.ts";
 import { earliestLogic, topRows } from "../../operators/tables/top.ts";
 import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
-import { cannotRun, type Expression } from "../plan/expression.ts";
+import { cannotRun, canonical, type Expression } from "../plan/expression.ts";
 import {
   type BoundPlan,
   columnsIn,
   type FoldPlan,
+  type OverPlan,
   type Relation,
   type RelationOf,
   type SortKey,
 } from "../plan/relation.ts";
 import { shortText } from "../plan/sql-text.ts";
-import { closing, delayed, type EventTime, type Times, timeOf } from "./event-times.ts";
+import { closing, delayed, type EventTime, offsetOf, type Times, timeOf } from "./event-times.ts";
 import { Columns, type Edge, type Holder, listed, projected, type Steps, typesOf } from "./steps.ts";
 
 const UNTIL_CLOSED = "until the watermark passes the window";
@@ -27,6 +29,23 @@ function windowIn(key: Field[], { times }: Edge): { time: EventTime; closesAt: C
   const windows = key.flatMap(({ at }) => (times[at - 1]?.window ? { at, time: times[at - 1] as EventTime } : []));
   const [first] = windows.sort((a, b) => a.time.reach - b.time.reach);
   return first && { time: first.time, closesAt: closing(first.at, first.time) };
+}
+
+/** The event time by which the rows of partitions that never close are in rising order, if they are. */
+function orderedByTime(key: Field[], [first]: SortField[], input: Edge): EventTime | undefined {
+  return first && !first.descending && !windowIn(key, input) ? input.times[first.at - 1] : undefined;
+}
+
+/** Whether the call needs no later row, and of the earlier ones a total or only the most recent. */
+function onlyLooksBack({ name, args, fold, ignoreNulls, start, end }: OverPlan, key: SortKey): boolean {
+  const isCount = (count: Expression | undefined): boolean =>
+    count?.op === "constant" && typeof count.value === "number" && count.value >= 0;
+  if (!fold) return /^(row_number|rank|dense_rank)$/.test(name) || (name === "lag" && !ignoreNulls && isCount(args[1]));
+  if (end !== "row" && end !== "peers") return false;
+  if (typeof start === "string") return true;
+  if (start.unit !== "range") return start.unit === "rows" && start.sign < 0 && isCount(start.by);
+  const [[base, offset], [own, ownOffset]] = [offsetOf(start.by), offsetOf(key.by)];
+  return canonical(base) === canonical(own) && offset <= ownOffset;
 }
 
 function foldCall({ kind, value, order, filter, distinct }: FoldPlan, { field, sortField }: Columns): FoldCall {
@@ -142,7 +161,7 @@ export function lowerTop(steps: Steps, relation: RelationOf<"top">, given: Edge)
     bounded: !input.changing && key.length === 0 && ranking === "row_number",
     relation,
   };
-  const time = order.length > 0 && !order[0].descending && !windowIn(key, input) && input.times[order[0].at - 1];
+  const time = orderedByTime(key, order, input);
   if (!time) return byPartition(steps, holder, given, input, key, topRows(top, input.changing));
   const logic = earliestLogic(top, closing(order[0].at, time));
   return passing(steps, { ...holder, keeps: "a count for each partition" }, given, input, key, logic, {
@@ -166,6 +185,12 @@ export function lowerOver(steps: Steps, relation: RelationOf<"over">, given: Edg
   const input = projected(given, columns.expressions);
   const added = relation.fields.slice(given.fields.length);
   const text = `${listed(added.map(({ name }) => name))} OVER (${sorting(relation.partition, relation.order, given).trim()})`;
+  const time = orderedByTime(key, order, input);
+  if (time && relation.calls.every((each) => onlyLooksBack(each, relation.order[0]))) {
+    const holder = { kind: "over", text, keeps: "totals and recent rows for each partition", bounded: false, relation };
+    const logic = runningLogic(typesOf(input), order, calls, closing(order[0].at, time));
+    return passing(steps, holder, given, input, key, logic, { changing: false, times: delayed(input.times, time) });
+  }
   const grouped = overRows(typesOf(input), order, calls, typesOf({ fields: [...input.fields, ...added] }));
   return byPartition(
     steps,
