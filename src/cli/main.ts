@@ -63,7 +63,7 @@ function program(exit: (code: number) => void): Command {
         repeated,
       );
 
-  withJob(command("run <job>", "run a job on this machine, and resume it if it was interrupted"))
+  withJob(command("run <job>", "run a .ts or .sql job on this machine, and resume it if it was interrupted"))
     .option("--state-dir <dir>", "where checkpoints are kept", ".millrace")
     .option("--ui", "serve the dashboard while it runs")
     .option("--fresh", "start anew instead of resuming")
@@ -85,7 +85,7 @@ function program(exit: (code: number) => void): Command {
     exit(await (await daemons()).supervisor(flags)),
   );
 
-  withJob(client("submit <job>", "run a job on a cluster"))
+  withJob(client("submit <job>", "run a .ts or .sql job on a cluster"))
     .option("--detach", "print the job's id and return at once")
     .option("--job-id <id>", "32 hex digits; an id that the cluster knows starts nothing new")
     .action(async (job, flags) => exit(await (await clients()).submit(job, flags)));

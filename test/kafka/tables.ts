@@ -2,6 +2,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { connectorOf } from "../../src/connectors/registry.ts";
 import { declare, readTable } from "../../src/connectors/test-support.ts";
+import { applied } from "../streaming-sql/oracle.ts";
+import { parseLines, project } from "../support/files.ts";
+import { millrace } from "../support/processes.ts";
 import { contextOf, json, kafka, newTopic } from "./support.ts";
 
 export function tableTests() {
@@ -63,6 +66,31 @@ export function tableTests() {
     ]);
     const [{ key }] = await kafka.java("consume", { topic, isolation: "read_committed" });
     expect(key).toBe('{"id":1152921504606846977}');
+  });
+
+  test("one script writes a changing result to a topic, and another reads it", async () => {
+    const [orders, totals] = [
+      await newTopic(
+        json([
+          { k: "a", n: 1 },
+          { k: "b", n: 2 },
+          { k: "a", n: 3 },
+        ]),
+      ),
+      await newTopic(),
+    ];
+    const declared = (name: string, topic: string, format: string) =>
+      `CREATE TABLE ${name} (k STRING, n BIGINT) WITH ('connector' = 'kafka', 'topic' = '${topic}', 'format' = '${format}',
+        'properties.bootstrap.servers' = '\${secret:BROKERS}', 'scan.bounded.mode' = 'latest-offset');`;
+    const tables = declared("orders", orders, "json") + declared("totals", totals, "debezium-json");
+    const cwd = project({
+      "write.sql": `${tables} INSERT INTO totals SELECT k, sum(n) FROM orders GROUP BY k`,
+      "read.sql": `${tables} SELECT max(n) AS most, count(*) AS keys FROM totals`,
+    });
+    const run = (file: string) => millrace(["run", file, "-p", "2"], { cwd, env: { BROKERS: kafka.brokers } });
+    expect((await run("write.sql")).code).toBe(0);
+    // A transaction's end reaches the partitions a moment after its commit.
+    await expect.poll(async () => applied(parseLines((await run("read.sql")).stdout))).toEqual(['["4","2"]']);
   });
 
   test("a bad message names its offset, or is skipped, and a tombstone is no row", async () => {

@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { startCluster } from "../support/cluster.ts";
 import { committed, parseLines, project } from "../support/files.ts";
 import { defines, millrace, ROOT, start, until } from "../support/processes.ts";
 import { answerOf, applied } from "./oracle.ts";
@@ -111,4 +112,31 @@ test("a checkpoint with version 1 of each step's state restores into its script"
   ]);
   expect(whole).toHaveLength(9);
   expect(resumed).toEqual(whole);
+});
+
+test("a submitted script names its steps by their SQL, and goes on from a savepoint", async () => {
+  const cwd = project({
+    "job.sql": script("SELECT n % 2, count(*), max(n), sum(n) FROM numbers GROUP BY 1"),
+    "in/1.jsonl": numbers(0, 4),
+  });
+  const { client, url } = await startCluster(cwd, [{ "taskmanager.numberOfTaskSlots": 2 }]);
+  const submit = async (...flags) => {
+    const { stdout } = await millrace(["submit", "job.sql", "--detach", "--json", ...flags], {
+      cwd,
+      env: { MILLRACE_URL: url },
+    });
+    return JSON.parse(stdout).jobId;
+  };
+  const written = (total) =>
+    until(`a total is ${total}`, () => committed(join(cwd, "out")).some(({ after }) => after?.digits === total));
+  const first = await submit();
+  await written(1 + 3);
+  const { steps } = await (await fetch(`${url}/api/jobs/${first}/detail`)).json();
+  expect(steps.map(({ name }) => name)).toContain(
+    "totals/aggregate-1: count(*), max(n), sum(n), count(n) GROUP BY n % 2",
+  );
+  const { path } = await client.stop(first, join(cwd, "saved"));
+  writeFileSync(join(cwd, "in/2.jsonl"), numbers(5, 6));
+  await submit("--from", path, "-p", "2");
+  await written(1 + 3 + 5);
 });
