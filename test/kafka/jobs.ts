@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { cpSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import avro from "avsc";
 import { expect, onTestFinished, test } from "vitest";
@@ -61,10 +61,12 @@ export function jobTests() {
   });
 
   test("without the client package, the error gives the command that installs it", async () => {
-    const cwd = project({ "package.json": '{ "type": "module" }' });
-    for (const folder of ["api", "base", "connectors"])
-      cpSync(`${ROOT}dist/${folder}`, `${cwd}/${folder}`, { recursive: true });
-    const script = `const { kafkaSource } = await import("./connectors/kafka/index.js");
+    const cwd = project();
+    for (const name of ["dist", "package.json"]) cpSync(ROOT + name, `${cwd}/${name}`, { recursive: true });
+    mkdirSync(`${cwd}/node_modules`);
+    for (const name of readdirSync(`${ROOT}node_modules`).filter((name) => name !== "@platformatic"))
+      symlinkSync(`${ROOT}node_modules/${name}`, `${cwd}/node_modules/${name}`);
+    const script = `const { kafkaSource } = await import("./dist/connectors/kafka/index.js");
       const source = kafkaSource({ brokers: "${kafka.brokers}", topics: "t" });
       await source.splits(new AbortController()).catch((error) => console.log(error.code, error.fix));`;
     const { stdout } = await startProgram(process.execPath, ["--input-type=module", "-e", script], { cwd }).done;

@@ -159,10 +159,10 @@ test("a bad statement is refused with its cause and place", async () => {
     [
       "SELECT * FROM TABLE(TUMBLE(TABLE orders, DESCRIPTOR(id), INTERVAL '1' HOUR))",
       "SQL_NOT_SUPPORTED",
-      /Streaming SQL/,
+      /in a short query is not supported/,
     ],
     ["CREATE TABLE k (a INT) WITH ('connector' = 'hive')", "SQL_NOT_SUPPORTED", /hive/],
-    ["SET 'execution.runtime-mode' = 'streaming'", "SQL_NOT_SUPPORTED", /Streaming SQL/],
+    ["SET 'execution.runtime-mode' = 'streaming'", "SQL_NOT_SUPPORTED", /in a short query is not supported/],
     [`CREATE TABLE orders (id INT) ${fileTable("a.csv", "csv")}`, "SQL_NAME_IN_USE", /orders/],
     [`SELECT ${"(".repeat(50_000)}1${")".repeat(50_000)}`, expect.stringMatching(/^SQL_(SYNTAX|FAILED)/), /./],
   ] as const;
