@@ -92,7 +92,15 @@ export interface Survey<Layout = unknown> {
   regular?: { longestRecord: number; crlf?: boolean };
 }
 
+/**
+ * Adds records to the batch, up to `count` in all, for the rows that start from `start` and before `stop` in the window.
+ * It may stop at any row, and gives the index of the first that it has not read.
+ */
+export type Shortcut = (window: TextWindow, start: number, stop: number, count: number, batch: RawBatch) => number;
+
 export interface Reading {
+  /** A quicker way to read rows, which is tried first. */
+  shortcut?: Shortcut;
   /** Not yet filled: the format seeks first. */
   window: TextWindow;
   places: Places;

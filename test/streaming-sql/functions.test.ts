@@ -174,8 +174,16 @@ const EXPRESSIONS = [
     "md5($s1)::UUID::VARCHAR",
     "($s1::JSON)::VARCHAR[]",
     "MAP {1: $d1}",
-    "regexp_extract($s1, 'a(.)', 1)",
+    "regexp_extract($s1, '(a|b)+', 1)",
   ],
+  ...["a(.)", "(x)|(b)c?", "^.{2}(.*?)$", "[^a-c ]+(\\d)?", "(&|^)([\\w.-]+)", "(?:c|)(a*)b"].flatMap((pattern) =>
+    each(
+      "s",
+      `regexp_matches(#1, '${pattern}')`,
+      `regexp_extract(#1, '${pattern}')`,
+      `regexp_extract(#1, '${pattern}', 1)`,
+    ),
+  ),
 ];
 
 const used = new Set();

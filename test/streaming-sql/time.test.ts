@@ -30,6 +30,13 @@ const QUERIES = {
   TUMBLE: both(totals),
   "TUMBLE that combines": both((l) => `SELECT window_start, avg(n), min(n) FROM ${l} GROUP BY window_start`),
   HOP: [totals(windows("HOP", "l", 4, 10)), totals(hop("l", 4, 10))],
+  "HOP by panes": [totals(windows("HOP", "l", 4, 12)), totals(hop("l", 4, 12))],
+  "HOP with a bound in an aggregate": [windows("HOP", "l", 4, 12), hop("l", 4, 12)].map(
+    (from) => `SELECT window_end, sum(n + second(window_start)) FROM ${from} GROUP BY 1`,
+  ),
+  "CUMULATE by its end alone": [windows("CUMULATE", "l", 4, 12), cumulate].map(
+    (from) => `SELECT window_end - ${seconds(1)}, sum(n) FROM ${from} WHERE n > 1 GROUP BY 1`,
+  ),
   CUMULATE: [totals(windows("CUMULATE", "l", 4, 12)), totals(cumulate)],
   SESSION: [totals(`TABLE(SESSION(TABLE l PARTITION BY k, DESCRIPTOR(ts), ${seconds(3)}))`), totals(session)],
   "windows over windows": [

@@ -1,6 +1,6 @@
 // Takes a format's records through the schema, and deals with the bad ones as `onBadRecord` says.
 import { badRecord, describeProblem, type Problem } from "../../formats/errors.ts";
-import type { Range, RawBatch, TextFormat } from "../../formats/format.ts";
+import type { Range, RawBatch, Shortcut, TextFormat } from "../../formats/format.ts";
 import type { TextWindow } from "../../formats/text-window.ts";
 import type { ReadContext, SourceBatch, StandardSchema } from "../kit/index.ts";
 import type { FileSourceOptions } from "./options.ts";
@@ -13,7 +13,7 @@ type Bad = (offset: number, problem: Problem) => void;
 /** A split that is open. */
 export interface Input {
   schema: StandardSchema | undefined;
-  batches(bad: Bad): AsyncIterable<RawBatch>;
+  batches(bad: Bad, shortcut?: Shortcut): AsyncIterable<RawBatch>;
   placeOf(offset: number): string;
   /** Awaited before bad records are placed. */
   preparePlaces?(): Promise<void>;
@@ -80,7 +80,8 @@ export async function textInput(
   const values = exact ? "exact" : schema ? "schema" : "typed";
   return {
     schema,
-    batches: (bad) => format.read(range, position, { window, places, values, batchSize: () => context.batchSize, bad }),
+    batches: (bad, shortcut) =>
+      format.read(range, position, { window, places, values, batchSize: () => context.batchSize, bad, shortcut }),
     placeOf: (offset) => places.at(offset),
     preparePlaces: handle && (() => places.catchUp(handle)),
     textOf: await format.texts(range.layout, window),

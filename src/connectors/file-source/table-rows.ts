@@ -2,15 +2,17 @@
 import { basename } from "node:path";
 import type { CsvLayout } from "../../formats/csv/csv.ts";
 import { declaredFields } from "../../formats/csv/header.ts";
+import { type TypedColumn, typedRows } from "../../formats/csv/typed-rows.ts";
 import { debeziumChanges } from "../../formats/debezium.ts";
 import { checkedValue, csvValue, jsonRows, problemOfMisfit, renamedValue } from "../../formats/declared-rows.ts";
 import { badRecord, type Problem } from "../../formats/errors.ts";
-import type { Declared, RawBatch } from "../../formats/format.ts";
+import type { Declared, RawBatch, Shortcut } from "../../formats/format.ts";
 import { parseWithNumberTexts } from "../../formats/json/parse.ts";
-import { isObject } from "../../schema/convert.ts";
+import { isObject, Misfit } from "../../schema/convert.ts";
+import { fromJs } from "../../schema/from-js.ts";
 import { matchNames } from "../../schema/names.ts";
 import type { Column, Row } from "../../schema/types.ts";
-import { type DeclaredTable, isOn, setField, storedColumns } from "../kit/index.ts";
+import { type DeclaredTable, isOn, setField, storedColumns, type UsedColumns } from "../kit/index.ts";
 import type { FileSplit, TableReading } from "./file-reader.ts";
 import type { InputFile } from "./input-file.ts";
 import { foldersOf } from "./partitions.ts";
@@ -31,12 +33,12 @@ export function declaredOf(columns: readonly Column[]): Omit<Declared, "inFolder
   };
 }
 
-export function tableReading(table: DeclaredTable): TableReading {
+export function tableReading(table: DeclaredTable, used?: UsedColumns): TableReading {
   const declared = declaredOf(storedColumns(table));
   return {
     declared,
     declaredAt: (path) => withFolders(declared, foldersOf(path, path, "/")),
-    rowsOf: (input, split) => ({ ...input, batches: (bad) => batchesOf(table, input, split, bad) }),
+    rowsOf: (input, split) => ({ ...input, batches: (bad) => batchesOf(table, input, split, bad, used) }),
   };
 }
 
@@ -53,6 +55,7 @@ async function* batchesOf(
   input: Input,
   split: Split,
   bad: (offset: number, problem: Problem) => void,
+  used: UsedColumns | undefined,
 ): AsyncGenerator<RawBatch> {
   const { format } = table.options;
   const columns = storedColumns(table);
@@ -70,13 +73,17 @@ async function* batchesOf(
     exactOffset = offset;
     return exactRecord;
   };
-  for await (const { records, offsets, position } of input.batches(bad)) {
+  const shortcut = used && split.format === "csv" ? csvShortcut(table, split, used) : undefined;
+  for await (const { records, offsets, position } of input.batches(bad, shortcut)) {
     const made: RawBatch = { records: [], offsets: [], position };
     for (let at = 0; at < records.length; at++) {
       const record = records[at];
       offset = offsets[at];
       exactRecord = record;
-      if (changesOf) {
+      if (shortcut && Array.isArray(record)) {
+        made.records.push(record);
+        made.offsets.push(offset);
+      } else if (changesOf) {
         const changes = changesOf(record, exact);
         if (Array.isArray(changes)) {
           made.records.push(...changes);
@@ -95,9 +102,41 @@ async function* batchesOf(
         }
       }
     }
-    for (const [column, value] of metadata) for (const record of made.records) setField(record as Row, column, value);
+    for (const [column, value] of metadata)
+      for (const record of made.records) if (!Array.isArray(record)) setField(record as Row, column, value);
     yield made;
   }
+}
+
+function csvShortcut(table: DeclaredTable, split: Split, used: UsedColumns): Shortcut | undefined {
+  const [stored, layout] = [storedColumns(table), split.layout as CsvLayout];
+  const [inFolders, own] = [folderTexts(stored, split), csvColumns(stored, split)];
+  const typed = (column: Column, index: number): TypedColumn => {
+    const [at, take] = [stored.indexOf(column), fromJs(column.logicalType)];
+    const key = table.metadata?.find((each) => each.column === column.name)?.key;
+    if (key !== undefined) return { value: take(FILE_METADATA[key](split.file)) };
+    const from = own[at];
+    if (!from) return { value: take(checkedValue(column)(inFolders[at])) };
+    const plain = csvValue(column, from.decimal, from.dateOrder);
+    return { from, type: column.logicalType, used: used(index), convert: (text) => take(plain(text)) };
+  };
+  try {
+    return typedRows(layout, table.columns.map(typed));
+  } catch (error) {
+    // A folder's value does not fit. That is reported for each row, with its place.
+    if (error instanceof Misfit) return undefined;
+    throw error;
+  }
+}
+
+/** By declared column: the file's own, if it has one. */
+function csvColumns(
+  columns: Column[],
+  { layout, file, folders = [] }: Split,
+): (CsvLayout["columns"][number] | undefined)[] {
+  const { names, columns: own, verbatim } = layout as CsvLayout;
+  const fields = declaredFields(withFolders(declaredOf(columns), folders), names, file, verbatim);
+  return fields.map((field) => own.find((column) => column.field === field));
 }
 
 /** By column. Undefined for one that no folder names. */
@@ -126,11 +165,11 @@ function rowMaker(columns: Column[], split: Split, inFolders: unknown[]): RowOf 
 /** By column: how to take its value from a record like `first`, unless the file lacks it. */
 function ownValues(
   columns: Column[],
-  { format, layout, file, folders = [] }: Split,
+  split: Split,
   first: Row,
   inFolders: unknown[],
 ): (((record: Row) => unknown) | undefined)[] {
-  const declared = withFolders(declaredOf(columns), folders);
+  const { format } = split;
   if (format === "text") {
     return columns.map(({ logicalType: { type } }, at) => {
       if (inFolders[at] !== undefined) return undefined;
@@ -138,14 +177,15 @@ function ownValues(
     });
   }
   if (format === "csv") {
-    const { names, columns: own, verbatim } = layout as CsvLayout;
-    return declaredFields(declared, names, file, verbatim).map((field, at) => {
-      const found = own.find((column) => column.field === field);
+    return csvColumns(columns, split).map((found, at) => {
       const convert = found && csvValue(columns[at], found.decimal, found.dateOrder);
       return convert && ((record) => convert(record[found.name]));
     });
   }
-  return matchNames(declared.names, Object.keys(first)).map((key, at) => {
+  return matchNames(
+    columns.map(({ name }) => name),
+    Object.keys(first),
+  ).map((key, at) => {
     const rename = renamedValue(columns[at].logicalType);
     if (key === undefined) return undefined;
     return rename ? (record) => rename(record[key]) : (record) => record[key];

@@ -25,6 +25,7 @@ import {
   type TableConnector,
   type TableSource,
   tableNotSupported,
+  type UsedColumns,
   withTableAdvice,
   z,
 } from "../kit/index.ts";
@@ -83,13 +84,13 @@ function isFileSize(text: unknown): boolean {
   return bytes !== undefined && bytes > 0 && bytes <= LARGEST_FILE_BYTES;
 }
 
-function tableSource(table: DeclaredTable): TableSource {
+function tableSource(table: DeclaredTable, used?: UsedColumns): TableSource {
   checkReadable(table);
   const { format, "source.monitor-interval": watch } = table.options;
   const path = withoutFileScheme(table.options.path);
   const options = { ...sourceOptionsOf(table), watch };
   const skipsBadRows = options.onBadRecord === "skip";
-  const files: Source<unknown> = createFileSource(path, options, LIMITS, tableReading(table));
+  const files: Source<unknown> = createFileSource(path, options, LIMITS, tableReading(table, used));
   const source = withTableAdvice({ ...files, readsFiles: path, skipsBadRecords: skipsBadRows }, format);
   if (format === "debezium-json") return { skipsBadRows, changes: true, source: source as Source<Change> };
   return { skipsBadRows, changes: false, source: source as Source<Row> };

@@ -23,6 +23,9 @@ export type TableSource = {
  */
 export type TableSink = { changes: false; sink: Sink<Row> } | { changes: true; sink: Sink<Change> };
 
+/** Whether any query reads the column of this index. It is known once the source reads. */
+export type UsedColumns = (index: number) => boolean;
+
 export interface TableConnector {
   /** All that it takes beside `connector`. Any other is an error. */
   options: Record<string, Rule>;
@@ -39,8 +42,11 @@ export interface TableConnector {
   example: string;
   /** Refuses options that do not go together, or with these columns. */
   check?(table: DeclaredTable): void;
-  /** For a continuous query. It connects to nothing yet. */
-  source?(table: DeclaredTable): TableSource;
+  /**
+   * For a continuous query. It connects to nothing yet. With `used`, the source may give a row that appends as
+   * `[1, …values]`, in the form of `schema/values.ts`, which nothing checks again.
+   */
+  source?(table: DeclaredTable, used?: UsedColumns): TableSource;
   sink?(table: DeclaredTable): TableSink;
 }
 

@@ -48,20 +48,12 @@ export const csvFormat: TextFormat<CsvLayout> = {
   async *read({ start, end, layout }, position, reading) {
     const { names, skipped } = layout;
     const summaries = new Set(skipped);
-    const { window } = reading;
+    const { window, shortcut } = reading;
     const cutRows = await rowCutter(layout);
     const stop = end ?? Number.POSITIVE_INFINITY;
     window.seek(position ?? start);
 
-    for (let index = 0; window.base + index < stop && (index < window.length || !window.ended); ) {
-      const rows = cutRows(window, index, reading.batchSize(), stop - window.base);
-      if (rows.length === 0) {
-        await window.slide(index);
-        index = 0;
-        continue;
-      }
-      index = rows[rows.length - 1].next;
-      const batch: RawBatch = { records: [], offsets: [], position: window.base + index };
+    const add = (rows: Row[], batch: RawBatch): void => {
       for (const row of rows) {
         if (isBlank(row, layout, names) || summaries.has(window.base + row.start)) continue;
         const problem = problemOf(row, layout, names);
@@ -71,7 +63,30 @@ export const csvFormat: TextFormat<CsvLayout> = {
           batch.offsets.push(window.base + row.start);
         }
       }
-      yield batch;
+    };
+
+    // Unusual rows tend to come together, and are cheaper to cut together.
+    let unusual = shortcut ? 1 : Number.POSITIVE_INFINITY;
+    for (let index = 0; window.base + index < stop && (index < window.length || !window.ended); ) {
+      const [first, size, last] = [index, reading.batchSize(), Math.min(window.length, stop - window.base)];
+      const batch: RawBatch = { records: [], offsets: [], position: 0 };
+      for (let left = size; left > 0; ) {
+        const [from, before] = [index, batch.records.length];
+        index = shortcut?.(window, index, last, before + left, batch) ?? index;
+        left -= batch.records.length - before;
+        unusual = index > from ? 1 : unusual * 2;
+        const rows = cutRows(window, index, Math.min(left, unusual), last);
+        if (rows.length === 0) break;
+        add(rows, batch);
+        index = rows[rows.length - 1].next;
+        left -= rows.length;
+      }
+      batch.position = window.base + index;
+      if (index > first) yield batch;
+      else {
+        await window.slide(index);
+        index = 0;
+      }
     }
   },
 };

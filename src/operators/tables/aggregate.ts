@@ -1,6 +1,7 @@
 // GROUP BY. Its rows start with the group's columns. A group's state is a row too: its count, those columns, and the
 // state of each fold.
 import { type Barrier, Chained, MAX_BATCH, type Operator } from "../../runtime/operator.ts";
+import { generate } from "../../runtime/specialise.ts";
 import type { Cells } from "../../runtime/state/cells.ts";
 import { KeyIndex } from "../../runtime/state/key-index.ts";
 import type { Key } from "../../runtime/state/keys.ts";
@@ -11,9 +12,28 @@ import { type ClosesAt, fieldsOf, orderOf, type Row } from "./rows.ts";
 
 /** The most groups that a combiner holds. */
 const MAX_GROUPS = 65_536;
+/** The most rows that it takes before it sends its groups on, if their states grow with their rows. */
+const MAX_TALLIED = 262_144;
+
+type Gatherer = Pick<Grouped<Row>, "start" | "add">;
 
 export function canCombine(folds: readonly Fold[]): boolean {
   return folds.every(({ merge }) => merge);
+}
+
+/** Generated, so that each fold has a call of its own which V8 can inline. */
+function gatherer(groups: number, folds: Pick<Fold, "start" | "add" | "merge">[], merges: boolean): Gatherer {
+  const own = Array.from({ length: groups }, (_, index) => `row[${index + 1}]`);
+  const steps = folds.map((_, index) => {
+    const at = groups + 1 + index;
+    return `state[${at}] = fold${index}.${merges ? `merge(state[${at}], row[${at}]` : `add(state[${at}], row`}, cells);`;
+  });
+  const body = `return {
+    start: (row) => [${[0, ...own, ...folds.map((_, index) => `fold${index}.start()`)]}],
+    add(state, row, cells) { state[0] += row[0]; ${steps.join("\n")} return state; },
+  };`;
+  const names = folds.map((_, index) => `fold${index}`);
+  return generate(names, body)(...folds) as Gatherer;
 }
 
 /** With `combined`, the step's input is the states that a `GroupCombiner` sends. `output` is the types of its answer. */
@@ -21,20 +41,7 @@ export function aggregated(groups: number, folds: Fold[], output: ValueType[], c
   const first = groups + 1;
   return {
     compare: orderOf(fieldsOf(output).slice(groups)),
-    start(row) {
-      const state = row.slice(0, first) as Row;
-      state[0] = 0;
-      for (const fold of folds) state.push(fold.start() as Value);
-      return state;
-    },
-    add(state, row, cells) {
-      state[0] += row[0];
-      for (let index = 0, at = first; index < folds.length; index++, at++) {
-        const fold = folds[index];
-        state[at] = (combined ? fold.merge?.(state[at], row[at]) : fold.add(state[at], row, cells)) as Value;
-      }
-      return state;
-    },
+    ...gatherer(groups, folds, combined),
     answer(state, cells) {
       if (state[0] <= 0) return [];
       const row = state.slice() as Row;
@@ -55,18 +62,36 @@ function isNothing(state: Value): boolean {
   return Array.isArray(state) ? state.every(isNothing) : state === 0 || state === null;
 }
 
+export interface Combining {
+  groups: number;
+  folds: Fold[];
+  keyOf(row: Row): Key;
+  closesAt?: ClosesAt;
+  /** Gives the states to send for one that has been gathered, if that stands for several groups. */
+  spread?(row: Row): Row[];
+}
+
 /** Aggregates ahead of the exchange. It is empty at every barrier, so it has no state to store. */
 export class GroupCombiner extends Chained {
-  readonly #grouped: Grouped<Row>;
+  readonly #grouped: Gatherer;
+  readonly #spread: ((row: Row) => Row[]) | undefined;
+  readonly #mostRows: number;
+  #rows = 0;
   readonly #keyOf: (row: Row) => Key;
   readonly #closesAt: ClosesAt | undefined;
   #index = new KeyIndex();
   #states: Row[] = [];
   #earliest = Number.POSITIVE_INFINITY;
 
-  constructor(next: Operator, grouped: Grouped<Row>, keyOf: (row: Row) => Key, closesAt?: ClosesAt) {
+  constructor(next: Operator, { groups, folds, keyOf, closesAt, spread }: Combining) {
     super(next);
-    this.#grouped = grouped;
+    this.#grouped = gatherer(
+      groups,
+      folds.map((fold) => fold.tally ?? fold),
+      false,
+    );
+    this.#mostRows = folds.some(({ tally }) => tally) ? MAX_TALLIED : Number.POSITIVE_INFINITY;
+    this.#spread = spread;
     this.#keyOf = keyOf;
     this.#closesAt = closesAt;
   }
@@ -83,7 +108,8 @@ export class GroupCombiner extends Chained {
       }
       grouped.add(states[slot], row, undefined as unknown as Cells);
     }
-    if (states.length > MAX_GROUPS) this.#flush();
+    this.#rows += records.length;
+    if (states.length > MAX_GROUPS || this.#rows > this.#mostRows) this.#flush();
   }
 
   override watermark(time: number): void {
@@ -107,8 +133,9 @@ export class GroupCombiner extends Chained {
   }
 
   #flush(): void {
-    const states = this.#states;
-    if (states.length === 0) return;
+    if (this.#states.length === 0) return;
+    const states = this.#spread ? this.#states.flatMap(this.#spread) : this.#states;
+    this.#rows = 0;
     [this.#index, this.#states, this.#earliest] = [new KeyIndex(), [], Number.POSITIVE_INFINITY];
     for (let at = 0; at < states.length; at += MAX_BATCH) this.next.push(states.slice(at, at + MAX_BATCH), undefined);
   }

@@ -5,7 +5,8 @@ import type { Compare } from "../../schema/values.ts";
 import { firstWhere } from "../windows/search.ts";
 import { type Row, weighted } from "./rows.ts";
 
-const MOST_ENTRIES = 64;
+/** The most rows or children of a node. */
+export const MOST_ENTRIES = 64;
 
 interface Branch {
   /** The least row of each child but the first. */

@@ -22,19 +22,50 @@ export interface FoldCall {
 export interface Fold<State = unknown> {
   start(): State;
   add(state: State, row: Row, cells: Cells): State;
-  /** Only for a fold that uses no cells. */
-  merge?(state: State, other: State): State;
+  /** Adds what a combiner has gathered, which it leaves as it is. */
+  merge?(state: State, other: unknown, cells: Cells): State;
+  /** How a combiner gathers rows, for a fold that uses cells. Any other gathers a state of its own. */
+  tally?: Pick<Fold, "start" | "add">;
   result(state: State, cells: Cells): Value;
   drop?(state: State, cells: Cells): void;
 }
 
 /** `name` is that of its cells. Unless the rows are `changing`, no weight is negative. */
 export function foldOf(call: FoldCall, name: string, changing: boolean): Fold {
-  const { filter, value, distinct } = call;
+  const { filter, value, distinct, order } = call;
   const plain = plainFold(call, name, changing);
-  const fold = distinct && value ? distinctFold(plain, value, name) : plain;
+  const whole = distinct && value ? distinctFold(plain, value, name) : plain;
+  const byValue =
+    value && !value.type.items && value.type.id !== "INTERVAL" && order.every(({ at }) => at === value.at);
+  const fold = byValue && !whole.merge ? tallied(whole, value.at) : whole;
   if (filter === undefined) return fold;
-  return { ...fold, add: (state, row, cells) => (row[filter] === true ? fold.add(state, row, cells) : state) };
+  const filtered = ({ start, add }: Pick<Fold, "start" | "add">): Pick<Fold, "start" | "add"> => ({
+    start,
+    add: (state, row, cells) => (row[filter] === true ? add(state, row, cells) : state),
+  });
+  return { ...fold, ...filtered(fold), tally: fold.tally && filtered(fold.tally) };
+}
+
+/** For a fold that reads one column alone: a combiner adds up the weights of each value. */
+function tallied(fold: Fold, at: number): Fold {
+  type Tally = Map<Value, number> | null;
+  const row: Row = [0, ...new Array<Value>(at).fill(null)];
+  return {
+    ...fold,
+    tally: {
+      start: () => null,
+      add: (tally: Tally, given) => (tally ?? new Map()).set(given[at], (tally?.get(given[at]) ?? 0) + given[0]),
+    },
+    merge(state, tally: Tally, cells) {
+      let merged = state;
+      for (const [value, weight] of tally ?? []) {
+        row[0] = weight;
+        row[at] = value;
+        if (weight !== 0) merged = fold.add(merged, row, cells);
+      }
+      return merged;
+    },
+  };
 }
 
 function plainFold({ kind, value, order }: FoldCall, name: string, changing: boolean): Fold {
@@ -47,11 +78,17 @@ function plainFold({ kind, value, order }: FoldCall, name: string, changing: boo
   const entryOf = (row: Row): Row =>
     byValue ? [row[0], row[value.at]] : [row[0], row[value.at], ...order.map(({ at }) => row[at])];
   if (kind === "first" && !changing) {
+    const probe: Row = [1, null];
     const merge = (best: Row | null, other: Row | null): Row | null =>
       best === null || (other !== null && compare(other, best) < 0) ? other : best;
     return {
       start: () => null,
-      add: (best: Row | null, row) => merge(best, entryOf(row)),
+      add: (best: Row | null, row) => {
+        if (!byValue) return merge(best, entryOf(row));
+        // Most rows lose, and need no entry of their own.
+        probe[1] = row[value.at];
+        return best !== null && compare(probe, best) >= 0 ? best : entryOf(row);
+      },
       merge,
       result: (best: Row | null) => best?.[1] ?? null,
     };
@@ -74,7 +111,7 @@ function countFold(at: number): Fold<number> {
   return {
     start: () => 0,
     add: (count, row) => (row[at] === null ? count : count + row[0]),
-    merge: (count, other) => count + other,
+    merge: (count, other: number) => count + other,
     result: (count) => count,
   };
 }
@@ -83,7 +120,8 @@ function countFold(at: number): Fold<number> {
 function integerFold(at: number): Fold<Integer> {
   return {
     start: () => 0,
-    add: (sum, row) => (row[at] === null ? sum : add(sum, multiply(row[at] as Integer, row[0]))),
+    add: (sum, row) =>
+      row[at] === null ? sum : add(sum, row[0] === 1 ? (row[at] as Integer) : multiply(row[at] as Integer, row[0])),
     merge: add,
     result: (sum) => sum,
   };
@@ -96,7 +134,7 @@ function floatFold(at: number): Fold<FloatSum> {
       if (row[at] !== null) addFloat(sum, row[at] as number, row[0]);
       return sum;
     },
-    merge(sum, other) {
+    merge(sum, other: FloatSum) {
       mergeFloats(sum, other);
       return sum;
     },
@@ -119,7 +157,7 @@ function deviationFold(at: number): Fold<[count: number, sum: FloatSum, squares:
       for (const part of square) addFloat(state[2], part, row[0]);
       return state;
     },
-    merge(state, other) {
+    merge(state, other: typeof state) {
       state[0] += other[0];
       for (const part of [1, 2] as const) mergeFloats(state[part], other[part]);
       return state;

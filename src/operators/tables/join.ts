@@ -1,5 +1,6 @@
 // Joins two tables by key. Each side keeps its rows, and a change meets those of the other side.
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
+import { generate } from "../../runtime/specialise.ts";
 import type { Value, ValueType } from "../../schema/values.ts";
 import { LEFT, RIGHT } from "../two-inputs.ts";
 import { Bag, isEmptyTree, type Tree } from "./bag.ts";
@@ -32,17 +33,17 @@ export interface Interval {
   reach: [number, number];
 }
 
+type Pair = (weight: number, left: Row | undefined, right: Row | undefined) => Row;
 type State = [left: Tree, right: Tree, leftRows: number, rightRows: number];
 
 function outputsOf({ kind, output }: Join) {
   const [lefts, rights] = output;
   const hasPairs = kind !== "semi" && kind !== "anti" && kind !== "mark";
-  const pair = (weight: number, left: Row | undefined, right: Row | undefined): Row => {
-    const row: Row = [weight];
-    for (const at of lefts) row.push(left ? left[at] : null);
-    for (const at of rights) row.push(right ? right[at] : null);
-    return row;
-  };
+  const columns = [
+    ...lefts.map((at) => `left ? left[${at}] : null`),
+    ...rights.map((at) => `right ? right[${at}] : null`),
+  ];
+  const pair = generate([], `return (weight, left, right) => [weight, ${columns}];`)() as Pair;
   /** By side, whether the output depends on whether a row has any match. */
   const watched = [kind !== "inner" && kind !== "right", kind === "right" || kind === "full"];
   /** Adds what a row of a watched side gives by itself. */

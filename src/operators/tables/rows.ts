@@ -1,6 +1,15 @@
 // What passes between the steps of a table: rows with a weight. Weights commute, so a step takes them in any order.
-import type { Key, KeyPart } from "../../runtime/state/keys.ts";
-import { type Compare, comparerOf, identityOf, isFloating, type Value, type ValueType } from "../../schema/values.ts";
+import { generate } from "../../runtime/specialise.ts";
+import type { Key } from "../../runtime/state/keys.ts";
+import {
+  type Compare,
+  comparerOf,
+  identityOf,
+  isCounted,
+  isFloating,
+  type Value,
+  type ValueType,
+} from "../../schema/values.ts";
 
 /** How many times the row is added, or if negative taken out, and then its columns. No step changes a row that it has sent. */
 export type Row = [weight: number, ...columns: Value[]];
@@ -19,6 +28,9 @@ export interface SortField extends Field {
 /** The watermark at which no more rows with this row's time can come. */
 export type ClosesAt = (row: Row) => number;
 
+/** How many characters at each end of a text go into a row's code. */
+const SAMPLED = 8;
+
 export function fieldsOf(types: readonly ValueType[], first = 1): Field[] {
   return types.map((type, index) => ({ at: first + index, type }));
 }
@@ -30,19 +42,17 @@ export function weighted(row: Row, weight: number): Row {
 }
 
 export function orderOf(fields: readonly SortField[]): Compare<Row> {
-  const positions = fields.map(({ at }) => at);
-  const comparers = fields.map(({ type }) => comparerOf(type));
-  return (first, second) => {
-    for (let index = 0; index < positions.length; index++) {
-      const a = first[positions[index]];
-      const b = second[positions[index]];
-      if (a === b) continue;
-      if (a === null || b === null) return (a === null) === Boolean(fields[index].nullsFirst) ? -1 : 1;
-      const order = comparers[index](a, b);
-      if (order !== 0) return fields[index].descending ? -order : order;
-    }
-    return 0;
-  };
+  const tests = fields.map(({ at, type, descending, nullsFirst }, index) => {
+    const [sign, nulls] = [descending ? -1 : 1, nullsFirst ? -1 : 1];
+    const order = isCounted(type)
+      ? `return a < b ? ${-sign} : ${sign};`
+      : `const order = compare${index}(a, b); if (order !== 0) return ${sign} * order;`;
+    return `{ const a = first[${at}], b = second[${at}];
+      if (a !== b) { if (a === null) return ${nulls}; if (b === null) return ${-nulls}; ${order} } }`;
+  });
+  const names = fields.map((_, index) => `compare${index}`);
+  const build = generate(names, `return (first, second) => { ${tests.join("\n")} return 0; };`);
+  return build(...fields.map(({ type }) => comparerOf(type))) as Compare<Row>;
 }
 
 /** Breaks the ties of `order` by the rest of `all`, so that no result depends on which row came first. */
@@ -51,17 +61,34 @@ export function totalOrderOf(order: readonly SortField[], all: readonly Field[])
 }
 
 export function keyOfFields(fields: readonly Field[]): (row: Row) => Key {
-  const parts = fields.map(({ at, type }): ((row: Row) => KeyPart) => {
-    if (type.items || type.id === "INTERVAL") return (row) => identityOf(row[at], type);
-    if (!isFloating(type)) return (row) => row[at] as KeyPart;
-    return (row) => (Number.isFinite(row[at]) ? (row[at] as number) : String(row[at]));
+  const parts = fields.map(({ at, type }, index) => {
+    if (type.items || type.id === "INTERVAL") return `identityOf(row[${at}], fields[${index}].type)`;
+    return isFloating(type) ? `Number.isFinite(row[${at}]) ? row[${at}] : String(row[${at}])` : `row[${at}]`;
   });
-  if (parts.length <= 1) return parts[0] ?? (() => 0);
-  return (row) => {
-    const key = new Array<KeyPart>(parts.length);
-    for (let index = 0; index < parts.length; index++) key[index] = parts[index](row);
-    return key;
-  };
+  const key = parts.length > 1 ? `[${parts}]` : (parts[0] ?? 0);
+  return generate(["identityOf", "fields"], `return (row) => ${key};`)(identityOf, fields) as (row: Row) => Key;
+}
+
+/** A number that is the same for equal rows, and cheap: of a long text it takes the length and both ends alone. */
+export function codeOfRows(types: readonly ValueType[]): (row: Row) => number {
+  const parts = types.map((type, index) =>
+    type.items || type.id === "INTERVAL" ? `identityOf(row[${index + 1}], types[${index}])` : `row[${index + 1}]`,
+  );
+  const steps = parts.map((part) => `code = Math.imul(code ^ codeOf(${part}), 0x85ebca6b); code ^= code >>> 15;`);
+  const body = `return (row) => { let code = 0; ${steps.join(" ")} return code & 0x3fffffff; };`;
+  return generate(["codeOf", "identityOf", "types"], body)(codeOf, identityOf, types) as (row: Row) => number;
+}
+
+function codeOf(value: Value): number {
+  if (typeof value !== "string") {
+    const number = Number(value);
+    return number ^ (number / 2 ** 32) ^ (number * 1000);
+  }
+  const { length } = value;
+  let code = length;
+  for (let at = 0; at < length; at = at === SAMPLED - 1 ? Math.max(SAMPLED, length - SAMPLED) : at + 1)
+    code = Math.imul(code ^ value.charCodeAt(at), 0x01000193);
+  return code;
 }
 
 export function identityOfRow(row: Row, types: readonly ValueType[]): string {

@@ -2,7 +2,7 @@
 import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import type { Cells } from "../../runtime/state/cells.ts";
 import { BIGINT, type ValueType } from "../../schema/values.ts";
-import { Bag, isEmptyTree, type Tree } from "./bag.ts";
+import { Bag, isEmptyTree, MOST_ENTRIES, type Tree } from "./bag.ts";
 import type { Grouped } from "./grouped.ts";
 import { type ClosesAt, fieldsOf, orderOf, type Row, type SortField, totalOrderOf, weighted } from "./rows.ts";
 
@@ -27,14 +27,14 @@ function rankerOf(
 ): (progress: Progress, row: Row, output: Row[]) => boolean {
   const peers = orderOf(order);
   return (progress, row, output) => {
-    const [rows, rank, last] = progress;
+    const { 0: rows, 1: rank, 2: last } = progress;
     const isPeer = ranking !== "row_number" && last !== null && peers(last, row) === 0;
     const own = isPeer ? rank : ranking === "dense_rank" ? rank + 1 : rows + 1;
     if (own > limit) return false;
     const copies = ranking === "row_number" ? Math.min(row[0], limit - rows) : row[0];
     if (!numbered) output.push(weighted(row, copies));
-    else if (ranking !== "row_number") output.push([...row, own]);
-    else for (let copy = 0; copy < copies; copy++) output.push([...weighted(row, 1), own + copy]);
+    else if (ranking !== "row_number") output.push(numberedAs(row, row[0], own));
+    else for (let copy = 0; copy < copies; copy++) output.push(numberedAs(row, 1, own + copy));
     progress[0] += copies;
     progress[1] = own;
     if (ranking !== "row_number") progress[2] = row;
@@ -42,10 +42,18 @@ function rankerOf(
   };
 }
 
+function numberedAs(row: Row, weight: number, rank: number): Row {
+  const copy = row.concat(rank) as Row;
+  copy[0] = weight;
+  return copy;
+}
+
 /** Under deletes any row may move up, so all are kept. Otherwise those past the limit are dropped now and then. */
 export function topRows(top: Top, changing: boolean): Grouped<[tree: Tree, untilTrim: number]> {
   const { types, order, numbered } = top;
-  const bag = new Bag("rows", totalOrderOf(order, fieldsOf(types)));
+  const compare = totalOrderOf(order, fieldsOf(types));
+  const bag = new Bag("rows", compare);
+  const isShort = !changing && top.ranking === "row_number" && top.limit > 0 && top.limit < MOST_ENTRIES;
   const [answering, keeping] = [rankerOf(top, numbered), rankerOf(top, false)];
   const ranked = (tree: Tree, cells: Cells, rank: typeof keeping): Row[] => {
     const [progress, output]: [Progress, Row[]] = [[0, 0, null], []];
@@ -56,6 +64,12 @@ export function topRows(top: Top, changing: boolean): Grouped<[tree: Tree, until
     compare: totalOrderOf(order, fieldsOf(numbered ? [...types, BIGINT] : types)),
     start: () => [[], 1],
     add(state, row, cells) {
+      if (isShort && Array.isArray(state[0])) {
+        const [rows, { limit }] = [state[0], top];
+        if (rows.length < limit || compare(row, rows[limit - 1]) <= 0) bag.add(cells, rows, row);
+        while (rows.length > limit) rows.pop();
+        return state;
+      }
       state[0] = bag.add(cells, state[0], row);
       if (changing || --state[1] >= 0) return state;
       const kept = ranked(state[0], cells, keeping);

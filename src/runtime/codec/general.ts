@@ -35,9 +35,7 @@ export function writeValue(out: ByteWriter, value: unknown, depth = 0): void {
       out.u8(value ? TRUE : FALSE);
       break;
     case "number":
-      out.u8(isInt32(value) ? INT : FLOAT);
-      if (isInt32(value)) out.u32(value);
-      else out.f64(value);
+      writeNumber(out, value);
       break;
     case "string":
       out.u8(STRING);
@@ -52,6 +50,8 @@ export function writeValue(out: ByteWriter, value: unknown, depth = 0): void {
     }
     case "object":
       if (value === null) out.u8(NULL);
+      else if (Array.isArray(value) && Object.getPrototypeOf(value) === Array.prototype)
+        writeArray(out, value, depth + 1);
       else writeObject(out, value, depth + 1);
       break;
     default:
@@ -61,6 +61,30 @@ export function writeValue(out: ByteWriter, value: unknown, depth = 0): void {
 
 function tooManyDigits(text: string): boolean {
   return text.length > MAX_BIGINT_DIGITS + (text[0] === "-" ? 1 : 0);
+}
+
+function writeNumber(out: ByteWriter, value: number): void {
+  const whole = isInt32(value);
+  const at = out.reserve(whole ? 5 : 9);
+  out.buffer[at] = whole ? INT : FLOAT;
+  if (whole) out.view.setInt32(at + 1, value, true);
+  else out.view.setFloat64(at + 1, value, true);
+}
+
+function writeArray(out: ByteWriter, items: unknown[], depth: number): void {
+  if (depth > MAX_DEPTH) throw new NotPlainData(items, true);
+  out.u8(ARRAY);
+  out.u32(items.length);
+  let at = 0;
+  try {
+    for (; at < items.length; at++) {
+      const item = items[at];
+      if (typeof item === "number") writeNumber(out, item);
+      else writeValue(out, item, depth);
+    }
+  } catch (error) {
+    throw foundAt(error, at);
+  }
 }
 
 function writeObject(out: ByteWriter, value: object, depth: number): void {
@@ -78,7 +102,7 @@ function writeObject(out: ByteWriter, value: object, depth: number): void {
         writeValue(out, (value as Record<string, unknown>)[step], depth);
       }
     } else if (kind === "array" || kind === "set") {
-      const items = kind === "array" ? (value as unknown[]) : [...(value as Set<unknown>)];
+      const items = [...(value as Iterable<unknown>)];
       out.u8(kind === "array" ? ARRAY : SET);
       out.u32(items.length);
       for (; step < items.length; step++) writeValue(out, items[step], depth);

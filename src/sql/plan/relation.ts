@@ -54,8 +54,8 @@ type Detail =
   | { kind: "filter"; condition: Expression }
   /** Adds a column for each list, and one that counts from 1. */
   | { kind: "unnest"; lists: Expression[] }
-  /** Adds the window's start and end. */
-  | ({ kind: "window" } & WindowPlan)
+  /** Adds the window's start and end. With `earliest`, a row is in the first of its windows alone. */
+  | ({ kind: "window"; earliest?: boolean } & WindowPlan)
   | { kind: "union" }
   /** Has a row for each group that has rows, so it has none for no input, also without `groups`. */
   | { kind: "aggregate"; groups: Expression[]; folds: FoldPlan[] }

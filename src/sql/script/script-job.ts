@@ -126,10 +126,11 @@ class ScriptJob {
 
   #open(table: PlannedTable): Readable {
     const { name, columns, fields, expressions, watermark } = table;
-    const given = connectorOf(table).source?.(table);
-    if (!given) throw wrongWay(table, "read");
-    const records = { name, columns, changes: given.changes };
     const time = fields.findIndex((field) => field.name === watermark?.column);
+    const used = new Set(time < 0 ? [] : columnsOf(expressions[time]));
+    const given = connectorOf(table).source?.(table, (index) => used.has(index));
+    if (!given) throw wrongWay(table, "read");
+    const records = { name, columns, changes: given.changes, typed: true };
     const source = given.source as Source<unknown>;
     const options = watermark && {
       eventTime: eventTimeOf(records, expressions[time]) as () => number,
@@ -142,7 +143,7 @@ class ScriptJob {
       given.skipsBadRows ? withoutMisfits(source, records) : source,
       options,
     );
-    const stored = readRecords(this.steps, node, records);
+    const stored = readRecords(this.steps, node, records, undefined, used);
     const computed = projected(stored.edge, expressions, fields);
     stored.use(columnsOf(...expressions.filter(({ op }) => op === "call")));
     const times = fields.map((_, index) =>

@@ -18,11 +18,12 @@ import {
 import { DuckCall, expressionFailed } from "./duckdb-calls.ts";
 import { finite, fitting, type Native, type Natives } from "./functions/kit.ts";
 import { NUMBERS } from "./functions/numbers.ts";
+import { PATTERNS } from "./functions/patterns.ts";
 import { TAKES_NULL, TEXTS } from "./functions/texts.ts";
 import { TIMES } from "./functions/times.ts";
 
 export const NATIVES: ReadonlyMap<string, Natives[string]> = new Map(
-  Object.entries({ ...NUMBERS, ...TEXTS, ...TIMES }),
+  Object.entries({ ...NUMBERS, ...PATTERNS, ...TEXTS, ...TIMES }),
 );
 
 export interface Surroundings {

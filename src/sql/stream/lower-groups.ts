@@ -3,7 +3,7 @@ import { aggregated, canCombine, GroupCombiner } from "../../operators/tables/ag
 import { type FoldCall, foldOf } from "../../operators/tables/folds.ts";
 import { changingLogic, closingLogic, type Grouped } from "../../operators/tables/grouped.ts";
 import { type FrameBound, overRows } from "../../operators/tables/over.ts";
-import { type ClosesAt, type Field, keyOfFields, type SortField } from "../../operators/tables/rows.ts";
+import { type ClosesAt, type Field, keyOfFields, type Row, type SortField } from "../../operators/tables/rows.ts";
 import { runningLogic } from "../../operators/tables/running.ts";
 import { sessionLogic } from "../../operators/tables/session.ts";
 import { earliestLogic, topRows } from "../../operators/tables/top.ts";
@@ -67,21 +67,33 @@ function sorting(partition: Expression[], order: SortKey[], edge: Edge): string 
   return clause("PARTITION BY", partition, edge) + (keys.length > 0 ? ` ORDER BY ${listed(keys)}` : "");
 }
 
-export function lowerAggregate(steps: Steps, relation: RelationOf<"aggregate">, given: Edge): Edge {
+/** Whether the aggregate gathers rows ahead of the exchange, also if they change. */
+export function combines({ folds }: RelationOf<"aggregate">): boolean {
+  return canCombine(folds.map((fold) => foldOf(foldCall(fold, new Columns([])), "", true)));
+}
+
+/** With `spread`, each group of `given` stands for those that it gives. */
+export function lowerAggregate(
+  steps: Steps,
+  relation: RelationOf<"aggregate">,
+  given: Edge,
+  spread?: (row: Row) => Row[],
+): Edge {
   const { groups, fields } = relation;
   const columns = new Columns(groups);
   const folds = relation.folds.map((fold, at) => foldOf(foldCall(fold, columns), `fold ${at}`, given.changing));
   const input = projected(given, columns.expressions);
   const key = groups.map(({ type }, index) => ({ at: index + 1, type }));
-  const [keyOf, window, combines] = [keyOfFields(key), windowIn(key, input), canCombine(folds)];
-  const grouped = (combined: boolean): ReturnType<typeof aggregated> =>
-    aggregated(groups.length, folds, typesOf(relation), combined);
+  const [keyOf, window, combined] = [keyOfFields(key), windowIn(key, input), canCombine(folds)];
+  const grouped = aggregated(groups.length, folds, typesOf(relation), combined);
+  const isOneRow = combined && !folds.some(({ tally }) => tally);
+  const combining = { groups: groups.length, folds, keyOf, closesAt: window?.closesAt, spread };
   const results = listed(fields.slice(groups.length).map(({ name }) => name));
   const holder: Holder = {
     kind: "aggregate",
     text: (results + clause(results ? "GROUP BY" : "DISTINCT", groups, given)).trim() || "any row",
-    keeps: `${combines ? "one row for each group" : "the values of each group"}${window ? `, ${UNTIL_CLOSED}` : ""}`,
-    bounded: window !== undefined || (combines && groups.length === 0),
+    keeps: `${isOneRow ? "one row for each group" : "the values of each group"}${window ? `, ${UNTIL_CLOSED}` : ""}`,
+    bounded: window !== undefined || (isOneRow && groups.length === 0),
     relation,
   };
   return steps.keyed(
@@ -89,21 +101,15 @@ export function lowerAggregate(steps: Steps, relation: RelationOf<"aggregate">, 
     [input],
     (step) => {
       const node = steps.nodeOf(input, step);
-      return combines
-        ? steps.transform(
-            node,
-            undefined,
-            step,
-            (next) => new GroupCombiner(next, grouped(false), keyOf, window?.closesAt),
-          )
-        : node;
+      return combined ? steps.transform(node, undefined, step, (next) => new GroupCombiner(next, combining)) : node;
     },
     keyOf,
-    window ? closingLogic(grouped(combines), window.closesAt) : changingLogic(grouped(combines)),
+    window ? closingLogic(grouped, window.closesAt) : changingLogic(grouped),
     {
       fields,
       changing: !window && (input.changing || folds.length > 0),
       times: window ? delayed(input.times.slice(0, groups.length), window.time) : [],
+      home: [...groups.keys()],
     },
   );
 }
@@ -123,6 +129,7 @@ function passing(
   const edge = steps.keyed(holder, [input], (step) => steps.nodeOf(input, step), keyOfFields(key), logic, {
     ...output,
     fields: all,
+    home: key.map(({ at }) => at - 1),
   });
   return projected(
     edge,

@@ -6,9 +6,10 @@ import { call, columnsOf, constant, type Expression, volatileIn } from "../plan/
 import { columnsIn, expressionsOf, type Relation, type RelationOf } from "../plan/relation.ts";
 import { type EventTime, timeOf, united } from "./event-times.ts";
 import { lowerFilter } from "./lower-filter.ts";
-import { lowerAggregate, lowerOver, lowerSession, lowerTop } from "./lower-groups.ts";
+import { combines, lowerAggregate, lowerOver, lowerSession, lowerTop } from "./lower-groups.ts";
 import { lowerJoin } from "./lower-join.ts";
-import { Columns, type Edge, edgeAt, projected, type Steps } from "./steps.ts";
+import { type Panes, panesOf } from "./panes.ts";
+import { Columns, type Edge, edgeAt, filtered, projected, type Steps } from "./steps.ts";
 
 /** A table that queries can read. */
 export interface Readable {
@@ -40,10 +41,9 @@ export class Lowering {
     const hash = this.#steps.hashOf(relation);
     if (!this.#edges.has(hash)) {
       const reads = relation.kind === "project" ? columnsOf(...relation.expressions) : undefined;
-      const edge = this.#lower(
-        relation,
-        relation.inputs.map((input) => this.edgeOf(input, reads)),
-      );
+      const panes = relation.kind === "aggregate" && combines(relation) ? panesOf(relation) : undefined;
+      const inputs = (panes ? [panes.input] : relation.inputs).map((input) => this.edgeOf(input, reads));
+      const edge = this.#lower(relation, inputs, panes);
       // All readers of a random value must get the same one.
       const once = expressionsOf(relation).some(volatileIn);
       this.#edges.set(hash, once ? { ...edge, node: this.#steps.nodeOf(edge), given: edge.fields, stages: [] } : edge);
@@ -51,7 +51,7 @@ export class Lowering {
     return this.#edges.get(hash) as Edge;
   }
 
-  #lower(relation: Relation, inputs: Edge[]): Edge {
+  #lower(relation: Relation, inputs: Edge[], panes: Panes | undefined): Edge {
     const steps = this.#steps;
     const [input] = inputs;
     switch (relation.kind) {
@@ -62,7 +62,7 @@ export class Lowering {
       case "filter":
         return lowerFilter(steps, relation, input);
       case "aggregate":
-        return lowerAggregate(steps, relation, input);
+        return lowerAggregate(steps, relation, input, panes?.spread);
       case "join":
         return lowerJoin(steps, relation, inputs);
       case "top":
@@ -126,10 +126,13 @@ export class Lowering {
     const words = `${shape.toUpperCase()} ${size / 1e6} s${shape === "tumble" ? "" : ` by ${step / 1e6} s`}`;
     const floor = (unit: number, plus = 0): Expression =>
       call("$floor_time", [time, ...[unit, offset, plus].map((each) => constant(each, BIGINT))], time.type);
+    const start = shape === "hop" ? floor(step, step - size) : floor(size);
+    // A row without a time is in no window that overlaps another.
+    const timed = relation.earliest ? filtered(given, call("$not", [call("$is_null", [time])])) : given;
     const edge =
-      shape === "tumble"
+      shape === "tumble" || relation.earliest
         ? {
-            ...projected(given, [...columnsIn(given), floor(size), floor(size, size)], fields),
+            ...projected(timed, [...columnsIn(given), start, floor(step, step)], fields),
             account: [words, ...given.account],
           }
         : this.#expand(
@@ -153,7 +156,8 @@ export class Lowering {
             },
           );
     const event = timeOf(time, given.times);
-    const family = this.#steps.hashOf(relation);
+    const { earliest: _earliest, ...whole } = relation;
+    const family = this.#steps.hashOf(whole);
     const bounds: (EventTime | undefined)[] = event
       ? [
           { reach: event.reach + size - 1, family: shape === "cumulate" ? `start ${family}` : family, window: true },

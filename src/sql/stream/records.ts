@@ -3,7 +3,7 @@ import { MillraceError } from "../../base/errors.ts";
 import { setField } from "../../base/set-field.ts";
 import { show } from "../../base/show.ts";
 import { NetChanges } from "../../operators/tables/net-changes.ts";
-import { fieldsOf, keyOfFields, type Row } from "../../operators/tables/rows.ts";
+import { codeOfRows, fieldsOf, keyOfFields, type Row } from "../../operators/tables/rows.ts";
 import { FlatMapOperator } from "../../runtime/chain/flat-map.ts";
 import { Chained, type Operator } from "../../runtime/operator.ts";
 import { generate } from "../../runtime/specialise.ts";
@@ -21,6 +21,8 @@ export interface RecordTable {
   columns: Column[];
   /** Whether the records are `{ kind, row }`. */
   changes: boolean;
+  /** Whether its source may give rows as they are, among the records. */
+  typed?: boolean;
 }
 
 export function misfitError(misfit: Misfit, what: string): MillraceError {
@@ -32,7 +34,7 @@ export function misfitError(misfit: Misfit, what: string): MillraceError {
 
 /** Columns that are not `used` are left NULL. It throws for a record that does not fit. */
 export function rowMaker(
-  { name, columns, changes }: RecordTable,
+  { name, columns, changes, typed }: RecordTable,
   used: (index: number) => boolean,
 ): (record: unknown) => Row {
   const converters = columns.map(({ logicalType }) => fromJs(logicalType));
@@ -46,6 +48,7 @@ export function rowMaker(
     return (weight, row) => [weight, ${names.map((_, at) => (used(at) ? `c${at}(${field(at)})` : "null"))}];`,
   )(names, converters) as (weight: number, row: object) => Row;
   return (record) => {
+    if (typed && Array.isArray(record) && record.length === names.length + 1 && record[0] === 1) return record as Row;
     const { kind, row } = changes ? (Object(record) as Change) : { kind: "insert", row: record };
     if ((kind !== "insert" && kind !== "delete") || !isObject(row)) {
       const wanted = changes ? '{ kind: "insert" or "delete", row }' : "an object";
@@ -90,10 +93,15 @@ class ToRows extends Chained {
   }
 }
 
-/** The records of `node` as a table. `time` is the index of the column that is their event time. */
-export function readRecords(steps: Steps, node: number, table: RecordTable, time?: number): Required<Readable> {
+/** The records of `node` as a table. `time` is the index of the column that is their event time. `used` gathers the columns that are read. */
+export function readRecords(
+  steps: Steps,
+  node: number,
+  table: RecordTable,
+  time?: number,
+  used = new Set<number>(),
+): Required<Readable> {
   const fields = table.columns.map(({ name, logicalType }) => ({ name, type: valueTypeOf(logicalType) }));
-  const used = new Set<number>();
   const output = { fields, changing: table.changes };
   const rows = steps.transform(
     node,
@@ -133,7 +141,9 @@ export function writeRecords(steps: Steps, edge: Edge, { names, fields, changes,
   let node = steps.nodeOf(edge);
   if (edge.changing) {
     const all = fieldsOf(types);
-    node = steps.exchange(node, keyOfFields(key ? key.map((index) => all[index]) : all), words);
+    const isHome = edge.home?.every((index) => !key || key.includes(index));
+    if (!isHome)
+      node = steps.exchange(node, key ? keyOfFields(key.map((index) => all[index])) : codeOfRows(types), words);
     node = steps.transform(node, edge, words, (next) => new NetChanges(next, types));
   }
   const plain = names.every((name) => name !== "__proto__");

@@ -31,6 +31,8 @@ export interface Edge {
   fields: NamedType[];
   changing: boolean;
   times: Times;
+  /** Rows that are equal in these columns are on one subtask. */
+  home?: number[];
   /** The steps since the last with state, in words, the latest first. */
   account: string[];
 }
@@ -77,8 +79,10 @@ export function projected(
 ): Edge {
   if (edge.changing) for (const each of expressions) assertRepeatable(each, "over rows that change");
   if (canonical(expressions) === canonical(columnsIn(edge))) return { ...edge, fields };
+  const home = edge.home?.map((index) => expressions.findIndex((each) => each.op === "column" && each.index === index));
   return {
     ...edge,
+    home: home?.includes(-1) ? undefined : home,
     stages: [...edge.stages, { expressions }],
     fields,
     times: expressions.map((each) => timeOf(each, edge.times)),
@@ -196,7 +200,7 @@ export class Steps {
     inputOf: (step: Step) => number,
     keyOf: (row: Row) => Key,
     logic: KeyedLogic,
-    output: Pick<Edge, "fields" | "changing" | "times">,
+    output: Pick<Edge, "fields" | "changing" | "times" | "home">,
   ): Edge {
     const { fields, changing, times } = output;
     const account = inputs.map((edge) => edge.account.join(" of "));
@@ -213,7 +217,7 @@ export class Steps {
       signature,
       logic,
     });
-    return edgeAt(node, fields, changing, times, named.name);
+    return { ...edgeAt(node, fields, changing, times, named.name), home: output.home };
   }
 
   /** `anchor` is any node that barriers reach. */

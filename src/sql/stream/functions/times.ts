@@ -95,10 +95,12 @@ export const TIMES: Natives = {
     const pieces = typeof pattern === "string" ? pattern.split(/(%.?)/s) : [];
     if (pieces.length === 0 || pieces.some((piece, at) => at % 2 === 1 && !FIELDS.has(piece))) return undefined;
     const fields = pieces.map((piece, at) => (at % 2 === 1 ? FIELDS.get(piece) : undefined));
+    // Rows that follow each other mostly lie in the same second.
+    let [second, text] = [Number.NaN, ""];
     return ofTime(type, (micros) => {
-      let text = "";
-      for (let at = 0; at < pieces.length; at++)
-        text += at % 2 === 1 ? padded(fields[at]?.(micros) as number, 2) : pieces[at];
+      if (micros >= second && micros < second + 1e6) return text;
+      second = micros - rest(micros, 1e6);
+      text = pieces.map((piece, at) => (at % 2 === 1 ? padded(fields[at]?.(micros) as number, 2) : piece)).join("");
       return text;
     });
   },
