@@ -62,19 +62,22 @@ function isNothing(state: Value): boolean {
   return Array.isArray(state) ? state.every(isNothing) : state === 0 || state === null;
 }
 
+/** Adds the states to send for one that has been gathered, and stands for several groups. */
+export type Spread = (state: Row, states: Row[]) => void;
+
 export interface Combining {
   groups: number;
   folds: Fold[];
   keyOf(row: Row): Key;
   closesAt?: ClosesAt;
-  /** Gives the states to send for one that has been gathered, if that stands for several groups. */
-  spread?(row: Row): Row[];
+
+  spread?: Spread;
 }
 
 /** Aggregates ahead of the exchange. It is empty at every barrier, so it has no state to store. */
 export class GroupCombiner extends Chained {
   readonly #grouped: Gatherer;
-  readonly #spread: ((row: Row) => Row[]) | undefined;
+  readonly #spread: Spread | undefined;
   readonly #mostRows: number;
   #rows = 0;
   readonly #keyOf: (row: Row) => Key;
@@ -134,7 +137,8 @@ export class GroupCombiner extends Chained {
 
   #flush(): void {
     if (this.#states.length === 0) return;
-    const states = this.#spread ? this.#states.flatMap(this.#spread) : this.#states;
+    const states = this.#spread ? [] : this.#states;
+    if (this.#spread) for (const state of this.#states) this.#spread(state, states);
     this.#rows = 0;
     [this.#index, this.#states, this.#earliest] = [new KeyIndex(), [], Number.POSITIVE_INFINITY];
     for (let at = 0; at < states.length; at += MAX_BATCH) this.next.push(states.slice(at, at + MAX_BATCH), undefined);

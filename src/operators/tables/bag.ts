@@ -3,7 +3,7 @@
 import type { Cells } from "../../runtime/state/cells.ts";
 import type { Compare } from "../../schema/values.ts";
 import { firstWhere } from "../windows/search.ts";
-import { type Row, weighted } from "./rows.ts";
+import type { Row } from "./rows.ts";
 
 /** The most rows or children of a node. */
 export const MOST_ENTRIES = 64;
@@ -85,8 +85,8 @@ export class Bag {
   /** Takes the first rows out, for as long as `holds`. Also gives the new root. */
   takeWhile(cells: Cells, root: Tree, holds: (row: Row) => boolean): [taken: Row[], root: Tree] {
     const taken: Row[] = [];
-    this.scan(cells, root, (row) => holds(row) && taken.push(row.slice() as Row));
-    return [taken, taken.reduce((tree, row) => this.add(cells, tree, weighted(row, -row[0])), root)];
+    this.#takeBelow(cells, root, holds, taken);
+    return [taken, sizeOf(root) === 0 ? [] : root];
   }
 
   /** Frees the tree's cells, and gives an empty one. */
@@ -100,7 +100,8 @@ export class Bag {
 
   #addBelow(cells: Cells, root: Tree, node: Tree, row: Row): void {
     const rows = Array.isArray(node) ? node : node.bounds;
-    let low = 0;
+    // Most rows come in order.
+    let low = rows.length > 0 && this.#compare(rows[rows.length - 1], row) < 0 ? rows.length : 0;
     for (let high = rows.length; low < high; ) {
       const middle = (low + high) >> 1;
       const order = this.#compare(rows[middle], row);
@@ -127,6 +128,24 @@ export class Bag {
     if (sizeOf(child) > 0) return;
     node.children.splice(low, 1);
     node.bounds.splice(Math.max(0, low - 1), 1);
+  }
+
+  #takeBelow(cells: Cells, node: Tree, holds: (row: Row) => boolean, taken: Row[]): void {
+    if (Array.isArray(node)) {
+      let count = 0;
+      while (count < node.length && holds(node[count])) count++;
+      taken.push(...node.splice(0, count));
+      return;
+    }
+    while (node.children.length > 0) {
+      const [index, before] = [node.children[0], taken.length];
+      const child = cells.get<Tree>(this.#name, index) as Tree;
+      this.#takeBelow(cells, child, holds, taken);
+      if (taken.length > before) cells.set(this.#name, index, sizeOf(child) > 0 ? child : undefined);
+      if (sizeOf(child) > 0) return;
+      node.children.shift();
+      node.bounds.shift();
+    }
   }
 
   #split(cells: Cells, root: Branch, parent: Branch, at: number, node: Tree): void {

@@ -1,10 +1,10 @@
 // Joins two tables by key. Each side keeps its rows, and a change meets those of the other side.
 import type { KeyedLogic, LibraryContext } from "../../runtime/keyed-logic.ts";
 import { generate } from "../../runtime/specialise.ts";
-import type { Value, ValueType } from "../../schema/values.ts";
+import type { Compare, Value, ValueType } from "../../schema/values.ts";
 import { LEFT, RIGHT } from "../two-inputs.ts";
 import { Bag, isEmptyTree, type Tree } from "./bag.ts";
-import { fieldsOf, type Row, totalOrderOf } from "./rows.ts";
+import { fieldsOf, orderOf, type Row, totalOrderOf } from "./rows.ts";
 
 /** `mark` gives each left row a last column that says whether it has a match. */
 export type JoinKind = "inner" | "left" | "right" | "full" | "semi" | "anti" | "mark";
@@ -16,6 +16,9 @@ export const FIRST_COLUMN = 2;
 export interface Join {
   kind: JoinKind;
   types: [left: ValueType[], right: ValueType[]];
+  /** How many of each side's first columns are the key. */
+  keys: number;
+  changing: [left: boolean, right: boolean];
   /** The positions of the key's columns that match nothing when they are NULL. */
   notNull: number[];
   /** What must hold of a pair beyond equal keys. */
@@ -55,16 +58,15 @@ function outputsOf({ kind, output }: Join) {
   return { hasPairs, pair, watched, alone };
 }
 
-function bagsOf({ types }: Join, times?: Interval["at"]): Bag[] {
+/** The rows of a side that only appends never cancel, so those of one time stay in the order of their coming, if `tied`. */
+function bagsOf({ types, keys, changing }: Join, times?: Interval["at"], tied = true): Bag[] {
   return types.map((own, side) => {
     const fields = fieldsOf(own, FIRST_COLUMN);
-    return new Bag(
-      side === LEFT ? "left" : "right",
-      totalOrderOf(
-        fields.filter(({ at }) => at === times?.[side]),
-        fields,
-      ),
-    );
+    const time = fields.filter(({ at }) => at === times?.[side]);
+    const byTime = orderOf(time);
+    const compare: Compare<Row> =
+      changing[side] || !tied ? totalOrderOf(time, fields.slice(keys)) : (kept, row) => byTime(kept, row) || -1;
+    return new Bag(side === LEFT ? "left" : "right", compare);
   });
 }
 
@@ -186,7 +188,7 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
 export function asOfJoinLogic(join: Join, { at, reach }: Omit<Interval, "ahead">): KeyedLogic {
   const { accepts, notNull, kind } = join;
   const { pair } = outputsOf(join);
-  const bags = bagsOf(join, at);
+  const bags = bagsOf(join, at, false);
   const closesAt = (row: Row, side: number, by: number): number =>
     Math.floor((Number(row[at[side]] as Value) + by) / 1000);
   const wait = Math.max(...reach);

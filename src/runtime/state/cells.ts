@@ -9,6 +9,15 @@ import { NO_STATE } from "./slots.ts";
 export type Directory = Map<string, { first: number; end: number; size: number }>;
 
 const DIRECTORY = "";
+const RECENT_CELLS = 1024;
+
+interface Recent {
+  key: Key;
+  name: string;
+  index: number;
+  id: Key;
+  slot: number;
+}
 
 export function groupOfCell(cell: Key): number {
   return Number.parseInt(cell as string, 10);
@@ -37,6 +46,8 @@ export interface CellOwner {
 /** Pieces of the current key's state that are read, changed and checkpointed one by one. */
 export class Cells {
   readonly #owner: CellOwner;
+  /** Cells that were used lately, which spares building and hashing their ids. */
+  readonly #recent: (Recent | undefined)[] = [];
 
   constructor(owner: CellOwner) {
     this.#owner = owner;
@@ -44,13 +55,14 @@ export class Cells {
 
   /** The value in a cell. It is not a copy: after changing it, call `set`. */
   get<T>(name: string, index: number): T | undefined {
-    return this.#owner.table(false)?.get(this.#id(name, index)) as T | undefined;
+    const table = this.#owner.table(false);
+    return table?.stateAt(this.#slotOf(table, name, index, false)) as T | undefined;
   }
 
   /** Stores a cell's value. Undefined deletes the cell. */
   set(name: string, index: number, value: unknown): void {
     const table = this.#owner.table(true) as KeyedTable;
-    table.put(table.slotOf(this.#id(name, index)), value === undefined ? NO_STATE : value);
+    table.put(this.#slotOf(table, name, index, true), value === undefined ? NO_STATE : value);
   }
 
   /** The range of a collection's cells. Undefined for a collection that is empty. */
@@ -75,6 +87,24 @@ export class Cells {
     for (const [name, extent] of this.get<Directory>(DIRECTORY, 0) ?? []) {
       if (only === undefined || name === only) this.setExtent(name, { ...extent, size: 0 });
     }
+  }
+
+  #slotOf(table: KeyedTable, name: string, index: number, create: boolean): number {
+    const [key, group] = [this.#owner.key(), this.#owner.group()];
+    const place = (index * 8 + name.length + group * 131) & (RECENT_CELLS - 1);
+    const recent = this.#recent[place];
+    if (
+      recent?.index === index &&
+      recent.key === key &&
+      recent.name === name &&
+      table.stillHolds(recent.slot, recent.id)
+    )
+      return recent.slot;
+    const id = this.#id(name, index);
+    const slot = create ? table.slotOf(id) : table.find(id);
+    if (this.#recent.length === 0) this.#recent.length = RECENT_CELLS;
+    if (slot >= 0) this.#recent[place] = { key, name, index, id: table.keys[slot], slot };
+    return slot;
   }
 
   #id(name: string, index: number): string {

@@ -137,7 +137,7 @@ export class DiskTable extends KeyedTable {
     });
   }
 
-  protected override find(key: Key): number {
+  override find(key: Key): number {
     const slot = super.find(key);
     return slot >= 0 ? slot : this.insert(key);
   }

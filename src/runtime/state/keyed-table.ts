@@ -75,8 +75,18 @@ export class KeyedTable {
 
   /** The key's state, or undefined if it has none. */
   get(key: Key): unknown {
-    const slot = this.find(key);
+    return this.stateAt(this.find(key));
+  }
+
+  stateAt(slot: number): unknown {
     return slot < 0 || this.values[slot] === NO_STATE ? undefined : this.values[slot];
+  }
+
+  /** Whether a slot that was found earlier is still the key's. If so, it may be used as one from `slotOf`. */
+  stillHolds(slot: number, key: Key): boolean {
+    if (this.keys[slot] !== key) return false;
+    this.#scan?.preserve(slot);
+    return true;
   }
 
   put(slot: number, value: unknown): void {
@@ -142,7 +152,8 @@ export class KeyedTable {
     return this.writer.take();
   }
 
-  protected find(key: Key): number {
+  /** The key's slot, or -1 if it has none. */
+  find(key: Key): number {
     const slot = this.#index.get(key);
     if (slot >= 0) this.#scan?.preserve(slot);
     return slot;

@@ -1,9 +1,9 @@
 // The steps that work on groups of rows: aggregates, top-N, window functions and sessions.
-import { aggregated, canCombine, GroupCombiner } from "../../operators/tables/aggregate.ts";
+import { aggregated, canCombine, GroupCombiner, type Spread } from "../../operators/tables/aggregate.ts";
 import { type FoldCall, foldOf } from "../../operators/tables/folds.ts";
 import { changingLogic, closingLogic, type Grouped } from "../../operators/tables/grouped.ts";
 import { type FrameBound, overRows } from "../../operators/tables/over.ts";
-import { type ClosesAt, type Field, keyOfFields, type Row, type SortField } from "../../operators/tables/rows.ts";
+import { type ClosesAt, type Field, keyOfFields, type SortField } from "../../operators/tables/rows.ts";
 import { runningLogic } from "../../operators/tables/running.ts";
 import { sessionLogic } from "../../operators/tables/session.ts";
 import { earliestLogic, topRows } from "../../operators/tables/top.ts";
@@ -73,12 +73,7 @@ export function combines({ folds }: RelationOf<"aggregate">): boolean {
 }
 
 /** With `spread`, each group of `given` stands for those that it gives. */
-export function lowerAggregate(
-  steps: Steps,
-  relation: RelationOf<"aggregate">,
-  given: Edge,
-  spread?: (row: Row) => Row[],
-): Edge {
+export function lowerAggregate(steps: Steps, relation: RelationOf<"aggregate">, given: Edge, spread?: Spread): Edge {
   const { groups, fields } = relation;
   const columns = new Columns(groups);
   const folds = relation.folds.map((fold, at) => foldOf(foldCall(fold, columns), `fold ${at}`, given.changing));

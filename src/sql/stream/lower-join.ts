@@ -66,6 +66,8 @@ export function lowerJoin(steps: Steps, relation: RelationOf<"join">, given: Edg
   const join: Join = {
     kind,
     types: inputs.map((input) => typesOf(input).slice(1)) as Join["types"],
+    keys: keys.length,
+    changing: [given[LEFT].changing, given[RIGHT].changing],
     notNull,
     accepts:
       inside.length > 0

@@ -1,5 +1,6 @@
 // Lets an aggregate over HOP or CUMULATE take each row once. The row goes into its earliest window alone, and the
 // totals of that pane are then copied to the later ones.
+import type { Spread } from "../../operators/tables/aggregate.ts";
 import type { Row } from "../../operators/tables/rows.ts";
 import { columnsOf, type Expression } from "../plan/expression.ts";
 import { expressionsOf, type Relation, type RelationOf } from "../plan/relation.ts";
@@ -12,7 +13,7 @@ export interface Panes {
   /** The aggregate's input, with each row in its earliest window. */
   input: Relation;
   /** Gives a pane's row, which starts with the groups' columns, for each of its windows. */
-  spread(row: Row): Row[];
+  spread: Spread;
 }
 
 export function panesOf(aggregate: RelationOf<"aggregate">): Panes | undefined {
@@ -25,16 +26,15 @@ export function panesOf(aggregate: RelationOf<"aggregate">): Panes | undefined {
   const origin = (groups[moving[0]] as Bound).plus + offset;
   return {
     input: found.input,
-    spread(row) {
+    spread(row, rows) {
       const first = row[moving[0] + 1] as number;
       const count = shape === "hop" ? size / step : 1 + ((((origin - first) % size) + size) % size) / step;
-      const rows = [row];
+      rows.push(row);
       for (let later = 1; later < count; later++) {
         const copy = row.slice() as Row;
         for (const index of moving) copy[index + 1] = (row[index + 1] as number) + later * step;
         rows.push(copy);
       }
-      return rows;
     },
   };
 }
