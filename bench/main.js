@@ -8,6 +8,7 @@ import { kafka } from "./kafka.js";
 import { largeState } from "./large-state.js";
 import { latency } from "./latency.js";
 import { nexmark } from "./nexmark.js";
+import { nexmarkSql } from "./nexmark-sql.js";
 import { scale } from "./scale.js";
 import { leaks, shortJobs } from "./short-jobs.js";
 import { sql, sqlFlights, sqlMemory } from "./sql.js";
@@ -24,6 +25,7 @@ const SUITES = {
   startup,
   scale,
   nexmark,
+  "nexmark-sql": nexmarkSql,
   "short-jobs": shortJobs,
   failover,
   leaks,

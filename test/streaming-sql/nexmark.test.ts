@@ -1,7 +1,8 @@
 // Nexmark as scripts over a few hundred events of an auction site.
 import { beforeAll, expect, test } from "vitest";
+import { Q12, QUERIES } from "../../bench/nexmark/sql-queries.js";
 import { advanceClock, checkpoint, crash, runJob, sqlJob } from "../../src/testing/index.ts";
-import { ORACLES, Q12, QUERIES } from "./nexmark-queries.ts";
+import { ORACLES } from "./nexmark-queries.ts";
 import { answerOf, applied, load, seeded } from "./oracle.ts";
 
 const [ID, TEXT, TIME] = ["BIGINT", "STRING", "TIMESTAMP(3)"];

@@ -1,0 +1,79 @@
+// Makes each Nexmark query a whole script, with its tables and its sink, for Millrace and for Flink.
+import { COLUMNS } from "./sql-input.js";
+import { Q12, QUERIES } from "./sql-queries.js";
+
+const SELECTS = { ...QUERIES, q12: Q12 };
+export const NAMES = Object.keys(SELECTS).sort((a, b) => a.slice(1) - b.slice(1));
+
+const [INT, TEXT, TIME, MONEY] = ["BIGINT", "STRING", "TIMESTAMP(3)", "DECIMAL(23, 3)"];
+const [AUCTION, BID] = [Object.values(COLUMNS.auction), Object.values(COLUMNS.bid)];
+const ints = (count) => Array(count).fill(INT);
+/** The types of each result's columns. q10 has `partitionedSink` instead. */
+const RESULTS = {
+  q0: [...ints(3), TIME, TEXT],
+  q1: [INT, INT, MONEY, TIME, TEXT],
+  q2: ints(2),
+  q3: [TEXT, TEXT, TEXT, INT],
+  q4: [INT, "DOUBLE"],
+  q5: ints(2),
+  q6: [INT, "DOUBLE"],
+  q7: [...ints(3), TIME, TEXT],
+  q8: [INT, TEXT, TIME],
+  q9: [...AUCTION, ...ints(3), TIME, TEXT],
+  q11: [INT, INT, TIME, TIME],
+  q12: [INT, INT, TIME, TIME],
+  q13: [...ints(3), TIME, TEXT],
+  q14: [INT, INT, MONEY, TEXT, TIME, TEXT, INT],
+  q15: [TEXT, ...ints(12)],
+  q16: [TEXT, TEXT, TEXT, ...ints(12)],
+  q17: [INT, TEXT, ...ints(6), "DOUBLE", INT],
+  q18: BID,
+  q19: [...BID, INT],
+  q20: [...BID, ...AUCTION.slice(1)],
+  q21: [...ints(3), TEXT, TEXT],
+  q22: [...ints(3), TEXT, TEXT, TEXT, TEXT],
+};
+
+const Q9_COLUMNS = [...Object.keys(COLUMNS.auction), "auction", "bidder", "price", "bid_dateTime", "bid_extra"];
+const MILLRACE = { clock: "now()", translate: (sql) => sql };
+const FLINK = {
+  clock: "PROCTIME()",
+  // Flink reserves more words, quotes names with backticks, and has neither EXCLUDE nor length().
+  translate: (sql) =>
+    sql
+      .replace("* EXCLUDE (rownum)", Q9_COLUMNS.join(", "))
+      .replaceAll("length(", "char_length(")
+      .replaceAll('"', "`")
+      .replace(/\b(dateTime|value)\b/g, "`$1`"),
+};
+
+export const tablesOf = (name) =>
+  Object.keys(COLUMNS).filter((table) => new RegExp(`(TABLE|FROM|JOIN|A,) ${table}\\b`).test(SELECTS[name]));
+
+export const millraceScript = (name, files) => script(MILLRACE, name, files);
+export const flinkScript = (name, files) => script(FLINK, name, files);
+
+/** `files` has the `input` folder, the `output` folder and their `format`. */
+function script({ clock, translate }, name, files) {
+  const sources = tablesOf(name).map((table) => {
+    const columns = Object.entries(COLUMNS[table]).map(([column, type]) => `${column} ${type}`);
+    if (name === "q12") columns.push(`p_time AS ${clock}`);
+    else if (COLUMNS[table].dateTime) columns.push("WATERMARK FOR dateTime AS dateTime - INTERVAL '4' SECOND");
+    return `CREATE TABLE ${table} (${translate(columns.join(", "))})\n${inFiles(`${files.input}/${table}`, files.format)}`;
+  });
+  const sink = name === "q10" ? partitionedSink(translate, files) : blackhole(RESULTS[name]);
+  return [...sources, sink, `INSERT INTO sink\n${translate(SELECTS[name])}`].map((each) => `${each};\n`).join("\n");
+}
+
+function inFiles(path, format) {
+  return `WITH ('connector' = 'filesystem', 'path' = '${path.replaceAll("'", "''")}', 'format' = '${format}')`;
+}
+
+function blackhole(types) {
+  return `CREATE TABLE sink (${types.map((type, at) => `c${at} ${type}`).join(", ")})\nWITH ('connector' = 'blackhole')`;
+}
+
+function partitionedSink(translate, { output, format }) {
+  const columns = `auction ${INT}, bidder ${INT}, price ${INT}, dateTime ${TIME}, extra ${TEXT}, dt ${TEXT}, hm ${TEXT}`;
+  return `CREATE TABLE sink (${translate(columns)}) PARTITIONED BY (dt, hm)\n${inFiles(output, format)}`;
+}
