@@ -42,6 +42,8 @@ const FLINK = {
   translate: (sql) =>
     sql
       .replace("* EXCLUDE (rownum)", Q9_COLUMNS.join(", "))
+      // Its planner crashes on q6 if the winning bid's time is still an event time.
+      .replace("A.seller, B.price, B.dateTime,", "A.seller, B.price, CAST(B.dateTime AS TIMESTAMP(6)) AS dateTime,")
       .replaceAll("length(", "char_length(")
       .replaceAll('"', "`")
       .replace(/\b(dateTime|value)\b/g, "`$1`"),
