@@ -5,6 +5,7 @@ import { LineEncoder, lineEncoding } from "../../formats/line-encoder.ts";
 import { csvHeader, csvWriter, jsonWriter } from "../../formats/table-text.ts";
 import { toTextLines } from "../../formats/text/encode.ts";
 import type { Change, Column, Row } from "../../schema/types.ts";
+import type { GuardedTable } from "../file-guard.ts";
 import { isGlob } from "../file-source/glob.ts";
 import {
   badTable,
@@ -21,7 +22,7 @@ import { fileSinkOn } from "./index.ts";
 
 const EXTENSIONS: Record<string, string | undefined> = { csv: "csv", parquet: "parquet", raw: "txt" };
 
-export function fileTableSink(table: DeclaredTable, folder: string): TableSink {
+export function fileTableSink(table: GuardedTable, folder: string): TableSink {
   const { options, partitionBy = [] } = table;
   const { format, "sink.rolling-policy.file-size": maxFileSize } = options;
   if (isGlob(folder))
@@ -34,7 +35,7 @@ export function fileTableSink(table: DeclaredTable, folder: string): TableSink {
     return Object.fromEntries(partitionBy.map((name) => [name, row[name] ?? null]));
   };
   const sink = fileSinkOn(
-    localDisk,
+    table.guard?.disk(localDisk) ?? localDisk,
     folder,
     { format: "jsonl", ifExists: "append", maxFileSize, partitionBy: table.partitionBy && partitionsOf },
     { extension: EXTENSIONS[format] ?? "jsonl", encoding: () => encodingOf(table, columns) },

@@ -22,7 +22,7 @@ import type { FileSourceOptions } from "./options.ts";
 import { type FolderValues, schemaWithFolders, withFolderValues } from "./partitions.ts";
 import { FilePlaces } from "./places.ts";
 import { checkedBatches, type Input, textInput } from "./records.ts";
-import type { Handle } from "./store.ts";
+import type { Handle, Store } from "./store.ts";
 
 export interface FileSplit extends Split, Range<unknown> {
   file: InputFile;
@@ -35,6 +35,8 @@ export interface FileSplit extends Split, Range<unknown> {
 
 /** How a declared table reads its files. */
 export interface TableReading {
+  /** Wraps the store, to keep the table to the files that it may read. */
+  guarded?(store: Store): Store;
   declared: Omit<Declared, "inFolders">;
   declaredAt(path: string): Declared;
   rowsOf(input: Input, split: Omit<FileSplit, "id">): Input;

@@ -29,7 +29,10 @@ export function createFileSource<T>(
   const reader = new FileReader(options, limits, table);
   const { watch = false } = options;
 
-  const storeOf = (context: SourceContext): Store => storeFor(input, context);
+  const storeOf = (context: SourceContext): Store => {
+    const store = storeFor(input, context);
+    return table?.guarded?.(store) ?? store;
+  };
 
   async function splits(context: SourceContext): Promise<FileSplit[]> {
     try {

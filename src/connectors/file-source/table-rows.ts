@@ -1,4 +1,5 @@
 // Turns the records of one file into the rows, or the changes, of a declared table.
+
 import { basename } from "node:path";
 import type { CsvLayout } from "../../formats/csv/csv.ts";
 import { declaredFields } from "../../formats/csv/header.ts";
@@ -10,6 +11,7 @@ import { parseWithNumberTexts } from "../../formats/json/parse.ts";
 import { isObject } from "../../schema/convert.ts";
 import { matchNames } from "../../schema/names.ts";
 import type { Column, Row } from "../../schema/types.ts";
+import type { GuardedTable } from "../file-guard.ts";
 import { type DeclaredTable, isOn, setField, storedColumns } from "../kit/index.ts";
 import type { FileSplit, TableReading } from "./file-reader.ts";
 import type { InputFile } from "./input-file.ts";
@@ -31,10 +33,11 @@ export function declaredOf(columns: readonly Column[]): Omit<Declared, "inFolder
   };
 }
 
-export function tableReading(table: DeclaredTable): TableReading {
+export function tableReading(table: GuardedTable): TableReading {
   const declared = declaredOf(storedColumns(table));
   return {
     declared,
+    guarded: table.guard?.store,
     declaredAt: (path) => withFolders(declared, foldersOf(path, path, "/")),
     rowsOf: (input, split) => ({ ...input, batches: (bad) => batchesOf(table, input, split, bad) }),
   };

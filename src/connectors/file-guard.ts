@@ -1,0 +1,14 @@
+// How a job that a SQL session submitted is kept to the files that queries may touch.
+import type { Disk } from "./file-sink/disk.ts";
+import type { Store } from "./file-source/store.ts";
+import type { DeclaredTable } from "./kit/index.ts";
+
+export interface FileGuard {
+  store(store: Store): Store;
+  disk(disk: Disk): Disk;
+}
+
+/** A worker adds the guard, from its own options. It is never stored. */
+export interface GuardedTable extends DeclaredTable {
+  guard?: FileGuard;
+}
