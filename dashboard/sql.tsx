@@ -1,6 +1,7 @@
 // The SQL console: a statement, and what became of it.
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { DISPLAYED_ROWS_KEPT, NetRows } from "../src/client/net-rows.ts";
 import { type SqlPage, SqlSession } from "../src/client/sql-session.ts";
 import type { Column } from "../src/schema/types.ts";
 import { ApiError, toApiError } from "./api.ts";
@@ -17,13 +18,15 @@ const NOT_SENT = new ApiError({ code: "SQL_CANCELED", message: "The statement wa
 interface SqlResult {
   columns: Column[];
   rows: string[][];
-  /** Whether there were more than `MAX_ROWS`. */
-  cut: boolean;
+  /** Which rows these are, if there were more than `MAX_ROWS`. */
+  cut: false | "first" | "latest";
 }
 
 type Run =
-  | { phase: "idle" | "stopped" }
-  | { phase: "running"; stop: AbortController }
+  | { phase: "idle" }
+  /** `live` is a continuous query's result so far. */
+  | { phase: "running"; stop: AbortController; live?: SqlResult }
+  | { phase: "stopped"; live?: SqlResult }
   | { phase: "done"; result: SqlResult; elapsedMs: number; tooLate: boolean }
   | { phase: "failed"; error: ApiError };
 
@@ -43,14 +46,20 @@ export function SqlConsole(): VNode {
     last.current = { statement, began, running: true };
     setOut(false);
     setRun({ phase: "running", stop });
+    let live: SqlResult | undefined;
     try {
-      const result = await firstRows(session.run(statement, [], stop.signal));
+      const result = await firstRows(session.run(statement, [], stop.signal), (latest) => {
+        live = latest;
+        setRun({ phase: "running", stop, live });
+      });
       last.current.running = false;
       setRun({ phase: "done", result, elapsedMs: performance.now() - began, tooLate: stop.signal.aborted });
     } catch (caught) {
       const error = toApiError(caught);
       last.current = undefined;
-      setRun(stop.signal.aborted && error.code === "SQL_CANCELED" ? { phase: "stopped" } : { phase: "failed", error });
+      setRun(
+        stop.signal.aborted && error.code === "SQL_CANCELED" ? { phase: "stopped", live } : { phase: "failed", error },
+      );
     }
   };
   return (
@@ -112,7 +121,9 @@ export function SqlConsole(): VNode {
       {run.phase === "failed" ? (
         <Failure error={run.error} />
       ) : run.phase === "done" ? (
-        <Result {...run} />
+        <Result result={run.result} when={`in ${duration(run.elapsedMs)}`} />
+      ) : run.phase !== "idle" && run.live ? (
+        <Result result={run.live} when={run.phase === "running" ? "so far" : "when it was stopped"} />
       ) : (
         <Card title="Result">
           <Empty>
@@ -130,21 +141,31 @@ export function SqlConsole(): VNode {
   );
 }
 
-async function firstRows(pages: AsyncIterable<SqlPage>): Promise<SqlResult> {
+/** A continuous query is read to its end, and `changed` gets the rows that its changes add up to. */
+async function firstRows(pages: AsyncIterable<SqlPage>, changed: (live: SqlResult) => void): Promise<SqlResult> {
   let columns: Column[] = [];
   let rows: string[][] = [];
+  const net = new NetRows(DISPLAYED_ROWS_KEPT);
+  let live: SqlResult | undefined;
   for await (const page of pages) {
     columns = page.columns;
+    if (page.flow) {
+      net.apply(page.rows);
+      const latest = net.latest(MAX_ROWS).map(({ fields }) => fields as string[]);
+      live = { columns, rows: latest, cut: net.size > latest.length && "latest" };
+      changed(live);
+      continue;
+    }
     rows = rows.concat(page.rows.map(({ fields }) => fields as string[]));
     if (rows.length > MAX_ROWS) break;
   }
-  return { columns, rows: rows.slice(0, MAX_ROWS), cut: rows.length > MAX_ROWS };
+  return live ?? { columns, rows: rows.slice(0, MAX_ROWS), cut: rows.length > MAX_ROWS && "first" };
 }
 
-function Result({ result: { columns, rows, cut }, elapsedMs }: { result: SqlResult; elapsedMs: number }): VNode {
-  const size = cut ? `The first ${whole(MAX_ROWS)} rows` : plural(rows.length, "row");
+function Result({ result: { columns, rows, cut }, when }: { result: SqlResult; when: string }): VNode {
+  const size = cut ? `The ${cut} ${whole(rows.length)} rows` : plural(rows.length, "row");
   return (
-    <Card title="Result" note={<span role="status">{`${size} in ${duration(elapsedMs)}`}</span>}>
+    <Card title="Result" note={<span role="status">{`${size} ${when}`}</span>}>
       <Table
         head={columns.map(({ name }) => name)}
         numeric={columns.flatMap(({ logicalType }, at) => (NUMERIC.test(logicalType.type) ? [at] : []))}

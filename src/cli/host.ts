@@ -23,7 +23,7 @@ export class Host {
   /** Resolves to the signal that asks this process to stop. */
   readonly signalled: Promise<NodeJS.Signals>;
   #manager: JobManager | undefined;
-  #supervisor: Supervisor | undefined;
+  readonly #supervisors: Supervisor[] = [];
 
   constructor(config: Config, log: Log, backend: Backend | undefined, passesStandardInput = false) {
     assertStorageInstalled(config);
@@ -48,8 +48,16 @@ export class Host {
   }
 
   async startSupervisor(): Promise<Supervisor> {
-    this.#supervisor = await Supervisor.start(this.scope, this.environment);
-    return this.#supervisor;
+    const supervisor = await Supervisor.start(this.scope, this.environment);
+    this.#supervisors.push(supervisor);
+    return supervisor;
+  }
+
+  /** Gives the JobManager in this process more slots. */
+  async addSupervisor(): Promise<void> {
+    const supervisor = await this.startSupervisor();
+    await supervisor.workersReady();
+    if (this.#manager) supervisor.follow(this.#manager.leaders);
   }
 
   async startJobManager(): Promise<JobManager> {
@@ -60,14 +68,14 @@ export class Host {
   }
 
   async drain(): Promise<void> {
-    await this.#supervisor?.drain();
+    await Promise.all(this.#supervisors.map((each) => each.drain()));
   }
 
   /** Shuts the process's components down. Jobs are left as they are stored, for the next leader or the next `run`. */
   async close(): Promise<void> {
     if (this.#manager) await this.scope.within(HANDOVER_TIMEOUT_MS, this.#manager.withdraw(), ignore).catch(ignore);
     this.scope.close();
-    const closing = Promise.all([this.#supervisor?.closed(), this.environment.backend?.close()]);
+    const closing = Promise.all([...this.#supervisors.map((each) => each.closed()), this.environment.backend?.close()]);
     await new Scope(systemClock).within(HANDOVER_TIMEOUT_MS, closing, ignore).catch(ignore);
   }
 }

@@ -33,7 +33,7 @@ export async function main(argv: readonly string[]): Promise<number> {
 
 function program(exit: (code: number) => void): Command {
   const root = new Command("millrace")
-    .description("Stateful stream processing and short SQL queries for TypeScript.")
+    .description("Stateful stream processing and SQL for TypeScript.")
     .version(VERSION)
     .exitOverride()
     .showHelpAfterError("Add --help to see how this command is used.");

@@ -2,7 +2,7 @@
 import { csvField, spreadsheetText } from "../base/csv-field.ts";
 import { printable } from "../base/show.ts";
 import type { SqlPage } from "../client/sql-session.ts";
-import type { Column, LogicalType } from "../schema/types.ts";
+import { type Column, type LogicalType, STRING_TYPE } from "../schema/types.ts";
 import { toText } from "../sql/results/values.ts";
 
 export const SQL_FORMATS = ["table", "json", "csv"] as const;
@@ -10,10 +10,23 @@ export type SqlFormat = (typeof SQL_FORMATS)[number];
 
 const NUMBER = /^(TINYINT|SMALLINT|INTEGER|BIGINT|FLOAT|DOUBLE|DECIMAL)$/;
 
-/** Turns one result's pages into text, as they arrive. */
-export function resultPrinter(format: SqlFormat): (page: SqlPage) => string {
+/** Turns one result's pages into text, as they arrive. With `bareText`, a result that is one text gets no table. */
+export function resultPrinter(format: SqlFormat, bareText = true): (page: SqlPage) => string {
   if (format === "json") return jsonLines;
-  if (format === "table") return tablePrinter();
+  const print = format === "table" ? tablePrinter(bareText) : csvPrinter();
+  return (page) => print(page.flow ? withKinds(page) : page);
+}
+
+/** A first column tells a continuous query's inserts from its deletes. */
+function withKinds({ columns, rows, ...page }: SqlPage): SqlPage {
+  return {
+    ...page,
+    columns: [{ name: "change", logicalType: STRING_TYPE, comment: null }, ...columns],
+    rows: rows.map(({ kind, fields }) => ({ kind, fields: [kind.toLowerCase(), ...fields] })),
+  };
+}
+
+function csvPrinter(): (page: SqlPage) => string {
   let first = true;
   return ({ columns, rows }) => {
     const header = first ? [columns.map(({ name }) => csvField(spreadsheetText(name)))] : [];
@@ -23,12 +36,13 @@ export function resultPrinter(format: SqlFormat): (page: SqlPage) => string {
   };
 }
 
-function jsonLines({ columns, rows }: SqlPage): string {
+function jsonLines({ columns, rows, flow }: SqlPage): string {
   const names = columns.map(({ name }) => JSON.stringify(name));
   return rows
-    .map(
-      ({ fields }) => `{${fields.map((field, at) => `${names[at]}:${exactJson(field, columns[at].logicalType)}`)}}\n`,
-    )
+    .map(({ kind, fields }) => {
+      const row = `{${fields.map((field, at) => `${names[at]}:${exactJson(field, columns[at].logicalType)}`)}}`;
+      return flow ? `{"kind":"${kind.toLowerCase()}","row":${row}}\n` : `${row}\n`;
+    })
     .join("");
 }
 
@@ -50,11 +64,11 @@ function csvCell(field: unknown, type: LogicalType): string {
 }
 
 /** Columns are as wide as the first page needs, and widen for later ones. Nothing is cut off. */
-function tablePrinter(): (page: SqlPage) => string {
+function tablePrinter(bareText: boolean): (page: SqlPage) => string {
   let widths: number[] | undefined;
   return ({ columns, rows }) => {
     // One text, such as a query plan or a table's DDL, is printed as it is.
-    if (!widths && isOneText(columns, rows)) return `${printable(rows[0].fields[0] as string)}\n`;
+    if (bareText && !widths && isOneText(columns, rows)) return `${printable(rows[0].fields[0] as string)}\n`;
     const names = columns.map(({ name }) => oneLine(name));
     const cells = rows.map(({ fields }) => fields.map((field, at) => oneLine(toText(field, columns[at].logicalType))));
     const first = !widths;

@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { ignore } from "../base/deferred.ts";
 import { isMillraceError } from "../base/errors.ts";
 import { maskedSql } from "../base/mask.ts";
-import { splitStatements } from "../sql/syntax/tokens.ts";
+import { splitCommands } from "../sql/syntax/commands.ts";
 import { reportError, say } from "./terminal.ts";
 
 const HISTORY_LINES = 1_000;
@@ -43,7 +43,7 @@ export async function prompt(run: (statement: string, signal: AbortSignal) => Pr
   ask();
   for await (const line of lines) {
     if (!typed && /^\s*(exit|quit)\s*;?\s*$/i.test(line)) break;
-    const { statements, rest } = splitStatements(`${typed}${line}\n`);
+    const { statements, rest } = splitCommands(`${typed}${line}\n`);
     typed = rest?.text ?? "";
     running = new AbortController();
     try {

@@ -9,13 +9,16 @@ import { badOption, codeOf, isMillraceError, MillraceError, messageOf } from "..
 import { stderrLog } from "../base/log.ts";
 import { plural } from "../base/show.ts";
 import { gatewayLink } from "../client/sql-link.ts";
-import { SqlSession } from "../client/sql-session.ts";
+import { type SqlPage, SqlSession } from "../client/sql-session.ts";
 import type { Config } from "../config/config.ts";
-import { lineAndColumn, splitStatements } from "../sql/syntax/tokens.ts";
+import { splitCommands } from "../sql/syntax/commands.ts";
+import { lineAndColumn } from "../sql/syntax/tokens.ts";
 import { clusterHttp } from "./cluster-http.ts";
 import { type ClientFlags, configFrom } from "./flags.ts";
 import type { Host } from "./host.ts";
+import { LiveTable } from "./sql-live.ts";
 import { resultPrinter, SQL_FORMATS, type SqlFormat } from "./sql-output.ts";
+import type { OwnJobs } from "./sql-own-jobs.ts";
 import { printResult, say } from "./terminal.ts";
 
 const MAX_SCRIPT_BYTES = 16 * 1024 * 1024;
@@ -35,12 +38,19 @@ export async function sql(statement: string | undefined, flags: SqlFlags): Promi
   const session = new SqlSession(gatewayLink(http));
   const stopped = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stopped.abort(signal));
+  let ownJobs: OwnJobs | undefined;
   try {
-    const run = (text: string, signal: AbortSignal): Promise<void> => runStatement(session, text, format, signal);
+    const run = async (text: string, signal: AbortSignal): Promise<void> => {
+      if (embedded && /\binsert\b/i.test(text))
+        ownJobs ??= new (await import("./sql-own-jobs.ts")).OwnJobs(embedded.host, http);
+      const jobId = await runStatement(session, text, format, signal);
+      if (jobId !== undefined) ownJobs?.follow(jobId);
+    };
     if (script === undefined) {
       const { prompt } = await import("./sql-prompt.ts");
       await Promise.race([prompt(run), new Promise((resolve) => stopped.signal.addEventListener("abort", resolve))]);
     } else await runScript(script, flags.file, (text) => run(text, stopped.signal));
+    await ownJobs?.untilEnded(stopped.signal);
     return 0;
   } catch (error) {
     // Any other error may say that the statement took effect all the same.
@@ -48,28 +58,46 @@ export async function sql(statement: string | undefined, flags: SqlFlags): Promi
     say("Cancelled.");
     return stopped.signal.reason === "SIGINT" ? 130 : 143;
   } finally {
+    await ownJobs?.cancel().catch(ignore);
     await session.close().catch(ignore);
     http.close();
     await embedded?.host.close();
   }
 }
 
+/** Gives the id of the job that the statement has submitted, if any. */
 async function runStatement(
   session: SqlSession,
   statement: string,
   format: SqlFormat,
   signal: AbortSignal,
-): Promise<void> {
+): Promise<string | undefined> {
   const startedMs = performance.now();
   const print = resultPrinter(format);
   let rows: number | undefined;
-  for await (const page of session.run(statement, [], signal)) {
-    if (!page.hasContent) continue;
+  let noun = "row";
+  let jobId: string | undefined;
+  let live: LiveTable | undefined;
+  const show = (page: SqlPage): Promise<void> => {
     rows = (rows ?? 0) + page.rows.length;
-    await printResult(print(page));
+    if (page.flow) noun = "change";
+    return printResult(print(page));
+  };
+  try {
+    for await (const page of session.run(statement, [], signal)) {
+      jobId ??= page.jobId;
+      if (page.flow && format === "table" && process.stdout.isTTY) live ??= new LiveTable(page);
+      if (live) live.add(page);
+      else if (page.hasContent) await show(page);
+    }
+  } catch (error) {
+    live?.stop();
+    throw error;
   }
+  if (live) await show(live.finish());
   if (format === "table")
-    say(`${rows === undefined ? "OK" : plural(rows, "row")} (${formatDuration(performance.now() - startedMs)})`);
+    say(`${rows === undefined ? "OK" : plural(rows, noun)} (${formatDuration(performance.now() - startedMs)})`);
+  return jobId;
 }
 
 /** Stops at the first error, whose line and column are made those of the script. */
@@ -78,7 +106,7 @@ async function runScript(
   file: string | undefined,
   run: (statement: string) => Promise<void>,
 ): Promise<void> {
-  const { statements, rest } = splitStatements(script);
+  const { statements, rest } = splitCommands(script);
   for (const { text, start } of rest ? [...statements, rest] : statements) {
     await run(text).catch((error: unknown) => {
       if (!isMillraceError(error) || !error.code.startsWith("SQL_")) throw error;

@@ -11,9 +11,10 @@ import { toRow } from "../sql/results/values.ts";
 import type { ClusterHttp } from "./http.ts";
 import { assertSubmittable, asTexts, JobBundle, locationOf } from "./job-bundle.ts";
 import { finishedOrThrow } from "./job-end.ts";
+import { finalPages } from "./net-rows.ts";
 import { gatewayLink, parametersOf } from "./sql-link.ts";
 import { SqlSession } from "./sql-session.ts";
-import type { Bundle, Client, SqlOptions, SqlParameter, SubmitOptions, WatchOptions } from "./types.ts";
+import type { Bundle, Client, SqlChange, SqlOptions, SqlParameter, SubmitOptions, WatchOptions } from "./types.ts";
 
 const POLL_MS = 1_000;
 const UPLOAD_WAIT_MS = 10_000;
@@ -116,9 +117,22 @@ export class HttpClient implements Client {
   async *sql<Row>(statement: string, params?: readonly SqlParameter[], options: SqlOptions = {}): AsyncGenerator<Row> {
     checkOptionNames("sql()", options, ["signal"]);
     const pages = this.#sql.run(statement, parametersOf(statement, params), options.signal);
-    for await (const { hasContent, columns, rows } of pages) {
+    for await (const { hasContent, columns, rows } of finalPages(pages)) {
       if (!hasContent) continue;
       for (const { fields } of rows) yield toRow(fields, columns) as Row;
+    }
+  }
+
+  async *changes<Row>(statement: string, options: SqlOptions = {}): AsyncGenerator<SqlChange<Row>> {
+    checkOptionNames("changes()", options, ["signal"]);
+    for await (const { hasContent, columns, rows } of this.#sql.run(
+      statement,
+      parametersOf(statement),
+      options.signal,
+    )) {
+      if (!hasContent) continue;
+      for (const { kind, fields } of rows)
+        yield { kind: kind === "DELETE" ? "delete" : "insert", row: toRow(fields, columns) as Row };
     }
   }
 

@@ -9,7 +9,16 @@ import type { Client, ConnectOptions } from "./types.ts";
 export { MillraceError } from "../base/errors.ts";
 export type { ClusterStatus } from "../protocol/cluster.ts";
 export type { JobState, JobStatus } from "../protocol/job.ts";
-export type { Bundle, Client, ConnectOptions, SqlOptions, SqlParameter, SubmitOptions, WatchOptions } from "./types.ts";
+export type {
+  Bundle,
+  Client,
+  ConnectOptions,
+  SqlChange,
+  SqlOptions,
+  SqlParameter,
+  SubmitOptions,
+  WatchOptions,
+} from "./types.ts";
 
 /** Resolves once a leader has answered. Give the URLs of several JobManagers as a list, or joined by commas. */
 export async function connect(urls: string | readonly string[], options: ConnectOptions = {}): Promise<Client> {

@@ -5,6 +5,9 @@ import { isMillraceError } from "../base/errors.ts";
 import {
   DEFAULT_DATABASE,
   decodeSessionState,
+  FLOW_HEADER,
+  type Flow,
+  JOB_ID_COLUMN,
   LAST_PAGE_HEADER,
   outcomeUnknown,
   type Parameter,
@@ -43,12 +46,18 @@ export interface SqlPage {
   hasContent: boolean;
   columns: Column[];
   /** The rows, as the gateway's JSON has them. */
-  rows: { fields: unknown[] }[];
+  rows: { kind: "INSERT" | "DELETE"; fields: unknown[] }[];
+  /** Set for a continuous SELECT, whose rows are changes. */
+  flow?: Flow;
+  /** The job that an INSERT has submitted. */
+  jobId?: string;
 }
 
 interface PageReply {
   resultType: "NOT_READY" | "PAYLOAD" | "EOS";
   resultKind: string;
+  isQueryResult: boolean;
+  jobID?: string;
   results: { columns: Column[]; data: SqlPage["rows"] };
 }
 
@@ -152,7 +161,9 @@ export class SqlSession {
           this.#database = session.state.database;
         }
         needsClosing = !last || value.results.data.length > CLOSED_ABOVE_ROWS;
-        yield { hasContent, columns: value.results.columns, rows: value.results.data };
+        const { columns, data: rows } = value.results;
+        const jobId = !value.isQueryResult && columns[0]?.name === JOB_ID_COLUMN ? value.jobID : undefined;
+        yield { hasContent, columns, rows, flow: headers[FLOW_HEADER] as Flow | undefined, jobId };
         if (last) return;
       }
     } finally {

@@ -44,6 +44,12 @@ export interface SqlOptions {
   signal?: AbortSignal;
 }
 
+/** One change to a continuous query's result. An update is a delete of the old row and an insert of the new one. */
+export interface SqlChange<Row = Record<string, unknown>> {
+  kind: "insert" | "delete";
+  row: Row;
+}
+
 /** Every call rides out a change of leader, and rejects with a `MillraceError`. */
 export interface Client {
   upload(jobFile: string): Promise<Bundle>;
@@ -67,13 +73,22 @@ export interface Client {
   cluster(): Promise<ClusterStatus>;
   /**
    * Runs one statement once it is iterated, and gives its rows as they are read. `params` fill `?` or `$1`, `$2` and so
-   * on. Leaving the loop early cancels the query. All of a client's statements share one session.
+   * on. Leaving the loop early cancels the query. All of a client's statements share one session. A query that never
+   * ends is refused: use `changes`.
    */
   sql<Row = Record<string, unknown>>(
     statement: string,
     params?: readonly SqlParameter[],
     options?: SqlOptions,
   ): AsyncIterable<Row>;
+  /**
+   * Gives the changes to a query's result as they happen. Leaving the loop cancels the query.
+   *
+   * ```ts
+   * for await (const { kind, row } of client.changes("SELECT page, count(*) FROM clicks GROUP BY 1")) show(kind, row);
+   * ```
+   */
+  changes<Row = Record<string, unknown>>(statement: string, options?: SqlOptions): AsyncIterable<SqlChange<Row>>;
   /** Jobs run on. */
   close(): Promise<void>;
 }

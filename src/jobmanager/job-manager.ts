@@ -166,7 +166,7 @@ export class JobManager {
       dispatchers,
       sql: () => {
         dispatchers[1] ??= queryDispatcher(environment);
-        gateway ??= this.#startGateway(environment, dispatchers[1], resourceManager);
+        gateway ??= this.#startGateway(environment, dispatchers, resourceManager);
         return gateway;
       },
       describe: () => ({
@@ -183,13 +183,18 @@ export class JobManager {
     this.changes.notify();
   }
 
-  #startGateway(environment: DispatcherEnvironment, queries: Dispatcher, resourceManager: ResourceManager): SqlGateway {
+  #startGateway(
+    environment: DispatcherEnvironment,
+    [jobs, queries]: Dispatcher[],
+    resourceManager: ResourceManager,
+  ): SqlGateway {
     const { term, config, random, storage } = environment;
     const { directory } = this.#environment;
     return new SqlGateway(term.scope, {
       config,
       random,
       directory,
+      jobs,
       queries,
       slots: () => resourceManager.counts.slots,
       catalog: catalogStore(term, this.#environment, storage, directory),

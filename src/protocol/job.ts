@@ -133,3 +133,11 @@ export function jobLost(jobId: string): MillraceError {
 export function jobEnded(jobId: string, state: JobState): MillraceError {
   return new MillraceError("JOB_ENDED", { message: `Job ${jobId} has already ended: it is ${state}.` });
 }
+
+/** `how` is the user's word for it. */
+export function cannotDrain(how: string): MillraceError {
+  return new MillraceError("NOT_SUPPORTED", {
+    message: "Millrace cannot drain a job: a stop saves its open windows and timers, and does not fire them.",
+    fix: `Stop it without ${how}. They fire once a job resumes from the savepoint.`,
+  });
+}

@@ -1,12 +1,14 @@
 // What passes between SQL clients, the gateway and a query's worker.
 
 import { type ErrorData, MillraceError } from "../base/errors.ts";
+import type { JobGraph } from "../graph/job-graph.ts";
 import type { DeclaredTable } from "../schema/declared-table.ts";
-
 import type { Column } from "../schema/types.ts";
 
 export const DEFAULT_CATALOG = "default_catalog";
 export const DEFAULT_DATABASE = "default_database";
+/** The one column of the answer to an INSERT that became a job. */
+export const JOB_ID_COLUMN = "job id";
 
 export interface TableDefinition extends DeclaredTable {
   kind: "table";
@@ -27,6 +29,27 @@ export type Relation = { database: string; name: string } & (TableDefinition | V
 export type Parameter =
   null | boolean | number | string | { type: "bigint" | "double" | "timestamp" | "bytes"; text: string };
 
+export interface Insert {
+  query: string;
+  table: Relation & TableDefinition;
+  columnNames?: string[];
+}
+
+/** How a continuous SELECT's changes go on: for ever, or until its tables end. */
+export type Flow = "endless" | "bounded";
+
+/** A statement that a worker has planned for the streaming operators, ready to be submitted. */
+export interface PlannedJob {
+  bundle: string;
+  graph: JobGraph;
+  /** Where relative paths start. */
+  directory: string;
+  /** The result's columns, for a SELECT. */
+  columns: Column[];
+  /** Undefined unless the statement is continuous. To its client, it is then like a short one. */
+  flow?: Flow;
+}
+
 /** All that a worker needs to run one statement. It is the one argument of a query's job. */
 export interface QueryRequest {
   /** One query. What came ahead of it in the statement is blanked out, so that positions still hold. */
@@ -34,8 +57,13 @@ export interface QueryRequest {
   params: Parameter[];
   action:
     | { kind: "select" | "describe" | "check" }
-    | { kind: "explain"; analyze: boolean }
-    | { kind: "insert"; table: Relation & TableDefinition; columnNames?: string[] };
+    | ({ kind: "explain"; analyze: boolean } & Partial<Omit<Insert, "query">>)
+    | ({ kind: "insert" } & Omit<Insert, "query">)
+    | { kind: "insert-set"; inserts: Insert[] };
+  /** The statement is continuous whatever it reads, so the answer to a query or an INSERT is always a `plan`. */
+  streaming?: boolean;
+  /** The name of the job, if one is planned. */
+  jobName?: string;
   database: string;
   /** The tables and views that the query may refer to, each after those that it needs. */
   relations: Relation[];
@@ -51,12 +79,16 @@ export type ResultPart =
   | { kind: "rows"; json: string }
   /** An INSERT is about to show its file. The delivery fails if the statement has been cancelled. */
   | { kind: "commit" }
+  /** The statement has not run: it needs this job. */
+  | { kind: "plan"; job: PlannedJob }
   | { kind: "error"; error: ErrorData }
   | { kind: "end" };
 
 /** What a query's job sends to its session. One whose answer is lost is sent again, under the same number. */
 export interface ResultMessage {
   sequence: number;
+  /** The attempt that sends it, where a job could have a second, which would repeat rows. */
+  attempt?: number;
   parts: ResultPart[];
 }
 
@@ -74,6 +106,8 @@ export interface SessionState {
 export const ERROR_CODE_HEADER = "millrace-error-code";
 /** Set on a page after which only the end of the result follows. */
 export const LAST_PAGE_HEADER = "millrace-last-page";
+/** On the pages of a continuous SELECT: its `Flow`. */
+export const FLOW_HEADER = "millrace-flow";
 /** On every page: the `SessionState` as JSON, percent-encoded. */
 export const SESSION_STATE_HEADER = "millrace-session-state";
 /** How long a request for a page is held while there are no rows. */

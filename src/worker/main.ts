@@ -9,6 +9,7 @@ import type { DeliverResult } from "../protocol/sql.ts";
 import type { ToWorker, WorkerSetup } from "../protocol/worker.ts";
 import { TcpTransport } from "../rpc/tcp.ts";
 import { QUERY_BUNDLE, queryJob } from "../sql/batch/query-job.ts";
+import { decodeStatement, type StoredStatement } from "../sql/continuous/statement-bundle.ts";
 import { openStorage } from "../storage/open.ts";
 import { Leftovers } from "./leftovers.ts";
 import { startWatchdog } from "./watchdog.ts";
@@ -30,7 +31,11 @@ process.once("message", (setup: WorkerSetup) => {
     transport: TcpTransport.of(Config.defaults.with(setup.settings)),
     storage: openStorage(setup.settings),
     send: (message) => send(message, ignore),
-    compile: (hash, text) => (text === QUERY_BUNDLE ? queryCode(setup) : compileBundle(hash, text)),
+    compile: (hash, text) => {
+      if (text === QUERY_BUNDLE) return queryCode(setup);
+      const statement = decodeStatement(text);
+      return statement ? statementCode(setup, statement) : compileBundle(hash, text);
+    },
     memoryBytes: () => process.memoryUsage.rss(),
     leftovers: async () => (await leftovers?.find()) ?? [],
   });
@@ -49,6 +54,20 @@ function queryCode({ settings }: WorkerSetup): JobCode {
   return {
     build: async (args, _directory, deliver) =>
       buildJob(queryJob(config, watchdog.limitMemory, deliver as DeliverResult), args),
+    placesOf: () => [],
+  };
+}
+
+function statementCode({ settings }: WorkerSetup, statement: StoredStatement): JobCode {
+  return {
+    async build(args, directory, deliver) {
+      const [{ statementJob }, { sandboxOf }] = await Promise.all([
+        import("../sql/continuous/statement-job.ts"),
+        import("../sql/batch/sandbox.ts"),
+      ]);
+      const sandbox = sandboxOf(Config.defaults.with(settings), statement.privatePaths);
+      return buildJob(statementJob(statement, { sandbox, directory, deliver }), args);
+    },
     placesOf: () => [],
   };
 }

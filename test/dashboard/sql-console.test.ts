@@ -2,8 +2,8 @@ import { readdirSync } from "node:fs";
 import type { Page } from "playwright-core";
 import { expect, test } from "vitest";
 import { describeWith } from "../services/programs.ts";
-import { busySlots, ENDLESS, fileTable, sqlCluster } from "../sql/support.ts";
-import { until } from "../support/processes.ts";
+import { busySlots, ENDLESS, fileTable, kafkaWithPassword, sqlCluster } from "../sql/support.ts";
+import { freePort, until } from "../support/processes.ts";
 import { card, press, query, screenshot, useBrowser } from "./browser.ts";
 
 describeWith(["chromium"], "the SQL console", () => {
@@ -38,6 +38,22 @@ describeWith(["chromium"], "the SQL console", () => {
     await result(page, "OK").waitFor();
     expect(await rows("SHOW TABLES")).toHaveLength(1);
     expect(await rows("SHOW TABLES FROM staging")).toEqual([]);
+  });
+
+  test("a continuous query shows its current rows, and a table's password is masked", async () => {
+    const { page, rows, client } = await consoleWithOrders();
+    await rows("CREATE TABLE ticks (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '10')");
+    await query(page, "SELECT CASE WHEN count(*) < 12 THEN 'few' ELSE 'many' END AS seen FROM ticks");
+    await result(page, "many").waitFor();
+    await page.getByText("1 row so far").waitFor();
+    await press(page, "Stop");
+    await page.getByText("1 row when it was stopped").waitFor();
+    await expect.poll(() => busySlots(client)).toBe(0);
+
+    await rows(`CREATE TABLE topic (n INT) ${kafkaWithPassword(await freePort())}`);
+    await query(page, "SHOW CREATE TABLE topic");
+    await card(page, "Result").getByText("******").waitFor();
+    expect(await page.content()).not.toContain("hunter2");
   });
 
   test("a double click or a held key runs an INSERT once", async () => {

@@ -28,6 +28,11 @@ public class JdbcCheck {
             }
             System.out.println(count + " rows add up to " + sum);
 
+            statement.execute("CREATE TABLE ticks (n INT) WITH ('connector' = 'datagen', 'fields.n.min' = '7', 'fields.n.max' = '7')");
+            try (ResultSet row = statement.executeQuery("SELECT n * 6 FROM ticks")) {
+                System.out.println("endless " + row.next() + " " + row.getInt(1));
+            }
+
             try (ResultSet row = statement.executeQuery("SELECT missing FROM every_type")) {
                 System.out.println("no error " + row.next());
             } catch (Exception error) {

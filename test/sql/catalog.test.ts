@@ -156,13 +156,10 @@ test("a bad statement is refused with its cause and place", async () => {
     ["SELECT * FROM ordres", "SQL_UNKNOWN_NAME", /ordres/],
     ["SELECT idd FROM orders", "SQL_UNKNOWN_NAME", /idd/],
     ["SELECT ?", "SQL_BAD_PARAMETERS", /1 parameter/],
-    [
-      "SELECT * FROM TABLE(TUMBLE(TABLE orders, DESCRIPTOR(id), INTERVAL '1' HOUR))",
-      "SQL_NOT_SUPPORTED",
-      /in a short query is not supported/,
-    ],
+    ["SELECT PROCTIME() FROM orders", "SQL_NOT_SUPPORTED", /PROCTIME/],
+    ["EXECUTE STATEMENT SET BEGIN INSERT INTO orders VALUES (1)", "SQL_SYNTAX", /statement set whole/],
     ["CREATE TABLE k (a INT) WITH ('connector' = 'hive')", "SQL_NOT_SUPPORTED", /hive/],
-    ["SET 'execution.runtime-mode' = 'streaming'", "SQL_NOT_SUPPORTED", /in a short query is not supported/],
+    ["SET 'execution.runtime-mode' = 'fast'", "BAD_OPTION", /cannot be 'fast'/],
     [`CREATE TABLE orders (id INT) ${fileTable("a.csv", "csv")}`, "SQL_NAME_IN_USE", /orders/],
     [`SELECT ${"(".repeat(50_000)}1${")".repeat(50_000)}`, expect.stringMatching(/^SQL_(SYNTAX|FAILED)/), /./],
   ] as const;

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { expect, onTestFinished, test } from "vitest";
 import { testIf } from "../services/programs.ts";
-import { project } from "../support/files.ts";
+import { parseLines, project } from "../support/files.ts";
 import { BIN, millrace, ROOT, start, until } from "../support/processes.ts";
 import { busySlots, ENDLESS, fileTable, sqlCluster } from "./support.ts";
 
@@ -40,6 +40,23 @@ test("a script stops at its first error, with the script's line, and its tables 
   });
 });
 
+test("an embedded script prints changes, and stays until the jobs that it has submitted have ended", async () => {
+  const cwd = project();
+  const script = `CREATE TABLE few (n INT) WITH ('connector' = 'datagen', 'fields.n.kind' = 'sequence', 'fields.n.start' = '1', 'fields.n.end' = '2');
+    CREATE TABLE shown (n INT) WITH ('connector' = 'print');
+    SET 'execution.runtime-mode' = 'streaming';
+    SELECT sum(n) AS total FROM few;
+    SET 'parallelism.default' = '2';
+    EXECUTE STATEMENT SET BEGIN INSERT INTO shown SELECT CASE WHEN n = 1 THEN 10 END FROM few WHERE n = 1; END;`;
+  const { code, stdout } = await millrace(["sql", "--json", script], { cwd });
+  expect([code, ...parseLines(stdout).slice(-3)]).toEqual([
+    0,
+    { kind: "insert", row: { total: 3 } },
+    { "job id": expect.any(String) },
+    { kind: "insert", row: { n: 10 } },
+  ]);
+});
+
 test("Ctrl-C cancels a statement on a cluster", async () => {
   const { url, client } = await sqlCluster();
   const command = start(["sql", "--url", url, ENDLESS]);
@@ -50,7 +67,7 @@ test("Ctrl-C cancels a statement on a cluster", async () => {
 });
 
 testIf(spawnSync("script", ["--version"]).status === 0)(
-  "the prompt takes several lines, outlives errors and Ctrl-C, and keeps its history",
+  "the prompt takes several lines, shows a live table, outlives errors and Ctrl-C, and keeps its history",
   async () => {
     const { url, client, cwd } = await sqlCluster();
     const terminal = spawn("script", ["-qec", `'${process.execPath}' '${BIN}' sql --url ${url}`, "/dev/null"], {
@@ -75,9 +92,16 @@ testIf(spawnSync("script", ["--version"]).status === 0)(
     await type("\x03", /Cancelled.*sql> /s);
     await type("\x1b[A\x1b[A", /SELECT nope;/);
     await type("\x03", /sql> /);
+    await type("CREATE TABLE k (a INT) WITH ('connector' = 'datagen', 'password' =\r'hunter2');\r", /error: .*sql> /s);
+    await type("CREATE TABLE ticks (n INT) WITH ('connector' = 'datagen');\r", /OK.*sql> /s);
+    await type("SELECT count(*) AS seen FROM ticks;\r", /seen.*\[4A.*seen\s+-+\s+\d+\s+1 row\. Ctrl-C/s);
+    await type("\x03", /Cancelled.*sql> /s);
+    await type("FROM ticks;\r", /The latest 20 of [\d,]+ rows/);
+    await type("\x03", /Cancelled.*sql> /s);
     terminal.stdin.write("\x04");
     await expect.poll(() => terminal.exitCode).toBe(0);
     expect(readFileSync(`${cwd}/.millrace_sql_history`, "utf8")).toContain("7 AS answer;\nSELECT nope;\n");
+    expect(readFileSync(`${cwd}/.millrace_sql_history`, "utf8")).toContain("'password' =\n'******'");
   },
 );
 

@@ -35,6 +35,20 @@ test.each([true, false])(
   (recovery) => expectFailover({ "high-availability.type": "local" }, recovery),
 );
 
+test("a continuous INSERT outlives its session and its leader", async () => {
+  const cluster = await startHaCluster({ "high-availability.type": "local" }, { supervisors: 1 });
+  const [client, other] = [await cluster.connect(), await cluster.connect()];
+  await rowsOf(client, "CREATE TEMPORARY TABLE ticks (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '50')");
+  await rowsOf(client, "CREATE TEMPORARY TABLE nowhere (n INT) WITH ('connector' = 'blackhole')");
+  await rowsOf(client, "SET 'execution.checkpointing.interval' = '100 ms'");
+  const [{ "job id": jobId }] = await rowsOf(client, "INSERT INTO nowhere FROM ticks");
+  await client.close();
+  (await cluster.leader()).kill();
+  const before = (await other.status(jobId)).checkpoint?.id ?? 0;
+  await until("it goes on", async () => (await other.status(jobId)).checkpoint?.id > before + 1);
+  expect(await rowsOf(other, "SHOW JOBS")).toMatchObject([{ "job id": jobId, status: "RUNNING" }]);
+});
+
 test("a session's loss is told even if the first to hear of it was a page that nobody read", async () => {
   const cluster = await startHaCluster({ "high-availability.type": "local" }, { supervisors: 1 });
   const [client, other] = [await cluster.connect(), await cluster.connect()];

@@ -27,7 +27,7 @@ const TYPES = [
 ];
 
 describeWith(["jdk", "flink-jdbc"], "Flink's JDBC driver", () => {
-  test("creates a table, reads every type, pages through a million rows and receives an error", async () => {
+  test("creates a table, reads every type, pages through a million rows, follows an endless table and receives an error", async () => {
     const { url } = await sqlCluster({ "types.json": `{${TYPES.map(([, json], at) => `"c${at}": ${json}`)}}\n` });
     const ddl = `CREATE TABLE every_type (${TYPES.map(([type], at) => `c${at} ${type}`)}) ${fileTable("types.json", "json")}`;
     const java = [
@@ -43,6 +43,7 @@ describeWith(["jdk", "flink-jdbc"], "Flink's JDBC driver", () => {
       "in default_catalog.default_database",
       ...TYPES.map(([, , shown]) => shown),
       "1000000 rows add up to 499999500000",
+      "endless true 42",
       expect.stringMatching(/^error .*line 1, column 8.*"missing"/),
     ]);
     expect(code).toBe(0);

@@ -20,6 +20,12 @@ export async function rowsOf(client, text: string, params?) {
 export const fileTable = (path: string, format: string, more = "") =>
   `WITH ('connector' = 'filesystem', 'path' = '${path}', 'format' = '${format}'${more})`;
 
+/** Nothing connects to it unless a job reads or writes it. */
+export const kafkaWithPassword = (port: number) => `WITH ('connector' = 'kafka', 'topic' = 't', 'format' = 'json',
+  'properties.bootstrap.servers' = '127.0.0.1:${port}', 'scan.startup.mode' = 'earliest-offset',
+  'properties.security.protocol' = 'SASL_PLAINTEXT', 'properties.sasl.mechanism' = 'PLAIN',
+  'properties.sasl.jaas.config' = 'PlainLoginModule required username="ann" password="hunter2";')`;
+
 /** Runs for hours, and gives no row. */
 export const ENDLESS = "SELECT count(*) FROM range(1000000000000) a WHERE hash(a.range) = 1";
 

@@ -94,6 +94,13 @@ export class ActiveJob {
       const result = await this.#master.result();
       if (this.failure && result.status.state === "CANCELED")
         result.status = { ...result.status, state: "FAILED", error: this.failure };
+      // Nothing resumes a query, so its checkpoints go with it.
+      if (this.deliver && result.resume?.checkpoint)
+        Object.assign(result, {
+          status: { ...result.status, checkpoint: undefined },
+          resume: undefined,
+          discard: stored.checkpointFolder,
+        });
       const ended = {
         scope: this.#scope,
         storage: this.#environment.storage,

@@ -1,7 +1,7 @@
 import { parseJson } from "../../formats/json/parse.ts";
 import { STRING_TYPE } from "../../schema/types.ts";
 import type { Page } from "../../sql/gateway/operation.ts";
-import { rowJson, toText } from "../../sql/results/values.ts";
+import { toText } from "../../sql/results/values.ts";
 
 export type RowFormat = "JSON" | "PLAIN_TEXT";
 
@@ -19,9 +19,12 @@ export function pageJson(page: Page, rowFormat: RowFormat, nextResultUri: string
 }
 
 function asPlainText({ rows, columns }: Page): string {
-  return parseJson<{ fields: unknown[] }[]>(`[${rows}]`)
-    .map(({ fields }) =>
-      rowJson(fields.map((field, at) => toText(field, columns[at]?.logicalType ?? STRING_TYPE, "<NULL>"))),
+  return parseJson<{ kind: string; fields: unknown[] }[]>(`[${rows}]`)
+    .map(({ kind, fields }) =>
+      JSON.stringify({
+        kind,
+        fields: fields.map((field, at) => toText(field, columns[at]?.logicalType ?? STRING_TYPE, "<NULL>")),
+      }),
     )
     .join();
 }

@@ -4,6 +4,7 @@ import { MillraceError, toErrorData } from "../../base/errors.ts";
 import { systemRandom } from "../../base/random.ts";
 import type { Config } from "../../config/config.ts";
 import type { JobManager } from "../../jobmanager/job-manager.ts";
+import { cannotDrain } from "../../protocol/job.ts";
 import { noLeader } from "../errors.ts";
 import { leadershipOf } from "../leadership.ts";
 import { hexId, jobParameters, parse } from "../schemas.ts";
@@ -42,7 +43,7 @@ export function addSavepointRoutes(app: FastifyInstance, manager: JobManager, co
 
   app.post("/jobs/:jobId/stop", async ({ params, body = {} }, reply) => {
     const { triggerId, targetDirectory: target, drain } = parse(stopRequest, body);
-    if (drain) throw cannotDrain();
+    if (drain) throw cannotDrain("--drain");
     return trigger(params, reply, { triggerId, target, stop: true });
   });
 
@@ -76,12 +77,5 @@ function noTarget(): MillraceError {
   return new MillraceError("BAD_REQUEST", {
     message: "The request names no folder for the savepoint.",
     fix: "Give one, or set execution.checkpointing.savepoint-dir on the JobManagers.",
-  });
-}
-
-function cannotDrain(): MillraceError {
-  return new MillraceError("NOT_SUPPORTED", {
-    message: "Millrace cannot drain a job: a stop saves its open windows and timers, and does not fire them.",
-    fix: "Stop it without --drain. They fire once a job resumes from the savepoint.",
   });
 }

@@ -4,7 +4,7 @@ import { MillraceError } from "../../base/errors.ts";
 import { VERSION } from "../../base/version.ts";
 import type { JobManager } from "../../jobmanager/job-manager.ts";
 import { TERM_HEADER } from "../../protocol/http.ts";
-import { LAST_PAGE_HEADER, SESSION_STATE_HEADER, sessionLost } from "../../protocol/sql.ts";
+import { FLOW_HEADER, LAST_PAGE_HEADER, SESSION_STATE_HEADER, sessionLost } from "../../protocol/sql.ts";
 import type { SqlGateway } from "../../sql/gateway/gateway.ts";
 import type { Session } from "../../sql/gateway/session.ts";
 import { parseStatement } from "../../sql/syntax/statement.ts";
@@ -183,6 +183,7 @@ async function fetchPage(
   const page = await fetched.fetch(token);
   if (!page) return { resultType: "NOT_READY", nextResultUri: uriOf(token) };
   if (page.position === "last") reply.header(LAST_PAGE_HEADER, "1");
+  if (page.flow) reply.header(FLOW_HEADER, page.flow);
   reply.header(SESSION_STATE_HEADER, encodeURIComponent(JSON.stringify(session.state)));
   reply.type("application/json; charset=utf-8");
   return pageJson(page, rowFormat, uriOf(token + 1));

@@ -14,7 +14,6 @@ import { sameText } from "../catalog/catalog.ts";
 import type { Edit } from "../syntax/edits.ts";
 import { quoteName, quoteText } from "../syntax/quoting.ts";
 import { isSymbol, isWord, tokenize } from "../syntax/tokens.ts";
-import { assertInsertable } from "./declared-tables.ts";
 import { exactCast } from "./exact-cast.ts";
 import type { Surroundings } from "./files/file-tables.ts";
 import type { Table } from "./files/reading.ts";
@@ -36,7 +35,6 @@ const UNWRITABLE: [key: string, value: RegExp][] = [
 const STRING_OR_NON_FINITE = String.raw`("(?:[^"\\]|\\.)*")|(-?Infinity|NaN)`;
 
 export async function prepareFolder(table: Table, sandbox: Sandbox): Promise<string> {
-  assertInsertable(table);
   const folder = sandbox.check(withoutFileScheme(table.options.path));
   try {
     if (isPattern(table.options.path)) throw new Error("it is a pattern");

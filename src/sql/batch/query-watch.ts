@@ -17,6 +17,11 @@ export interface QueryWatch {
   stop(): void;
 }
 
+/** How large this process may grow for a query that starts now. */
+export function limitFor(memoryBytes: number): number {
+  return process.memoryUsage.rss() + memoryBytes + Math.max(memoryBytes * OVERHEAD_SHARE, LEAST_OVERHEAD_BYTES);
+}
+
 /** DuckDB heeds an interrupt only between two chunks, and a single call such as `range(1e9)` can fill the machine. */
 export function watchQuery(
   connection: DuckDBConnection,
@@ -24,8 +29,7 @@ export function watchQuery(
   limitMemory: LimitMemory,
   signal: AbortSignal,
 ): QueryWatch {
-  const overheadBytes = Math.max(memoryBytes * OVERHEAD_SHARE, LEAST_OVERHEAD_BYTES);
-  const limitBytes = process.memoryUsage.rss() + memoryBytes + overheadBytes;
+  const limitBytes = limitFor(memoryBytes);
   limitMemory(limitBytes + STOPPING_BYTES);
   // An interrupt that comes just as a query starts is lost, so it is repeated until the query has settled.
   const timer = setInterval(() => {

@@ -22,6 +22,7 @@ import { fileTable, type Surroundings } from "./files/file-tables.ts";
 import { callEdits } from "./files/own-readers.ts";
 import { readingOfPath } from "./files/reading.ts";
 import { type FileReference, findReferences } from "./files/references.ts";
+import { flinkMacros, patternEdits } from "./flink-functions.ts";
 import { valuesAsText } from "./insert.ts";
 import { assertWhole } from "./packed-files.ts";
 import { packedFilesOf } from "./read-files.ts";
@@ -48,8 +49,15 @@ export class Query {
 
   /** Parses and binds the user's query, and refuses anything but one SELECT. */
   async prepare(): Promise<DuckDBPreparedStatement> {
-    const { query, timeZone, action } = this.#request;
+    const { query, timeZone, action, relations } = this.#request;
     if (timeZone !== "UTC") await this.#connection.run(`SET TimeZone = ${quoteText(timeZone)}`);
+    const macros = flinkMacros([
+      query,
+      ...relations.flatMap((each) =>
+        each.kind === "view" ? each.query : (each.computed ?? []).map(({ expression }) => expression),
+      ),
+    ]);
+    if (macros) await this.#connection.run(macros);
     const broken = await this.#declareRelations();
     const edits = action.kind === "insert" ? valuesAsText(query, action.table, action.columnNames) : [];
     this.text = await this.#withFileViews(query, edits);
@@ -165,7 +173,7 @@ export class Query {
       tokenize(query).some(({ kind, value }) => kind !== "string" && /^filename$/i.test(value));
     for (const reference of references)
       edits.push({ ...reference, text: ` ${await this.#fileView(reference, withFilename)} ` });
-    const result = edited(query, edits);
+    const result = edited(query, [...edits, ...patternEdits(query)]);
     await assertWhole(await packedFilesOf(result.text, params, this.#around.sandbox, this.#connection));
     return result;
   }

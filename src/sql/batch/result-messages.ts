@@ -1,7 +1,6 @@
 import type { DuckDBDataChunk, DuckDBResult, DuckDBType } from "@duckdb/node-api";
 import { isMillraceError, MillraceError, toErrorData } from "../../base/errors.ts";
 import type { Config } from "../../config/config.ts";
-import { rememberedFolder } from "../../connectors/file-source/remembered.ts";
 import {
   type DeliverResult,
   type QueryRequest,
@@ -10,6 +9,8 @@ import {
   type ResultPart,
 } from "../../protocol/sql.ts";
 import type { Column } from "../../schema/types.ts";
+import { readsRows, streamingRoute } from "../continuous/route.ts";
+import { MAX_ROW_CHARACTERS, MESSAGE_CHARACTERS, rowTooLarge } from "../results/limits.ts";
 import { describeColumns, type ReadyResult, textResult } from "../results/ready-result.ts";
 import { tokenize } from "../syntax/tokens.ts";
 import { connect, discardInstance } from "./database.ts";
@@ -18,12 +19,9 @@ import { sqlError } from "./errors.ts";
 import { RemoteParquet } from "./files/remote-parquet.ts";
 import { insert, prepareFolder, shapedForTable } from "./insert.ts";
 import { Query } from "./query.ts";
-import { type LimitMemory, watchQuery } from "./query-watch.ts";
-import { Sandbox } from "./sandbox.ts";
+import { type LimitMemory, limitFor, watchQuery } from "./query-watch.ts";
+import { type Sandbox, sandboxOf } from "./sandbox.ts";
 import { Scratch } from "./scratch.ts";
-
-const MESSAGE_CHARACTERS = 256 * 1024;
-const MAX_ROW_CHARACTERS = 32 * 1024 * 1024;
 
 /** Runs a statement, and yields its result. It goes on only as fast as that is taken. */
 export async function* resultMessages(
@@ -33,11 +31,7 @@ export async function* resultMessages(
   signal: AbortSignal,
   deliver: DeliverResult,
 ): AsyncGenerator<ResultMessage> {
-  const sandbox = new Sandbox(config.get("sql.allowed-directories") ?? [process.cwd()], [
-    ...(config.get("sql.denied-paths") ?? []),
-    ...request.privatePaths,
-    rememberedFolder(),
-  ]);
+  const sandbox = sandboxOf(config, request.privatePaths);
   let sequence = 0;
   let characters = 0;
   const parts: ResultPart[] = [];
@@ -72,6 +66,16 @@ async function* execute(
   signal: AbortSignal,
   beforeCommit: () => Promise<void>,
 ): AsyncGenerator<ResultPart> {
+  const route = await streamingRoute(request);
+  if (route) {
+    const { planStatement } = await import("../continuous/plan-statement.ts");
+    // Binding computes constants, which may be of any size.
+    limitMemory(limitFor(config.get("sql.memory-limit")));
+    const planned = await planStatement(request, route, { sandbox, settings: config.workerSettings(), signal }).finally(
+      () => limitMemory(undefined),
+    );
+    return yield* "bundle" in planned ? [{ kind: "plan", job: planned } as const] : readyParts(planned);
+  }
   const { action, relations } = request;
   const folder = action.kind === "insert" ? await prepareFolder(action.table, sandbox) : "";
   const patterns = [request.query, ...relations.map((relation) => (relation.kind === "view" ? relation.query : ""))]
@@ -83,7 +87,7 @@ async function* execute(
     scratch.remove();
     throw error;
   });
-  const withRows = action.kind !== "check" && action.kind !== "describe";
+  const withRows = readsRows(request);
   const settings = config.workerSettings();
   const around = { connection, sandbox, scratch, remoteParquet: new RemoteParquet(), settings, signal, withRows };
   const query = new Query(request, around);
@@ -171,11 +175,7 @@ async function* rowParts(result: DuckDBResult): AsyncGenerator<ResultPart> {
       for (let at = 0; at < encoders.length; at++)
         rows += (at > 0 ? "," : "") + encoders[at].encode(vectors[at].getItem(row));
       rows += "]}";
-      if (rows.length > MAX_ROW_CHARACTERS)
-        throw new MillraceError("SQL_FAILED", {
-          message: "A row of the result is over 32 MiB.",
-          fix: "Return more rows that are smaller.",
-        });
+      if (rows.length > MAX_ROW_CHARACTERS) throw rowTooLarge();
       if (rows.length < MESSAGE_CHARACTERS && row < count - 1) continue;
       yield { kind: "rows", json: rows };
       rows = "";

@@ -1,6 +1,8 @@
 import { type Dirent, existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
 import { MillraceError } from "../../base/errors.ts";
+import type { Config } from "../../config/config.ts";
+import { rememberedFolder } from "../../connectors/file-source/remembered.ts";
 import { formatS3Location, isS3Location, parseS3Location } from "../../storage/s3-location.ts";
 
 /** What DuckDB is told that it may open. */
@@ -68,6 +70,15 @@ export class Sandbox {
     for (const root of this.#roots) if (!isS3Location(root) && this.allows(root)) visit(root);
     return allowance;
   }
+}
+
+/** `privatePaths` are the JobManager's, and `config` is the worker's. */
+export function sandboxOf(config: Config, privatePaths: readonly string[]): Sandbox {
+  return new Sandbox(config.get("sql.allowed-directories") ?? [process.cwd()], [
+    ...(config.get("sql.denied-paths") ?? []),
+    ...privatePaths,
+    rememberedFolder(),
+  ]);
 }
 
 export function isPattern(path: string): boolean {

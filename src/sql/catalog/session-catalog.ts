@@ -1,8 +1,15 @@
 import { MillraceError } from "../../base/errors.ts";
-import { DEFAULT_DATABASE, type QueryRequest, type Relation, type SessionState } from "../../protocol/sql.ts";
+import { maskedOption } from "../../base/mask.ts";
+import {
+  DEFAULT_DATABASE,
+  type Insert,
+  type QueryRequest,
+  type Relation,
+  type SessionState,
+} from "../../protocol/sql.ts";
 import { type ReadyResult, textResult } from "../results/ready-result.ts";
 import { quoteName } from "../syntax/quoting.ts";
-import type { RelationName, Statement } from "../syntax/statement.ts";
+import type { InsertStatement, RelationName, Statement } from "../syntax/statement.ts";
 import {
   type Catalog,
   findRelation,
@@ -14,14 +21,14 @@ import {
   withoutDatabase,
   withRelation,
 } from "./catalog.ts";
-import { assertSettable, type SqlSettings, withSettings } from "./settings.ts";
+import { assertSettable, RUNTIME_MODE, type SqlSettings, withSettings } from "./settings.ts";
 import { show, showCreate } from "./show.ts";
 import { describeTable } from "./show-table.ts";
 import type { StoredCatalog } from "./stored-catalog.ts";
 
 const MAX_TEMPORARY_CHARACTERS = 4 * 1024 * 1024;
 
-export type Work = Pick<QueryRequest, "query" | "action" | "database" | "relations">;
+export type Work = Pick<QueryRequest, "query" | "action" | "database" | "relations" | "streaming">;
 
 /** What is left to do once a statement has been planned: nothing, to show a result, or to run a job. */
 export type Remainder = { kind: "done" } | { kind: "ready"; result: ReadyResult } | { kind: "job"; work: Work };
@@ -34,6 +41,8 @@ export class SessionCatalog {
   readonly #stored: StoredCatalog;
   #database: string;
   #temporary: Relation[] = [];
+  /** Only SET turns it on: Flink's clients name that mode among their opening properties by default. */
+  #streaming = false;
 
   /** If `database` does not exist, unqualified names are refused until USE names another. */
   constructor(stored: StoredCatalog, database: string = DEFAULT_DATABASE) {
@@ -47,7 +56,10 @@ export class SessionCatalog {
   }
 
   /** `check` has a worker bind a view's query before the view is created. */
-  async plan(statement: Statement, check: (work: Work) => Promise<void>): Promise<Remainder> {
+  async plan(
+    statement: Exclude<Statement, Of<"show-jobs" | "stop-job">>,
+    check: (work: Work) => Promise<void>,
+  ): Promise<Remainder> {
     const catalog = this.#withTemporary(await this.#stored.read());
     const job = (query: string, action: Work["action"]): Remainder => ({
       kind: "job",
@@ -56,13 +68,15 @@ export class SessionCatalog {
     switch (statement.kind) {
       case "select":
         return job(statement.query, { kind: "select" });
-      case "explain":
-        return job(statement.query, { kind: "explain", analyze: statement.analyze });
-      case "insert": {
-        const table = this.#find(statement.table, catalog);
-        if (table.kind === "table")
-          return job(statement.query, { kind: "insert", table, columnNames: statement.columnNames });
-        throw new MillraceError("SQL_BAD_INSERT", { message: `${table.name} is a view.`, fix: "Insert into a table." });
+      case "explain": {
+        const { query, analyze, insert } = statement;
+        return job(query, { kind: "explain", analyze, ...(insert && this.#target(insert, catalog)) });
+      }
+      case "insert":
+        return job(statement.query, { kind: "insert", ...this.#target(statement, catalog) });
+      case "insert-set": {
+        const inserts = statement.inserts.map((insert) => ({ query: insert.query, ...this.#target(insert, catalog) }));
+        return job(inserts.map(({ query }) => query.trim()).join("\n"), { kind: "insert-set", inserts });
       }
       case "describe": {
         const relation = this.#find(statement.relation, catalog);
@@ -104,7 +118,19 @@ export class SessionCatalog {
   }
 
   #work(query: string, action: Work["action"], { relations }: Catalog): Work {
-    return { query, action, database: this.#database, relations: relationsFor(query, relations) };
+    return {
+      query,
+      action,
+      database: this.#database,
+      relations: relationsFor(query, relations),
+      streaming: this.#streaming,
+    };
+  }
+
+  #target({ table: name, columnNames }: InsertStatement, catalog: Catalog): Omit<Insert, "query"> {
+    const table = this.#find(name, catalog);
+    if (table.kind === "table") return { table, columnNames };
+    throw new MillraceError("SQL_BAD_INSERT", { message: `${table.name} is a view.`, fix: "Insert into a table." });
   }
 
   #qualify({ database = this.#database, name }: RelationName, catalog: Catalog): Required<RelationName> {
@@ -122,11 +148,18 @@ export class SessionCatalog {
     if (kind === "reset")
       this.settings = new Map([...this.settings].filter(([name]) => key !== undefined && name !== key));
     else if (key === undefined)
-      return { kind: "ready", result: textResult(["key", "value"], [...this.settings].sort()) };
+      return {
+        kind: "ready",
+        result: textResult(
+          ["key", "value"],
+          [...this.settings].sort().map(([name, given]) => [name, maskedOption(name, given)]),
+        ),
+      };
     else {
       assertSettable(key, value);
       this.settings = withSettings(this.settings, { [key]: value });
     }
+    if (key === undefined || key === RUNTIME_MODE) this.#streaming = sameText(value, "streaming");
     return { kind: "done" };
   }
 

@@ -1,10 +1,13 @@
 import { DURATION_HINT, parseDuration } from "../../base/duration.ts";
 import { badOption, MillraceError } from "../../base/errors.ts";
-import { streamingNotSupported } from "../syntax/not-supported.ts";
+import { Config } from "../../config/config.ts";
 
 const MAX_CHARACTERS = 256 * 1024;
 const TIME_ZONE = "table.local-time-zone";
 const TIMEOUT = "sql.query-timeout";
+export const RUNTIME_MODE = "execution.runtime-mode";
+export const CHECKPOINT_INTERVAL = "execution.checkpointing.interval";
+const JOB_OPTIONS = ["parallelism.default", CHECKPOINT_INTERVAL];
 
 /** A session's settings. Flink's clients send many that mean nothing here, which are kept and ignored. */
 export type SqlSettings = ReadonlyMap<string, string>;
@@ -25,10 +28,11 @@ export function withSettings(settings: SqlSettings, changes: Readonly<Record<str
   });
 }
 
-/** For SET, where the user asks for it. A client's whole configuration may name the mode by default. */
+/** For SET, where the user asks for it. A client's opening properties may hold anything. */
 export function assertSettable(key: string, value: string): void {
-  if (key === "execution.runtime-mode" && value.toLowerCase() === "streaming")
-    throw streamingNotSupported(`'${key}' = 'streaming'`);
+  if (key === RUNTIME_MODE && !/^(streaming|batch|automatic)$/i.test(value))
+    throw badSetting(key, value, "'streaming', 'batch' or 'automatic'");
+  if (JOB_OPTIONS.includes(key)) Config.defaults.with({ [key]: value }, "SET");
   if (!key.startsWith("sql.") || key === TIMEOUT) return;
   throw badOption(`A session cannot set '${key}'.`, "Set it where the cluster starts.");
 }
@@ -39,6 +43,20 @@ export function timeZoneOf(settings: SqlSettings): string {
 
 export function timeoutOf(settings: SqlSettings): number {
   return parseDuration(settings.get(TIMEOUT)) ?? Number.POSITIVE_INFINITY;
+}
+
+/** The options that a session gives the jobs of its INSERTs. */
+export function jobSettingsOf(settings: SqlSettings): Record<string, string> {
+  return Object.fromEntries([...settings].filter(([key]) => JOB_OPTIONS.includes(key)));
+}
+
+/** The savepoint that those jobs start from. Flink has had two names for it, as for the next. */
+export function startingPointOf(settings: SqlSettings): string | undefined {
+  return settings.get("execution.state-recovery.path") ?? settings.get("execution.savepoint.path");
+}
+
+export function savepointFolderOf(settings: SqlSettings): string | undefined {
+  return settings.get("execution.checkpointing.savepoint-dir") ?? settings.get("state.savepoints.dir");
 }
 
 function duckTimeZone(name: string): string | undefined {

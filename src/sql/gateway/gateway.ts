@@ -4,6 +4,7 @@ import type { Scope } from "../../base/scope.ts";
 import type { CatalogStore } from "../../ha/stores/catalog-store.ts";
 import { withSettings } from "../catalog/settings.ts";
 import { StoredCatalog } from "../catalog/stored-catalog.ts";
+import { DurableJobs, type JobDispatcher } from "./durable-jobs.ts";
 import { asUuid, isOfEarlierTerm, newSessionHandle } from "./handles.ts";
 import { QueryRunner, type RunnerEnvironment } from "./query-runner.ts";
 import { Session, type SessionEnvironment, type StatementRequest } from "./session.ts";
@@ -13,6 +14,7 @@ const LONGEST_EXPIRY_CHECK_MS = 10_000;
 
 export interface GatewayEnvironment extends RunnerEnvironment {
   catalog: CatalogStore;
+  jobs: JobDispatcher;
 }
 
 /** The SQL sessions of one term. No SQL runs here: statements are parsed, and queries go to workers as jobs. */
@@ -31,6 +33,7 @@ export class SqlGateway {
       config,
       catalog: new StoredCatalog(environment.catalog),
       runner: new QueryRunner(scope, environment),
+      jobs: new DurableJobs(environment),
       limits: { fetchTimeoutMs: config.get("sql.fetch-timeout"), memory: { characters: 0 } },
     };
     const idleMs = config.get("sql-gateway.session.idle-timeout");
@@ -106,7 +109,7 @@ export class SqlGateway {
       );
     }
     const settings = withSettings(new Map(), properties);
-    const session = new Session(this.#scope.child(), this.#shared, settings, revived, database);
+    const session = new Session(this.#scope.child(), handle, this.#shared, settings, revived, database);
     session.lastUsedMs = this.#scope.clock.monotonic();
     this.#sessions.set(handle, session);
     session.scope.onClose(() => this.#sessions.delete(handle));

@@ -3,7 +3,7 @@ import type { Stop } from "../../base/clock.ts";
 import { formatDuration } from "../../base/duration.ts";
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";
-import { ATTACH_WAIT_MS, FETCH_WAIT_MS } from "../../protocol/sql.ts";
+import { ATTACH_WAIT_MS, FETCH_WAIT_MS, type Flow } from "../../protocol/sql.ts";
 import type { Column } from "../../schema/types.ts";
 import type { ReadyResult } from "../results/ready-result.ts";
 import { ClientWatch, type HeldRequest } from "./client-watch.ts";
@@ -19,6 +19,7 @@ export type ResultKind = "query" | "content" | "none";
 
 export interface Page {
   kind: ResultKind;
+  flow: Flow | undefined;
   jobId: string | undefined;
   columns: Column[];
   /** Joined by commas. */
@@ -38,6 +39,10 @@ export class Operation implements ResultReceiver {
   /** Closed, with the reason, when the statement is to stop. */
   readonly scope: Scope;
   kind: ResultKind = "none";
+  /** Set for a continuous SELECT. */
+  flow: Flow | undefined;
+  /** Closed by a cancellation that comes too late, which then only ends the wait for a job. */
+  readonly patience: Scope;
   /** Whether its client has been given the last row, or the error. */
   served = false;
   /** The statement is changing a table, the catalog or the session, or has done so. It is too late to cancel it. */
@@ -57,6 +62,7 @@ export class Operation implements ResultReceiver {
 
   constructor(parent: Scope, limits: OperationLimits) {
     this.scope = parent.child();
+    this.patience = this.scope.child();
     this.client = new ClientWatch(this.scope, (request) => this.#abandoned(request));
     this.#limits = limits;
     this.scope.onClose(() => {
@@ -80,7 +86,8 @@ export class Operation implements ResultReceiver {
 
   /** Does nothing once it is too late, so that the client still learns the outcome. */
   cancel(): void {
-    if (!this.takesEffect) this.close();
+    if (this.takesEffect) this.patience.close();
+    else this.close();
   }
 
   close(): void {
@@ -132,7 +139,14 @@ export class Operation implements ResultReceiver {
     // Once it has had a page, Flink's client takes an empty one where it would not take NOT_READY.
     const isEnd = this.#complete && this.#buffer.length === 0 && this.#token > 0;
     const position = isEnd ? "end" : this.#complete ? "last" : "more";
-    this.#remember({ kind: this.kind, jobId: this.#jobId, columns: this.#columns, rows: this.#take(), position });
+    this.#remember({
+      kind: this.kind,
+      flow: this.flow,
+      jobId: this.#jobId,
+      columns: this.#columns,
+      rows: this.#take(),
+      position,
+    });
     this.#token++;
     this.served = this.#complete;
     this.#expectFetch();

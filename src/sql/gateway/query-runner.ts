@@ -6,12 +6,14 @@ import type { Config } from "../../config/config.ts";
 import { privatePaths } from "../../config/private-paths.ts";
 import { hashOf } from "../../ha/stores/blob-store.ts";
 import { hasEnded, type JobSpec, type JobStatus } from "../../protocol/job.ts";
-import { type DeliverResult, outcomeUnknown, type QueryRequest } from "../../protocol/sql.ts";
+import { type DeliverResult, outcomeUnknown, type PlannedJob, type QueryRequest } from "../../protocol/sql.ts";
 import type { Column } from "../../schema/types.ts";
 import { QUERY_BUNDLE, queryGraph } from "../batch/query-job.ts";
+import { CHECKPOINT_INTERVAL } from "../catalog/settings.ts";
 import { FairQueue } from "./fair-queue.ts";
 
 const WAIT_MS = 60_000;
+const CHANGES_EVERY = "500ms";
 /** The reasons for a query's early end that are no failure of it. */
 const UNWANTED = ["SQL_CANCELED", "SQL_SESSION_NOT_FOUND", "CLOSED"];
 
@@ -71,39 +73,81 @@ export class QueryRunner {
     scope.every(config.get("heartbeat.interval"), () => this.#queue.admit());
   }
 
-  /** Resolves once the whole result has been received. Closing `parent` cancels the job. */
+  /**
+   * Has a worker run a statement. Resolves once the whole result has been received, or to the job that the worker has
+   * planned for it instead. Closing `parent` cancels it.
+   */
   async run(
     parent: Scope,
     owner: unknown,
     request: Omit<QueryRequest, "privatePaths">,
     receiver: ResultReceiver,
+  ): Promise<PlannedJob | undefined> {
+    const args = { request: JSON.stringify({ ...request, privatePaths: this.#privatePaths }) };
+    return this.#follow(parent, owner, QUERY_BUNDLE, { ...this.#spec, args }, receiver, (status) => {
+      throw receiver.takesEffect
+        ? outcomeUnknown(`The job ended as ${status.state} while it added its file.`)
+        : cutShort(status);
+    });
+  }
+
+  /** Runs a planned SELECT, in one slot. The changes of a continuous one leave at each checkpoint, `interval` apart. */
+  async select(
+    parent: Scope,
+    owner: unknown,
+    { bundle, graph, directory, columns, flow }: PlannedJob,
+    interval: string | undefined,
+    receiver: ResultReceiver,
   ): Promise<void> {
+    const settings = flow ? { ...SETTINGS, [CHECKPOINT_INTERVAL]: interval ?? CHANGES_EVERY } : SETTINGS;
+    const spec = { graph, bundle: hashOf(bundle), args: {}, directory, settings };
+    const announcing: ResultReceiver = {
+      started(jobId) {
+        receiver.started(jobId);
+        receiver.columns(columns);
+      },
+      columns: ignore,
+      rows: (json) => receiver.rows(json),
+      hasRoom: () => receiver.hasRoom(),
+    };
+    await this.#follow(parent, owner, bundle, spec, announcing, (status) => {
+      if (status.state === "FINISHED") return;
+      const { error } = status;
+      // A client would keep asking for the result of a statement whose error invites a retry.
+      if (status.state === "FAILED" && error && fromErrorData(error).retry === "never")
+        throw new MillraceError(error.code, { message: error.message, fix: error.fix });
+      throw cutShort(status);
+    });
+  }
+
+  /** `onEnd` judges a job that has ended without sending the end of a result. */
+  async #follow(
+    parent: Scope,
+    owner: unknown,
+    bundle: string,
+    spec: JobSpec,
+    receiver: ResultReceiver,
+    onEnd: (status: JobStatus) => void,
+  ): Promise<PlannedJob | undefined> {
     const { queries, random } = this.#environment;
     const scope = parent.child();
     const jobId = random.id();
     let whole = false;
     try {
       await this.#queue.enter(scope, owner);
-      const ended = new Promise<void>((resolve, reject) => {
-        const deliver = deliveryTo(receiver, scope, resolve);
-        const spec = {
-          ...this.#spec,
-          args: { request: JSON.stringify({ ...request, privatePaths: this.#privatePaths }) },
-        };
-        const follow = async (): Promise<void> => {
-          await queries.upload(QUERY_BUNDLE);
-          await queries.submit(jobId, spec, { deliver });
+      const ended = new Promise<PlannedJob | undefined>((resolve, reject) => {
+        const follow = async (): Promise<undefined> => {
+          await queries.upload(bundle);
+          await queries.submit(jobId, spec, { deliver: deliveryTo(receiver, scope, resolve) });
           receiver.started(jobId);
           scope.onClose(() => whole || this.#stop(jobId, scope.reason).catch(ignore));
-          const status = await this.#untilEnded(jobId);
-          throw receiver.takesEffect
-            ? outcomeUnknown(`The job ended as ${status.state} while it added its file.`)
-            : cutShort(status);
+          onEnd(await this.#untilEnded(jobId));
         };
-        follow().catch(reject);
+        follow().then(resolve, reject);
       });
-      await scope.guard(ended);
+      const planned = await scope.guard(ended);
       whole = true;
+      return planned;
     } finally {
       scope.close();
     }
@@ -127,17 +171,22 @@ export class QueryRunner {
 }
 
 /** A supervisor repeats a call whose answer it has missed, so a message may come twice. An error closes `scope`. */
-function deliveryTo(receiver: ResultReceiver, scope: Scope, ended: () => void): DeliverResult {
+function deliveryTo(receiver: ResultReceiver, scope: Scope, ended: (planned?: PlannedJob) => void): DeliverResult {
   let expected = 0;
-  return async ({ sequence, parts }) => {
+  let firstAttempt: number | undefined;
+  let planned: PlannedJob | undefined;
+  return async ({ sequence, attempt, parts }) => {
+    firstAttempt ??= attempt;
+    if (attempt !== firstAttempt) scope.close(moved());
     if (scope.closed && parts.some(({ kind }) => kind === "commit")) throw cancelled();
     if (sequence === expected) {
       expected++;
       for (const part of parts) {
         if (scope.closed) return;
-        if (part.kind === "end") return ended();
+        if (part.kind === "end") return ended(planned);
         if (part.kind === "commit") receiver.takesEffect = true;
         else if (part.kind === "columns") receiver.columns(part.columns);
+        else if (part.kind === "plan") planned = part.job;
         else if (part.kind === "rows") receiver.rows(part.json);
         else scope.close(fromErrorData(part.error));
       }
@@ -156,6 +205,13 @@ function cutShort({ state, error }: JobStatus): MillraceError {
       error?.code === "NO_SLOTS"
         ? error.fix
         : "Submit it again. If it was an INSERT, check first whether its file is there.",
+  });
+}
+
+function moved(): MillraceError {
+  return new MillraceError("SQL_QUERY_LOST", {
+    message: "The query did not run to its end. It was moved to another worker, where it could repeat rows.",
+    fix: "Submit it again.",
   });
 }
 

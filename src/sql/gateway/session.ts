@@ -3,19 +3,28 @@ import { formatDuration } from "../../base/duration.ts";
 import { MillraceError } from "../../base/errors.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
-import { outcomeUnknown, type Parameter, type SessionState, sessionLost } from "../../protocol/sql.ts";
+import { hashOf } from "../../ha/stores/blob-store.ts";
+import {
+  JOB_ID_COLUMN,
+  outcomeUnknown,
+  type Parameter,
+  type PlannedJob,
+  type SessionState,
+  sessionLost,
+} from "../../protocol/sql.ts";
 import { type Remainder, SessionCatalog, type Work } from "../catalog/session-catalog.ts";
-import { type SqlSettings, timeoutOf, timeZoneOf, withSettings } from "../catalog/settings.ts";
+import { CHECKPOINT_INTERVAL, type SqlSettings, timeoutOf, timeZoneOf, withSettings } from "../catalog/settings.ts";
 import type { StoredCatalog } from "../catalog/stored-catalog.ts";
-import { textResult } from "../results/ready-result.ts";
+import { type ReadyResult, textResult } from "../results/ready-result.ts";
 import { parseStatement } from "../syntax/statement.ts";
+import type { DurableJobs } from "./durable-jobs.ts";
 import { Operation, type OperationLimits } from "./operation.ts";
 import type { QueryRunner, ResultReceiver } from "./query-runner.ts";
 
 /** Operations that were read to their end are kept for a repeated request. Beyond this many, the oldest go. */
 const KEPT_SERVED = 64;
 const MAX_OPERATIONS = 10_000;
-const CHANGES = /^(set|reset|use|create|drop)/;
+const CHANGES = /^(set|reset|use|create|drop|stop)/;
 const OK = textResult(["result"], [["OK"]]);
 const DISCARD: ResultReceiver = { started: ignore, columns: ignore, rows: ignore, hasRoom: async () => {} };
 
@@ -23,6 +32,7 @@ export interface SessionEnvironment {
   config: Config;
   catalog: StoredCatalog;
   runner: QueryRunner;
+  jobs: DurableJobs;
   limits: OperationLimits;
 }
 
@@ -40,6 +50,7 @@ export class Session {
   lastUsedMs = 0;
   /** This session continues a session of an earlier leader, and its client has not been told yet. */
   #bereft: boolean;
+  readonly #handle: string;
   readonly #revived: boolean;
   readonly #environment: SessionEnvironment;
   readonly #catalog: SessionCatalog;
@@ -48,12 +59,14 @@ export class Session {
 
   constructor(
     scope: Scope,
+    handle: string,
     environment: SessionEnvironment,
     settings: SqlSettings,
     revived: boolean,
     database?: string,
   ) {
     this.scope = scope;
+    this.#handle = handle;
     this.#environment = environment;
     this.#catalog = new SessionCatalog(environment.catalog, database);
     this.#catalog.settings = settings;
@@ -99,7 +112,7 @@ export class Session {
   async execute(handle: string, request: StatementRequest): Promise<void> {
     const operation = this.#open(handle);
     try {
-      await this.#run(operation, request);
+      await this.#run(operation, handle, request);
     } catch (error) {
       operation.scope.close(error);
     }
@@ -126,9 +139,10 @@ export class Session {
 
   async #run(
     operation: Operation,
+    handle: string,
     { statement: text, params = [], executionTimeout, executionConfig = {} }: StatementRequest,
   ): Promise<void> {
-    const { config, runner } = this.#environment;
+    const { config, runner, jobs } = this.#environment;
     const { scope } = operation;
     if (this.#bereft) {
       this.#bereft = false;
@@ -145,13 +159,26 @@ export class Session {
       executionTimeout || Number.POSITIVE_INFINITY,
     );
     const stopTimer = scope.after(timeoutMs, () => scope.close(timedOut(timeoutMs, operation.takesEffect)));
-    const runJob = (work: Work, receiver: ResultReceiver): Promise<void> =>
-      runner.run(scope, this, { ...work, params, timeZone: timeZoneOf(settings()) }, receiver);
+    // A later SET may run while this statement is being planned, and must not reach back to it.
+    let own = settings();
+    const runJob = (work: Work, receiver: ResultReceiver): Promise<PlannedJob | undefined> =>
+      runner.run(
+        scope,
+        this,
+        { ...work, params, timeZone: timeZoneOf(own), jobName: own.get("pipeline.name") },
+        receiver,
+      );
 
     // In turn, so that a statement sees what the ones before it have declared. Their queries then run side by side.
-    const planned = this.#turn.then((): Promise<Remainder> => {
+    const planned = this.#turn.then(async (): Promise<Remainder> => {
       scope.throwIfClosed();
       operation.takesEffect = CHANGES.test(statement.kind);
+      own = settings();
+      if (statement.kind === "show-jobs") return { kind: "ready", result: jobs.show() };
+      if (statement.kind === "stop-job") {
+        const result = await jobs.stop(scope, statement, own);
+        return result ? { kind: "ready", result } : { kind: "done" };
+      }
       return this.#catalog.plan(statement, async (work) => {
         // Nothing has changed while a view's query waits for its check, so that wait can be cancelled.
         operation.takesEffect = false;
@@ -163,9 +190,33 @@ export class Session {
     this.#turn = planned.catch(ignore);
     const plan = await scope.guard(planned);
     operation.kind = statement.kind === "select" ? "query" : plan.kind === "done" ? "none" : "content";
-    if (plan.kind === "job") await runJob(plan.work, operation);
+    const job = plan.kind === "job" ? await runJob(plan.work, operation) : undefined;
+    let result = plan.kind === "job" ? undefined : plan.kind === "ready" ? plan.result : OK;
+    if (job && statement.kind === "select") {
+      if (job.flow) stopTimer();
+      operation.flow = job.flow;
+      await runner.select(scope, this, job, own.get(CHECKPOINT_INTERVAL), operation);
+    } else if (job) {
+      stopTimer();
+      result = await this.#submit(operation, handle, job, own);
+    }
     stopTimer();
-    operation.complete(plan.kind === "job" ? undefined : plan.kind === "ready" ? plan.result : OK);
+    operation.complete(result);
+  }
+
+  /** An INSERT that is not continuous waits for its job, so that the next statement finds its rows. */
+  async #submit(operation: Operation, handle: string, job: PlannedJob, settings: SqlSettings): Promise<ReadyResult> {
+    const { jobs } = this.#environment;
+    // A request that is repeated after its operation was closed then names the same job.
+    const jobId = hashOf(`${this.#handle} ${handle}`).slice(0, 32);
+    operation.scope.throwIfClosed();
+    operation.takesEffect = true;
+    await jobs.submit(jobId, job, settings);
+    operation.started(jobId);
+    const { patience } = operation;
+    if (!job.flow)
+      await jobs.untilFinished(patience, jobId).catch((error: unknown) => patience.closed || Promise.reject(error));
+    return textResult([JOB_ID_COLUMN], [[jobId]]);
   }
 }
 

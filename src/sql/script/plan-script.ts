@@ -43,7 +43,7 @@ export function planScript(name: string, script: string): ScriptPlan {
   });
 }
 
-class ScriptPlanner {
+export class ScriptPlanner {
   readonly plan: ScriptPlan;
   readonly #tables = new Map<string, TableShape>();
   readonly #views: NonNullable<Scope["views"]>[number][] = [];

@@ -20,17 +20,33 @@ import { columnsOf } from "../plan/expression.ts";
 import { explain } from "../stream/explain.ts";
 import { Lowering, type Readable } from "../stream/lower.ts";
 import { eventTimeOf, withoutMisfits } from "../stream/read-table.ts";
-import { changesRefused, fieldFrom, misfitError, readRecords, writeRecords } from "../stream/records.ts";
+import {
+  changesRefused,
+  fieldFrom,
+  misfitError,
+  type RecordForm,
+  readRecords,
+  writeRecords,
+} from "../stream/records.ts";
 import { type Edge, projected, Steps } from "../stream/steps.ts";
 import type { PlannedStatement, PlannedTable, ScriptPlan } from "./script-plan.ts";
 
 /** The id of the sink that a last SELECT prints to. */
 const RESULT = "result";
 
-export function scriptJob(plan: ScriptPlan): JobDefinition {
+/** Where a last SELECT's changes go, and the fields that their rows get. */
+export type ResultOutput = (edge: Edge) => Pick<RecordForm, "names" | "fields"> & { sink: TableSink["sink"] };
+
+const PRINTED: ResultOutput = ({ fields }) => ({
+  names: fields.map(({ name }) => name),
+  fields: fields.map(({ type }, index) => fieldFrom(index, toJs(type))),
+  sink: printChanges(),
+});
+
+export function scriptJob(plan: ScriptPlan, output = PRINTED): JobDefinition {
   return defineJob(plan.name, (job) => {
     const explained = plan.statements.filter(({ target }) => target === "explain");
-    if (explained.length === 0) return new ScriptJob(job, plan).run();
+    if (explained.length === 0) return new ScriptJob(job, plan).run(output);
     const texts = explained.map((statement) => explanationOf(plan, statement));
     job
       .read("explain", fromArray(texts))
@@ -39,13 +55,13 @@ export function scriptJob(plan: ScriptPlan): JobDefinition {
 }
 
 /** The statement is built into a job of its own, which never runs. */
-function explanationOf(plan: ScriptPlan, statement: PlannedStatement): string {
+export function explanationOf(plan: ScriptPlan, statement: PlannedStatement): string {
   let text = "";
   const scratch = defineJob(plan.name, (job) => {
     const script = new ScriptJob(job, plan);
     const result = script.edgeOf(statement);
     text = explain(script.steps, result);
-    script.print(result);
+    script.print(result, PRINTED);
   });
   planOf(scratch, {});
   return text;
@@ -70,7 +86,7 @@ class ScriptJob {
     );
   }
 
-  run(): void {
+  run(output: ResultOutput): void {
     const results = this.#plan.statements.map((statement) => ({ statement, edge: this.edgeOf(statement) }));
     this.steps.guard(this.#anchorNode(), "script steps");
     for (const table of this.#plan.tables) {
@@ -84,7 +100,7 @@ class ScriptJob {
           own[0].statement.place,
         );
     }
-    for (const { statement, edge } of results) if (statement.target === "print") this.print(edge);
+    for (const { statement, edge } of results) if (statement.target === "print") this.print(edge, output);
   }
 
   edgeOf({ relation, names, target }: PlannedStatement): Edge {
@@ -93,14 +109,10 @@ class ScriptJob {
     return { ...edge, fields: edge.fields.map(({ type }, at) => ({ name: names[at], type })) };
   }
 
-  print(edge: Edge): void {
+  print(edge: Edge, output: ResultOutput): void {
     this.steps.prefix = RESULT;
-    const fields = edge.fields.map(({ type }, index) => fieldFrom(index, toJs(type)));
-    this.#send(
-      RESULT,
-      writeRecords(this.steps, edge, { names: edge.fields.map(({ name }) => name), fields, changes: true }),
-      printChanges(),
-    );
+    const { sink, ...form } = output(edge);
+    this.#send(RESULT, writeRecords(this.steps, edge, { ...form, changes: true }), sink);
   }
 
   #send(id: string, node: number, sink: TableSink["sink"]): void {

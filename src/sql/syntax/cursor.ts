@@ -6,7 +6,7 @@ export class Cursor {
   readonly text: string;
   readonly tokens: readonly Token[];
   index = 0;
-  /** Whether the statement is part of a job, whose queries may have clauses for time. */
+  /** Whether the statement is part of a script's job, which shares no DuckDB with others and may call any function. */
   continuous = false;
 
   constructor(text: string, tokens: readonly Token[]) {

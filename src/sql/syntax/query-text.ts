@@ -1,8 +1,8 @@
 import { MillraceError } from "../../base/errors.ts";
 import type { Cursor } from "./cursor.ts";
-import { notSupported, streamingNotSupported } from "./not-supported.ts";
+import { notSupported } from "./not-supported.ts";
 import { quoteName } from "./quoting.ts";
-import { isSymbol, isWord, type Token } from "./tokens.ts";
+import { isSymbol, isWord, type Token, tokenize } from "./tokens.ts";
 
 const QUERY_STARTS = /^(SELECT|FROM|WITH|VALUES|TABLE|SUMMARIZE|UNPIVOT|PIVOT|DESCRIBE|DESC|\()$/i;
 const OTHER_STATEMENTS =
@@ -40,11 +40,20 @@ export function takeQuery(cursor: Cursor): string {
   return query + text.slice(copiedTo, tokens[tokens.length - 1].end);
 }
 
+/** Whether the query has one of Flink's clauses for time, which DuckDB cannot run. */
+export function hasTimeClause(query: string): boolean {
+  if (!/tumble|hop|cumulate|session|proctime|match_recognize|system_time/i.test(query)) return false;
+  return tokenize(query).some((token, at, tokens) => {
+    if (isWord(token, "SYSTEM_TIME")) return isWord(tokens[at - 1], "FOR");
+    if (token.kind !== "word" || !isSymbol(tokens[at + 1], "(")) return false;
+    // `session(a, b)` may as well name a table and its columns.
+    if (!isWord(token, "SESSION")) return STREAMING_CALLS.test(token.value);
+    return isWord(tokens[at + 2], "TABLE") || isSymbol(tokens[at + 2], "(") || isWord(tokens[at - 2], "TABLE");
+  });
+}
+
 function checkToken(token: Token, before: Token | undefined, after: Token | undefined): void {
-  if (isWord(before, "FOR") && isWord(token, "SYSTEM_TIME")) throw streamingNotSupported("FOR SYSTEM_TIME");
   if (!isSymbol(after, "(")) return;
-  if (token.kind === "word" && STREAMING_CALLS.test(token.value))
-    throw streamingNotSupported(token.value.toUpperCase());
   // After AS, WITH or a comma it may name a table or its columns instead, but only the first two make that certain.
   if (FORBIDDEN_CALLS.test(token.value) && !isWord(before, "AS") && !isWord(before, "WITH")) {
     throw new MillraceError("SQL_FORBIDDEN", { message: `The function ${token.value} is not allowed here.` });

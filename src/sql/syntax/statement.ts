@@ -1,20 +1,30 @@
 import { MillraceError } from "../../base/errors.ts";
 import { DEFAULT_CATALOG, type TableDefinition } from "../../protocol/sql.ts";
 import { Cursor } from "./cursor.ts";
-import { notSupported, streamingNotSupported } from "./not-supported.ts";
+import { notSupported } from "./not-supported.ts";
 import { takeQuery } from "./query-text.ts";
 import { parseTableDefinition } from "./table-definition.ts";
-import { isSymbol, tokenize } from "./tokens.ts";
+import { isSymbol, isWord, tokenize } from "./tokens.ts";
 
 export interface RelationName {
   database?: string;
   name: string;
 }
 
+export interface InsertStatement {
+  kind: "insert";
+  query: string;
+  table: RelationName;
+  columnNames?: string[];
+}
+
 export type Statement =
   | { kind: "select"; query: string }
-  | { kind: "explain"; query: string; analyze: boolean }
-  | { kind: "insert"; query: string; table: RelationName; columnNames?: string[] }
+  | { kind: "explain"; query: string; analyze: boolean; insert?: InsertStatement }
+  | InsertStatement
+  | { kind: "insert-set"; inserts: InsertStatement[] }
+  | { kind: "show-jobs" }
+  | { kind: "stop-job"; jobId: string; savepoint: boolean; drain: boolean }
   | {
       kind: "create";
       relation: RelationName;
@@ -38,11 +48,13 @@ export function parseStatement(text: string, continuous = false): Statement {
   const tokens = tokenize(text);
   while (isSymbol(tokens.at(-1), ";")) tokens.pop();
   const cursor = Object.assign(new Cursor(text, tokens), { continuous });
+  const isSet = cursor.accept("EXECUTE STATEMENT SET BEGIN") || cursor.accept("BEGIN STATEMENT SET");
   const odd = tokens.findIndex(
-    (token) => token.kind === "unclosed" || isSymbol(token, ";") || text.slice(token.start, token.end).includes("\0"),
+    (token) =>
+      token.kind === "unclosed" ||
+      (!isSet && isSymbol(token, ";")) ||
+      text.slice(token.start, token.end).includes("\0"),
   );
-  if (cursor.sees("EXECUTE STATEMENT SET") || cursor.sees("BEGIN STATEMENT SET"))
-    throw streamingNotSupported("STATEMENT SET");
   if (odd >= 0) {
     const cause =
       tokens[odd].kind === "unclosed"
@@ -52,7 +64,7 @@ export function parseStatement(text: string, continuous = false): Statement {
           : "SQL cannot hold a NUL character.";
     throw cursor.error(cause, odd);
   }
-  const statement = parse(cursor);
+  const statement = isSet ? parseInsertSet(cursor) : parse(cursor);
   cursor.end();
   return statement;
 }
@@ -60,6 +72,11 @@ export function parseStatement(text: string, continuous = false): Statement {
 function parse(cursor: Cursor): Statement {
   if (cursor.accept("CREATE")) return parseCreate(cursor);
   if (cursor.accept("DROP")) return parseDrop(cursor);
+  if (cursor.accept("SHOW JOBS")) return { kind: "show-jobs" };
+  if (cursor.accept("STOP JOB")) {
+    const jobId = cursor.string("a job's id").toLowerCase();
+    return { kind: "stop-job", jobId, savepoint: cursor.accept("WITH SAVEPOINT"), drain: cursor.accept("WITH DRAIN") };
+  }
   if (cursor.accept("SHOW")) return parseShow(cursor);
   if (cursor.accept("INSERT")) return parseInsert(cursor);
   if (cursor.accept("USE CATALOG")) {
@@ -80,7 +97,8 @@ function parse(cursor: Cursor): Statement {
     cursor.accept("PLAN FOR");
     const analyze = cursor.accept("ANALYZE");
     if (!cursor.accept("INSERT")) return { kind: "explain", analyze, query: takeQuery(cursor) };
-    return { kind: "explain", analyze, query: parseInsert(cursor).query };
+    const insert = parseInsert(cursor);
+    return { kind: "explain", analyze, query: insert.query, insert };
   }
   // DESCRIBE of a query or of a file is DuckDB's.
   const isName =
@@ -143,14 +161,30 @@ function parseShow(cursor: Cursor): Statement {
   if (cursor.accept("COLUMNS FROM") || cursor.accept("COLUMNS IN"))
     return { kind: "describe", relation: parseRelation(cursor) };
   const what = SHOWN.find((phrase) => cursor.accept(phrase));
-  if (!what) throw cursor.unexpected(`${SHOWN.join(", ")}, COLUMNS FROM or CREATE TABLE`);
+  if (!what) throw cursor.unexpected(`${SHOWN.join(", ")}, JOBS, COLUMNS FROM or CREATE TABLE`);
   const database = cursor.accept("FROM") || cursor.accept("IN") ? parseDatabase(cursor) : undefined;
   const negated = cursor.accept("NOT LIKE");
   const like = negated || cursor.accept("LIKE") ? { negated, pattern: cursor.string("a pattern") } : undefined;
   return { kind: "show", what, database, like };
 }
 
-function parseInsert(cursor: Cursor): Extract<Statement, { kind: "insert" }> {
+function parseInsertSet(cursor: Cursor): Statement {
+  const { text, tokens } = cursor;
+  const inserts: InsertStatement[] = [];
+  cursor.accept(";");
+  do {
+    cursor.expect("INSERT");
+    const end = tokens.findIndex((token, at) => at >= cursor.index && isSymbol(token, ";"));
+    if (end < 0 || !isWord(tokens.at(-1), "END"))
+      throw cursor.error("Send a statement set whole: a semicolon after each INSERT, and then END.", -1);
+    const own = new Cursor(text, tokens.slice(cursor.index, end));
+    inserts.push(parseInsert(own));
+    cursor.index = end + 1;
+  } while (!cursor.accept("END"));
+  return { kind: "insert-set", inserts };
+}
+
+function parseInsert(cursor: Cursor): InsertStatement {
   if (cursor.sees("OVERWRITE"))
     throw notSupported("INSERT OVERWRITE", "Readers would see old and new files together. Insert into a new folder.");
   cursor.expect("INTO");

@@ -13,6 +13,11 @@ export async function listAllowed(input: string, store: Store, sandbox: Sandbox,
     if (codeOf(error) === "INPUT_NOT_FOUND" && declared && !isGlob(input) && extname(input) === "") return [];
     throw error;
   });
+  return onlyAllowed(files, input, sandbox);
+}
+
+/** Leaves out private files, and refuses any other that a query may not read. */
+export function onlyAllowed(files: Seen[], input: string, sandbox: Sandbox): Seen[] {
   const open = files.filter(({ path }) => !sandbox.isPrivate(path));
   if (open.every(({ path }) => sandbox.allows(path))) return open;
   // The error does not name the file, whose name is as private as its rows.
