@@ -1,4 +1,5 @@
 // Turns the records of one file into the rows, or the changes, of a declared table.
+
 import { basename } from "node:path";
 import type { CsvLayout } from "../../formats/csv/csv.ts";
 import { declaredFields } from "../../formats/csv/header.ts";
@@ -12,6 +13,7 @@ import { isObject, Misfit } from "../../schema/convert.ts";
 import { fromJs } from "../../schema/from-js.ts";
 import { matchNames } from "../../schema/names.ts";
 import type { Column, Row } from "../../schema/types.ts";
+import type { GuardedTable } from "../file-guard.ts";
 import { type DeclaredTable, isOn, setField, storedColumns, type UsedColumns } from "../kit/index.ts";
 import type { FileSplit, TableReading } from "./file-reader.ts";
 import type { InputFile } from "./input-file.ts";
@@ -33,10 +35,11 @@ export function declaredOf(columns: readonly Column[]): Omit<Declared, "inFolder
   };
 }
 
-export function tableReading(table: DeclaredTable, used?: UsedColumns): TableReading {
+export function tableReading(table: GuardedTable, used?: UsedColumns): TableReading {
   const declared = declaredOf(storedColumns(table));
   return {
     declared,
+    guarded: table.guard?.store,
     declaredAt: (path) => withFolders(declared, foldersOf(path, path, "/")),
     rowsOf: (input, split) => ({ ...input, batches: (bad) => batchesOf(table, input, split, bad, used) }),
   };
