@@ -51,7 +51,11 @@ function jsonOfValue(logical: LogicalType, iso: boolean): TextOf {
 function textOf({ type }: LogicalType, iso: boolean): TextOf {
   if (type === "VARBINARY") return (value) => Buffer.from(value as Uint8Array).toString("base64");
   if (type === "FLOAT" || type === "DOUBLE") return (value) => (Object.is(value, -0) ? "-0.0" : String(value));
-  if (type === TIMESTAMP || type === INSTANT) return (value) => (value as string).replace(/[T ]/, iso ? "T" : " ");
+  if (type === TIMESTAMP || type === INSTANT)
+    return (value) =>
+      (value as string)[10] === (iso ? "T" : " ")
+        ? (value as string)
+        : (value as string).replace(/[T ]/, iso ? "T" : " ");
   return String;
 }
 
@@ -87,7 +91,8 @@ function cellWriter({
   const escaped = new RegExp(anyOf(quote + mark), "gu");
   return (text, column) => {
     // At the start of a file, these would be taken for a byte-order mark or for Excel's hint of the delimiter.
-    const isPlain = text !== nullLiteral && !breaks.test(text) && !(quote && /^(\ufeff|sep=|\s)|\s$/i.test(text));
+    const isPlain =
+      text !== nullLiteral && !breaks.test(text) && !(quote && (/^(sep=|\s)/i.test(text) || text.trimEnd() !== text));
     if (isPlain) return text;
     if (quote) return quote + text.replace(escaped, (found) => mark + found) + quote;
     throw new MillraceError("BAD_OUTPUT", {

@@ -53,14 +53,25 @@ export function partitioner({ partitionBy, partitionByTime }: FileSinkOptions, c
     const partitions = records.map((record): Partition[] => [...timeOf(record), ...valuesOf(record)]);
     if (columns) for (const [at, own] of partitions.entries()) findClashes(records[at], own, columns, renamed);
     const divided = new Map<string, unknown[]>();
+    let together: unknown[] = [];
     for (const [index, record] of records.entries()) {
-      let subfolder = "";
-      for (const [at, [name, value]] of partitions[index].entries())
-        subfolder += `${folderName(nameOf(name, at), value, record)}/`;
-      if (!divided.get(subfolder)?.push(record)) divided.set(subfolder, [record]);
+      if (index === 0 || !areSame(partitions[index], partitions[index - 1])) {
+        let subfolder = "";
+        for (const [at, [name, value]] of partitions[index].entries())
+          subfolder += `${folderName(nameOf(name, at), value, record)}/`;
+        together = divided.get(subfolder) ?? [];
+        divided.set(subfolder, together);
+      }
+      together.push(record);
     }
     return divided;
   };
+}
+
+function areSame(first: Partition[], second: Partition[]): boolean {
+  return (
+    first.length === second.length && first.every((own, at) => own[0] === second[at][0] && own[1] === second[at][1])
+  );
 }
 
 /** The names of the folders in a part's path, or in a subfolder. */

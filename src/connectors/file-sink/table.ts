@@ -14,6 +14,7 @@ import {
   type DeclaredTable,
   hasHeader,
   isIso,
+  setField,
   storedColumns,
   type TableSink,
 } from "../kit/index.ts";
@@ -32,7 +33,9 @@ export function fileTableSink(table: GuardedTable, folder: string): TableSink {
   const columns = storedColumns(table).filter(({ name }) => !partitionBy.includes(name));
   const partitionsOf = (record: unknown): Row => {
     const row = changes ? (record as Change).row : (record as Row);
-    return Object.fromEntries(partitionBy.map((name) => [name, row[name] ?? null]));
+    const values: Row = {};
+    for (const name of partitionBy) setField(values, name, row[name] ?? null);
+    return values;
   };
   const sink = fileSinkOn(
     table.guard?.disk(localDisk) ?? localDisk,

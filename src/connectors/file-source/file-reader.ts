@@ -38,6 +38,8 @@ export interface TableReading {
   /** Wraps the store, to keep the table to the files that it may read. */
   guarded?(store: Store): Store;
   declared: Omit<Declared, "inFolders">;
+  /** Whether it has a watermark. */
+  timed: boolean;
   declaredAt(path: string): Declared;
   rowsOf(input: Input, split: Omit<FileSplit, "id">): Input;
 }

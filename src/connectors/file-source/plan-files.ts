@@ -34,6 +34,8 @@ export interface FileSet {
   signal: AbortSignal;
   /** Whether every column's type is wanted, which takes a pass over JSON too. */
   typed?: boolean;
+  /** Whether each file of text is one range. */
+  whole?: boolean;
   declared?: Omit<Declared, "inFolders">;
 }
 
@@ -111,12 +113,16 @@ async function planFile(listed: Seen, set: FileSet): Promise<PlannedFile> {
     folders.map(({ name }) => name),
   ).map((name) => name !== undefined);
   const declared = set.declared && { ...set.declared, inFolders };
-  const question = [{ ...options, schema: undefined, onBadRecord: undefined }, limits, set.typed, declared];
+  const question = [{ ...options, schema: undefined, onBadRecord: undefined }, limits, set.typed, declared, set.whole];
   const learned = await remembered(listed, question, () => learn(listed, set, declared));
   return { ...learned, folders, declared };
 }
 
-async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, declared?: Declared): Promise<Learned> {
+async function learn(
+  listed: Seen,
+  { store, reader, signal, typed, whole }: FileSet,
+  declared?: Declared,
+): Promise<Learned> {
   const handle = await store.open(listed);
   try {
     let padded = false;
@@ -135,7 +141,7 @@ async function learn(listed: Seen, { store, reader, signal, typed }: FileSet, de
     const how: Partial<Planning> = {
       declared,
       note: (text) => known.notes.push(text),
-      splitBytes: isSeekable(file) ? reader.limits.splitBytes : Number.POSITIVE_INFINITY,
+      splitBytes: isSeekable(file) && !whole ? reader.limits.splitBytes : Number.POSITIVE_INFINITY,
     };
     const { survey } = format;
     if (!typed || !survey) return { ...known, ranges: await reader.plan(open, name, how) };

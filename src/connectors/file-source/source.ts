@@ -9,7 +9,7 @@ import type { FileSourceOptions } from "./options.ts";
 import { typeFolders } from "./partitions.ts";
 import { assertFitTable, planFiles } from "./plan-files.ts";
 import { s3Store, withoutRetryOfMistakes } from "./s3-store.ts";
-import type { Store } from "./store.ts";
+import type { Seen, Store } from "./store.ts";
 import { readPart } from "./watch/read-part.ts";
 import { asPart } from "./watch/state.ts";
 import { checkWatchedPath, watcher } from "./watch/watcher.ts";
@@ -18,6 +18,13 @@ const MOST_NOTES = 3;
 
 export function storeFor(input: string, context: Pick<SourceContext, "directory" | "options" | "signal">): Store {
   return isS3Location(input) ? s3Store(context) : diskStore(context.directory);
+}
+
+/** Whole files keep all subtasks at about the same event time. Ranges of one file lie far apart, and hold state for longer. */
+function sharesEvenly(files: Seen[], parallelism: number): boolean {
+  const shares = new Array<number>(parallelism).fill(0);
+  for (const [at, { size }] of files.entries()) shares[at % parallelism] += size;
+  return Math.max(...shares) * parallelism <= 1.25 * shares.reduce((sum, share) => sum + share);
 }
 
 export function createFileSource<T>(
@@ -47,7 +54,9 @@ export function createFileSource<T>(
   async function splitAll(context: SourceContext): Promise<FileSplit[]> {
     const { directory, signal } = context;
     const store = storeOf(context);
-    const files = await planFiles(await store.list(input, false), {
+    const listed = await store.list(input, false);
+    const files = await planFiles(listed, {
+      whole: table?.timed && sharesEvenly(listed, context.parallelism),
       input,
       directory,
       store,

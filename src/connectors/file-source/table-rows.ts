@@ -40,6 +40,7 @@ export function tableReading(table: GuardedTable, used?: UsedColumns): TableRead
   return {
     declared,
     guarded: table.guard?.store,
+    timed: table.watermark !== undefined,
     declaredAt: (path) => withFolders(declared, foldersOf(path, path, "/")),
     rowsOf: (input, split) => ({ ...input, batches: (bad) => batchesOf(table, input, split, bad, used) }),
   };

@@ -134,7 +134,8 @@ export class Bag {
     if (Array.isArray(node)) {
       let count = 0;
       while (count < node.length && holds(node[count])) count++;
-      taken.push(...node.splice(0, count));
+      for (let at = 0; at < count; at++) taken.push(node[at]);
+      node.splice(0, count);
       return;
     }
     while (node.children.length > 0) {

@@ -13,6 +13,8 @@ export type JoinKind = "inner" | "left" | "right" | "full" | "semi" | "anti" | "
 export const TAG = 1;
 export const FIRST_COLUMN = 2;
 
+const SIDES = [LEFT, RIGHT] as const;
+
 export interface Join {
   kind: JoinKind;
   types: [left: ValueType[], right: ValueType[]];
@@ -130,8 +132,10 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
   const { hasPairs, pair, watched, alone } = outputsOf(join);
   const bags = bagsOf(join, at);
   const timeOf = (row: Row, side: number): number => Number(row[at[side]] as Value);
+  // Rows that give nothing when they go are freed a few at a time, so that a busy key has few timers.
+  const grains = watched.map((gives) => (gives ? 1 : Math.max(1, Math.floor((ahead[LEFT] + ahead[RIGHT]) / 8000))));
   const expiryOf = (row: Row, side: number): number =>
-    Math.floor((timeOf(row, side) + ahead[side] + reach[1 - side]) / 1000);
+    Math.ceil(Math.floor((timeOf(row, side) + ahead[side] + reach[1 - side]) / 1000) / grains[side]) * grains[side];
   return {
     ownsOutputs: true,
     rearms: true,
@@ -173,7 +177,8 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
     },
     onTimer(time, context) {
       const [state, rows]: [State, Row[]] = [context.state as State, []];
-      for (const side of [LEFT, RIGHT] as const) {
+      for (const side of SIDES) {
+        if (isEmptyTree(state[side])) continue;
         const [expired, rest] = bags[side].takeWhile(context.cells, state[side], (row) => expiryOf(row, side) <= time);
         state[side] = rest;
         if (watched[side] && kind !== "semi") for (const row of expired) alone(rows, side, row, row[0], row[TAG] !== 0);
@@ -208,7 +213,7 @@ export function asOfJoinLogic(join: Join, { at, reach }: Omit<Interval, "ahead">
     },
     onTimer(time, context) {
       const [state, rows]: [State, Row[]] = [context.state as State, []];
-      const [waiting, versions] = ([LEFT, RIGHT] as const).map((side) => {
+      const [waiting, versions] = SIDES.map((side) => {
         const [due, rest] = bags[side].takeWhile(
           context.cells,
           state[side],
