@@ -7,7 +7,7 @@ import { during, flink, median, printTable, sandbox, spread } from "./harness.js
 import { writeInput } from "./nexmark/sql-input.js";
 import { flinkScript, millraceScript, NAMES, tablesOf } from "./nexmark/sql-scripts.js";
 
-const EVENTS = Number(process.env.EVENTS ?? 2_000_000);
+const EVENTS = Number(process.env.EVENTS ?? 1_000_000);
 const FORMAT = process.env.FORMAT ?? "csv";
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
 /** No further round of a query starts this long after its warm-up. */

@@ -37,6 +37,8 @@ interface Node extends Named {
   timed: boolean;
   /** Set if the node's output is a table's rows. */
   table?: TableEdge;
+  /** For an exchange or a union of a query: what stays on its subtask is not encoded. */
+  direct?: boolean;
 }
 
 export interface SourceNode extends Node {

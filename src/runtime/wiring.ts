@@ -101,7 +101,9 @@ export function wire(
         wiring.gates.push(gate);
         wiring.pumps.push(gate);
         if (node.kind === "union")
-          return outlets.map((outlet) => new ExchangeWriter(index, [outlet], evenly(1, 0), node.step));
+          return outlets.map(
+            (outlet) => new ExchangeWriter(index, [outlet], evenly(1, 0), node.step, node.direct ? outlet : undefined),
+          );
         const partition = node.keyOf
           ? byKey(node.keyOf, parallelism, deployment.keyGroups, node.step)
           : evenly(parallelism, deployment.subtask);
@@ -111,6 +113,7 @@ export function wire(
             outlets,
             node.isForAll ? toAllOr(node.isForAll, parallelism, partition) : partition,
             node.step,
+            node.direct ? outlets[deployment.subtask] : undefined,
           ),
         ];
       }

@@ -3,6 +3,8 @@ import { add, type Integer, integer, multiply, TIMESTAMPTZ, type Value, type Val
 
 export const DAY_MICROS = 86_400_000_000;
 
+const POWERS_OF_TEN = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
+
 /** How many digits of a second each type of time counts. */
 export function secondDigitsOf({ id }: ValueType): number {
   return id.endsWith("_NS") ? 9 : id.endsWith("_MS") ? 3 : id.endsWith("_S") ? 0 : 6;
@@ -33,6 +35,12 @@ export function padded(value: number, digits: number): string {
 
 export function decimalText(value: Integer, scale: number): string {
   if (scale === 0) return String(value);
+  if (typeof value === "number" && value >= 0 && value < 1e15 && scale <= 9) {
+    // Small integers become text several times faster than large ones.
+    const unit = POWERS_OF_TEN[scale];
+    const whole = Math.floor(value / unit);
+    if (whole < 2 ** 30) return `${whole | 0}.${String((unit + value - whole * unit) | 0).slice(1)}`;
+  }
   const digits = String(value < 0 ? -value : value).padStart(scale + 1, "0");
   return `${value < 0 ? "-" : ""}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
 }

@@ -79,6 +79,10 @@ async function* batchesOf(
   };
   const shortcut = used && split.format === "csv" ? csvShortcut(table, split, used) : undefined;
   for await (const { records, offsets, position } of input.batches(bad, shortcut)) {
+    if (shortcut && records.every((record) => Array.isArray(record))) {
+      yield { records, offsets, position };
+      continue;
+    }
     const made: RawBatch = { records: [], offsets: [], position };
     for (let at = 0; at < records.length; at++) {
       const record = records[at];

@@ -87,7 +87,8 @@ class FieldCutter {
   readonly #marks: ReturnType<typeof marksOf>;
   readonly #nullLiteral: string;
   /** By field: whether a search for its end pays, or a loop does. */
-  readonly #isLong: boolean[];
+  readonly #isLong: Uint8Array;
+  readonly #nameLengths: Int32Array;
   #bytes: Buffer = Buffer.alloc(0);
   #base = -1;
   /** The window, with a character for each byte.  */
@@ -104,7 +105,8 @@ class FieldCutter {
     this.#layout = layout;
     this.#marks = marksOf(layout);
     this.#nullLiteral = Buffer.from(layout.nullLiteral ?? "").toString("latin1");
-    this.#isLong = isLong;
+    this.#isLong = Uint8Array.from(isLong, Number);
+    this.#nameLengths = Int32Array.from(layout.names, ({ length }) => length);
   }
 
   look({ bytes, base, length }: TextWindow, start: number): void {
@@ -127,47 +129,72 @@ class FieldCutter {
 
   /** Gives the start of the next row, or -1 for a row that is unfinished or unusual. */
   cut(start: number): number {
-    const { starts, ends } = this;
-    const { names, delimiter } = this.#layout;
-    const bytes = this.#bytes;
-    const text = this.#text;
-    const between = this.#marks.delimiter;
-    const lineFeed = text.indexOf("\n", start);
+    const lineFeed = this.#text.indexOf("\n", start);
     if (lineFeed <= start) return -1;
-    const end = bytes[lineFeed - 1] === CR ? lineFeed - 1 : lineFeed;
+    const end = this.#bytes[lineFeed - 1] === CR ? lineFeed - 1 : lineFeed;
     if (this.#return < start) this.#return = this.#find("\r", start);
-    if (this.#return < end) return -1;
+    if (this.#quote < start) this.#quote = this.#find(String.fromCharCode(this.#marks.quote), start);
+    const divided =
+      this.#return >= end && (this.#quote < end ? this.#divideQuoted(start, end) : this.#divide(start, end));
+    return divided && this.#isData(start, end) ? lineFeed + 1 : -1;
+  }
 
+  #divide(start: number, end: number): boolean {
+    const { starts, ends } = this;
+    const bytes = this.#bytes;
+    const between = this.#marks.delimiter;
+    let at = start;
+    for (let field = 0; field < starts.length; field++, at++) {
+      if (at > end) return false;
+      starts[field] = at;
+      if (this.#isLong[field] === 1) at = Math.min(end, this.#find(this.#layout.delimiter, at));
+      else while (at < end && bytes[at] !== between) at++;
+      ends[field] = at;
+    }
+    return at === end + 1;
+  }
+
+  #divideQuoted(start: number, end: number): boolean {
+    const { starts, ends } = this;
+    const bytes = this.#bytes;
+    const { delimiter, quote } = this.#marks;
+    let at = start;
+    for (let field = 0; field < starts.length; field++, at++) {
+      if (at > end) return false;
+      const quoted = at < end && bytes[at] === quote;
+      starts[field] = quoted ? at + 1 : at;
+      if (quoted) at = this.#closingQuote(at + 1, end);
+      else while (at < end && bytes[at] !== delimiter && bytes[at] !== quote) at++;
+      ends[field] = at;
+      // In quotes, neither an empty field nor the text for null is null.
+      if (quoted && (at <= starts[field] || this.#spellsNull(starts[field], at++))) return false;
+      if (at < end && bytes[at] !== delimiter) return false;
+    }
+    return at === end + 1;
+  }
+
+  /** Marks the fields that are null. False for a row that is blank, is padded or may be a header. */
+  #isData(start: number, end: number): boolean {
+    const { starts, ends } = this;
+    const bytes = this.#bytes;
+    const nameLengths = this.#nameLengths;
     let filled = 0;
     let named = 0;
-    for (let field = 0, at = start; field < starts.length; field++, at++) {
-      if (this.#quote < at) this.#quote = this.#find(String.fromCharCode(this.#marks.quote), at);
-      let from = at;
-      let to: number;
-      const quoted = this.#quote === at && at < end;
-      if (quoted) {
-        to = this.#closingQuote(++from, end);
-        if (to <= from) return -1;
-        at = to + 1;
-      } else {
-        if (field === starts.length - 1 || this.#isLong[field]) at = Math.min(end, this.#find(delimiter, at));
-        else while (at < end && bytes[at] !== between) at++;
-        if (this.#quote < at) return -1;
-        to = at;
-      }
-      if (field === starts.length - 1 ? at !== end : at >= end || bytes[at] !== between) return -1;
-      const isNull =
-        to - from === this.#nullLiteral.length && (to === from || text.startsWith(this.#nullLiteral, from));
-      if (isNull ? quoted : to === from || bytes[from] <= SPACE || bytes[to - 1] <= SPACE || names[field] === "")
-        return -1;
-      starts[field] = isNull ? NULL : from;
-      ends[field] = to;
-      if (!isNull) filled++;
-      if (to - from === names[field].length) named++;
+    for (let field = 0; field < starts.length; field++) {
+      const from = starts[field];
+      const to = ends[field];
+      if (to - from === nameLengths[field]) named++;
+      if (this.#spellsNull(from, to)) starts[field] = NULL;
+      else if (to === from || bytes[from] <= SPACE || bytes[to - 1] <= SPACE || nameLengths[field] === 0) return false;
+      else filled++;
     }
-    if (filled === 0 || !this.#isPlainText(start, end)) return -1;
-    const mayBeHeader = named === names.length || !this.#isAscii;
-    return mayBeHeader && this.textOf(0)?.toLowerCase() === (names[0].toLowerCase() || undefined) ? -1 : lineFeed + 1;
+    if (filled === 0 || !this.#isPlainText(start, end)) return false;
+    const mayBeHeader = named === starts.length || !this.#isAscii;
+    return !mayBeHeader || (this.textOf(0) ?? "").toLowerCase() !== this.#layout.names[0].toLowerCase();
+  }
+
+  #spellsNull(from: number, to: number): boolean {
+    return to - from === this.#nullLiteral.length && (to === from || this.#text.startsWith(this.#nullLiteral, from));
   }
 
   #find(character: string, from: number): number {

@@ -38,6 +38,11 @@ export class Bag {
 
   /** Adds the row's weight to that of its equal, or keeps the row itself. One that comes to 0 goes. Gives the new root. */
   add(cells: Cells, root: Tree, row: Row): Tree {
+    if (isEmptyTree(root)) {
+      this.before = 0;
+      // Most keys never get a second row, and a push would leave room for 16 more.
+      return [row];
+    }
     this.#addBelow(cells, root, root, row);
     if (sizeOf(root) > MOST_ENTRIES) {
       const last = Array.isArray(root) ? 1 : root.last + 1;
@@ -84,6 +89,7 @@ export class Bag {
 
   /** Takes the first rows out, for as long as `holds`. Also gives the new root. */
   takeWhile(cells: Cells, root: Tree, holds: (row: Row) => boolean): [taken: Row[], root: Tree] {
+    if (Array.isArray(root) && root.length === 1) return holds(root[0]) ? [root, []] : [[], root];
     const taken: Row[] = [];
     this.#takeBelow(cells, root, holds, taken);
     return [taken, sizeOf(root) === 0 ? [] : root];

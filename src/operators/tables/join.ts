@@ -39,7 +39,8 @@ export interface Interval {
 }
 
 type Pair = (weight: number, left: Row | undefined, right: Row | undefined) => Row;
-type State = [left: Tree, right: Tree, leftRows: number, rightRows: number];
+/** The numbers count each side's rows, or in an interval join, are the time of its timer. */
+type State = [left: Tree, right: Tree, ofLeft: number, ofRight: number];
 
 function outputsOf({ kind, output }: Join) {
   const [lefts, rights] = output;
@@ -136,6 +137,10 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
   const grains = watched.map((gives) => (gives ? 1 : Math.max(1, Math.floor((ahead[LEFT] + ahead[RIGHT]) / 8000))));
   const expiryOf = (row: Row, side: number): number =>
     Math.ceil(Math.floor((timeOf(row, side) + ahead[side] + reach[1 - side]) / 1000) / grains[side]) * grains[side];
+  const arm = (state: State, side: number, row: Row, context: LibraryContext): void => {
+    state[2 + side] = expiryOf(row, side);
+    context.setTimer(expiryOf(row, side));
+  };
   return {
     ownsOutputs: true,
     rearms: true,
@@ -164,24 +169,30 @@ export function intervalJoinLogic(join: Join, { at, ahead, reach }: Interval): K
         if (watched[other]) kept[TAG] = 1;
         return true;
       };
-      bags[other].scan(
-        context.cells,
-        state[other],
-        meet,
-        (kept) => timeOf(kept, other) >= time - ahead[other],
-        watched[other],
-      );
-      context.setTimer(expiryOf(row, side));
+      if (!isEmptyTree(state[other]))
+        bags[other].scan(
+          context.cells,
+          state[other],
+          meet,
+          (kept) => timeOf(kept, other) >= time - ahead[other],
+          watched[other],
+        );
+      // A side has a timer for its earliest row alone.
+      if (expiryOf(row, side) < (state[2 + side] as number) || isEmptyTree(state[side])) arm(state, side, row, context);
       state[side] = bags[side].add(context.cells, state[side], row);
       return rows;
     },
     onTimer(time, context) {
-      const [state, rows]: [State, Row[]] = [context.state as State, []];
+      const state = context.state as State;
+      const rows: Row[] = [];
       for (const side of SIDES) {
         if (isEmptyTree(state[side])) continue;
-        const [expired, rest] = bags[side].takeWhile(context.cells, state[side], (row) => expiryOf(row, side) <= time);
-        state[side] = rest;
-        if (watched[side] && kind !== "semi") for (const row of expired) alone(rows, side, row, row[0], row[TAG] !== 0);
+        const taken = bags[side].takeWhile(context.cells, state[side], (row) => expiryOf(row, side) <= time);
+        state[side] = taken[1];
+        const next = taken[0].length > 0 && bags[side].first(context.cells, taken[1]);
+        if (next) arm(state, side, next, context);
+        if (watched[side] && kind !== "semi")
+          for (const row of taken[0]) alone(rows, side, row, row[0], row[TAG] !== 0);
       }
       freeIfEmpty(state, context);
       return rows;

@@ -97,8 +97,9 @@ export function identityOfRow(row: Row, types: readonly ValueType[]): string {
   return text;
 }
 
-/** The changes that turn one set of rows into another. Both are sorted by `compare`, with no row twice. */
+/** The changes that turn one set of rows into another. Both are sorted by `compare`, with no row twice, and are given up. */
 export function difference(before: readonly Row[], after: readonly Row[], compare: Compare<Row>): Row[] {
+  if (before.length === 0) return after as Row[];
   const changes: Row[] = [];
   for (let old = 0, next = 0; old < before.length || next < after.length; ) {
     const order = old === before.length ? 1 : next === after.length ? -1 : compare(before[old], after[next]);

@@ -65,9 +65,14 @@ export function topRows(top: Top, changing: boolean): Grouped<[tree: Tree, until
     start: () => [[], 1],
     add(state, row, cells) {
       if (isShort && Array.isArray(state[0])) {
-        const [rows, { limit }] = [state[0], top];
-        if (rows.length < limit || compare(row, rows[limit - 1]) <= 0) bag.add(cells, rows, row);
-        while (rows.length > limit) rows.pop();
+        const { limit } = top;
+        const order = state[0].length < limit ? -1 : compare(row, state[0][limit - 1]);
+        if (order < 0 && limit === 1 && state[0].length === 1) state[0][0] = row;
+        else if (order <= 0) {
+          const rows = bag.add(cells, state[0], row) as Row[];
+          while (rows.length > limit) rows.pop();
+          state[0] = rows;
+        }
         return state;
       }
       state[0] = bag.add(cells, state[0], row);
@@ -77,8 +82,11 @@ export function topRows(top: Top, changing: boolean): Grouped<[tree: Tree, until
       state[1] = kept.length;
       return state;
     },
-    answer: ([tree], cells) => ranked(tree, cells, answering),
-    isEmpty: ([tree]) => isEmptyTree(tree),
+    answer(state, cells) {
+      const first = isShort && top.limit === 1 && !numbered && (state[0] as Row[])[0];
+      return first ? [weighted(first, 1)] : ranked(state[0], cells, answering);
+    },
+    isEmpty: (state) => isEmptyTree(state[0]),
     drop: ([tree], cells) => void bag.drop(cells, tree),
   };
 }

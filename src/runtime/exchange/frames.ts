@@ -84,7 +84,19 @@ export function dataFrame(exchange: number, encoder: BatchEncoder, records: read
   return frame;
 }
 
+const carried = new WeakMap<Buffer, unknown[]>();
+
+/** A frame that stays in the process, and stands for its records. They have no times. */
+export function localFrame(exchange: number, records: unknown[]): Buffer {
+  const frame = signalFrame(DATA, exchange);
+  frame.writeUInt32LE(records.length, HEADER_BYTES);
+  carried.set(frame, records);
+  return frame;
+}
+
 export function readDataFrame(frame: Buffer): { records: unknown[]; times: Times } {
+  const own = carried.get(frame);
+  if (own && carried.delete(frame)) return { records: own, times: undefined };
   const input = new ByteReader(frame);
   input.skip(HEADER_BYTES);
   const records = readBatch(input);

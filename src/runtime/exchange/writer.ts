@@ -8,7 +8,7 @@ import { HotLoop } from "../specialise.ts";
 import { hashKey, ownerOf } from "../state/keys.ts";
 import { failureIn, notPlainData, type Step } from "../step.ts";
 import type { Outlet } from "./channel.ts";
-import { BARRIER, dataFrame, END, IDLE, signalFrame, WATERMARK } from "./frames.ts";
+import { BARRIER, dataFrame, END, IDLE, localFrame, signalFrame, WATERMARK } from "./frames.ts";
 
 const MAX_FRAME_BYTES = 32 * 1024 * 1024;
 
@@ -20,15 +20,18 @@ interface Part {
 /** Divides a batch among the outlets. */
 export type Partition = (records: unknown[], times: Times) => Part[];
 
-/** The end of a chain that feeds other chains. Records are encoded on every channel, so all behave the same. */
+/** The end of a chain that feeds other chains. A job's own records are encoded on every channel, so all behave the same. */
 export class ExchangeWriter implements Operator {
   readonly #exchange: number;
   readonly #outlets: readonly Outlet[];
   readonly #partition: Partition;
   readonly #step: Step;
+  readonly #direct: Outlet | undefined;
   readonly #encoder = new BatchEncoder();
 
-  constructor(exchange: number, outlets: readonly Outlet[], partition: Partition, step: Step) {
+  /** `direct` is an outlet within the subtask that takes a table's rows without encoding them. */
+  constructor(exchange: number, outlets: readonly Outlet[], partition: Partition, step: Step, direct?: Outlet) {
+    this.#direct = direct;
     this.#exchange = exchange;
     this.#outlets = outlets;
     this.#partition = partition;
@@ -66,6 +69,16 @@ export class ExchangeWriter implements Operator {
 
   #send(outlet: Outlet, { records, times }: Part): void {
     if (records.length === 0) return;
+    if (outlet === this.#direct) {
+      // The receiver may change a row's weight or keep the row, while other branches have it too.
+      outlet.send(
+        localFrame(
+          this.#exchange,
+          records.map((row) => (Array.isArray(row) ? row.slice() : row)),
+        ),
+      );
+      return;
+    }
     const frame = dataFrame(this.#exchange, this.#encoder, records, times);
     if ((frame.length <= MAX_FRAME_BYTES && records.length <= MAX_RECORDS) || records.length === 1) outlet.send(frame);
     else {

@@ -79,6 +79,7 @@ class ScriptJob {
     this.#builder = builderOf(job);
     this.#plan = plan;
     this.steps = new Steps(this.#builder, RESULT);
+    this.steps.ownsText = true;
     this.#lowering = new Lowering(
       this.steps,
       (name) => this.#readable(name),

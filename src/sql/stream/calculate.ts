@@ -35,6 +35,9 @@ export class Calculate extends Chained {
   /** Between checkpoints a changing table passes through rows that are in no answer. One fails the job only if it stays. */
   readonly #failures: Map<string, { weight: number; failure: StepFailure }> | undefined;
 
+  /** One reading of the clock serves a batch. */
+  #nowMs: number | undefined;
+
   constructor(
     next: Operator,
     step: Step,
@@ -43,7 +46,11 @@ export class Calculate extends Chained {
     surroundings: Surroundings,
   ) {
     super(next);
-    const program = new Program({ ...surroundings, gathers: true });
+    const now = (): number => {
+      this.#nowMs ??= surroundings.now?.() ?? Number.NaN;
+      return this.#nowMs;
+    };
+    const program = new Program({ ...surroundings, now, gathers: true });
     let columns = input.types.map((_, index) => `row[${index + 1}]`);
     const lines: string[] = [];
     for (const stage of stages) {
@@ -75,6 +82,7 @@ export class Calculate extends Chained {
 
   push(records: unknown[]): void {
     const [output, sources]: Row[][] = [[], []];
+    this.#nowMs = undefined;
     for (let rows = records as Row[]; rows.length > 0; ) {
       const again: Row[] = [];
       this.#loop(rows, output, sources, (error, row) =>

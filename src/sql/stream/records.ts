@@ -1,6 +1,5 @@
 // Where a job's records become a table's rows, and a table's rows records again.
 import { MillraceError } from "../../base/errors.ts";
-import { setField } from "../../base/set-field.ts";
 import { show } from "../../base/show.ts";
 import { NetChanges } from "../../operators/tables/net-changes.ts";
 import { codeOfRows, fieldsOf, keyOfFields, type Row } from "../../operators/tables/rows.ts";
@@ -146,12 +145,12 @@ export function writeRecords(steps: Steps, edge: Edge, { names, fields, changes,
       node = steps.exchange(node, key ? keyOfFields(key.map((index) => all[index])) : codeOfRows(types), words);
     node = steps.transform(node, edge, words, (next) => new NetChanges(next, types));
   }
-  const plain = names.every((name) => name !== "__proto__");
+  // Names reach the code only as quoted text. Only as a computed name is __proto__ a field.
+  const labels = names.map((name) => (name === "__proto__" ? '["__proto__"]' : JSON.stringify(name)));
   const objectOf = generate(
-    ["names", "fields", "setField"],
-    `${names.map((_, at) => `const n${at} = names[${at}], f${at} = fields[${at}];`).join(" ")}
-    return (row) => { const made = {}; ${names.map((_, at) => (plain ? `made[n${at}] = f${at}(row);` : `setField(made, n${at}, f${at}(row));`)).join(" ")} return made; };`,
-  )(names, fields, setField) as (row: Row) => object;
+    fields.map((_, at) => `field${at}`),
+    `return (row) => ({ ${labels.map((label, at) => `${label}: field${at}(row)`)} });`,
+  )(...fields) as (row: Row) => object;
   const recordOf = (row: Row): object =>
     changes ? { kind: row[0] > 0 ? "insert" : "delete", row: objectOf(row) } : objectOf(row);
   const recordsOf = (given: unknown): Iterable<object> =>

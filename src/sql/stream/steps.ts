@@ -122,6 +122,8 @@ export class Steps {
   prefix: string;
   readonly holders: (Holder & { id: string; account: string[] })[] = [];
   readonly functions: Surroundings["functions"];
+  /** Whether no text in a row is a slice of a larger one, which state would then keep alive. */
+  ownsText = false;
   readonly #builder: Builder;
   readonly #hashes = new Map<Relation, string>();
   readonly #calculations = new Map<string, number>();
@@ -180,7 +182,14 @@ export class Steps {
 
   union(inputs: number[], step: Step | string, output?: Pick<Edge, "fields" | "changing">): number {
     const table = output && tableEdgeOf(output.fields, output.changing);
-    return this.#builder.add({ kind: "union", ...this.#named("union", step), inputs, timed: false, table }).node;
+    return this.#builder.add({
+      kind: "union",
+      ...this.#named("union", step),
+      inputs,
+      timed: false,
+      table,
+      direct: true,
+    }).node;
   }
 
   exchange(input: number, keyOf: (row: Row) => Key, step: Step | string): number {
@@ -190,6 +199,7 @@ export class Steps {
       inputs: [input],
       timed: false,
       keyOf: keyOf as KeyOf,
+      direct: this.ownsText,
     }).node;
   }
 
