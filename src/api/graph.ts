@@ -19,9 +19,10 @@ export function graphOf(name: string, { nodes }: Plan): JobGraph {
       step: (node.partOf && indexOfStep.get(node.partOf)) ?? index,
       output: { timed: node.timed, ...(node.table && { table: node.table }) },
     })),
-    commits: nodes.some(
-      (node) => node.kind === "sink" && Boolean(node.sink.commit ?? node.sink.committer ?? node.sink.finish),
-    ),
+    commits:
+      nodes.some(
+        (node) => node.kind === "sink" && Boolean(node.sink.commit ?? node.sink.committer ?? node.sink.finish),
+      ) || sources.some((source) => source.release),
     readsStandardInput: sources.some((source) => source.readsStandardInput) || undefined,
     confirms: sources.some((source) => source.checkpointed) || undefined,
     enumerates: sources.some((source) => source.enumerator) || undefined,

@@ -12,7 +12,7 @@ import { assertDeadLettersRead, type ReadOptions, read, readTable } from "./read
 import { type JobServices, servicesOf } from "./services.ts";
 import { streamOf } from "./stream.ts";
 import { addSql } from "./table.ts";
-import type { Columns, RowOf, SourceTable, SqlOptions } from "./table-types.ts";
+import type { CaptureTable, Columns, RowOf, SourceTable, SqlOptions } from "./table-types.ts";
 import type { SourceStream, Table } from "./types.ts";
 
 /** What the callback of `defineJob` builds a job from. */
@@ -31,7 +31,7 @@ export interface Job<Args = Record<string, string>> extends JobServices {
    * @example
    * job.table("orders", { source: fileSource("orders.jsonl"), columns: { customer: "BIGINT", cents: "BIGINT" } })
    */
-  table<const Of extends Columns>(id: string, table: SourceTable<Of>): Table<RowOf<Of>>;
+  table<const Of extends Columns>(id: string, table: SourceTable<Of> | CaptureTable<Of>): Table<RowOf<Of>>;
   /**
    * Keeps a query's answer current. Checkpoints file its state under `id`, which must be unique in the job.
    * @example
@@ -57,7 +57,7 @@ export function builderOf(job: Job): PlanBuilder {
   return builders.get(job) as PlanBuilder;
 }
 
-type Planner = (args: Readonly<Record<string, string>>) => Plan;
+type Planner = (args: Readonly<Record<string, string>>, standIns?: ReadonlySet<string>) => Plan;
 
 /**
  * Defines a job, which its file exports by default. `build` runs in the client and again in each worker, and must add
@@ -86,8 +86,9 @@ export function defineJob(name: string, second: unknown, third?: unknown): JobDe
   checkOptionNames("defineJob()", options, ["args"]);
   const build = checkCallback<(job: Job<unknown>) => unknown>("The callback of defineJob()", third ?? second);
 
-  const plan: Planner = (given) => {
+  const plan: Planner = (given, standIns) => {
     const builder = new PlanBuilder();
+    if (standIns) builder.standIns = standIns;
     const noted = new Arguments(given);
     let args = options.args ? noted.validate(options.args) : noted.values;
     try {
@@ -125,6 +126,10 @@ export function isJobDefinition(value: unknown): value is JobDefinition {
   return typeof value === "object" && value !== null && PLAN in value;
 }
 
-export function planOf(definition: JobDefinition, args: Readonly<Record<string, string>>): Plan {
-  return (definition as JobDefinition & { [PLAN]: Planner })[PLAN](args);
+export function planOf(
+  definition: JobDefinition,
+  args: Readonly<Record<string, string>>,
+  standIns?: ReadonlySet<string>,
+): Plan {
+  return (definition as JobDefinition & { [PLAN]: Planner })[PLAN](args, standIns);
 }

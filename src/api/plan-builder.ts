@@ -15,6 +15,8 @@ export interface Tap {
   timed: boolean;
   /** Whether all of the stream's sources end. */
   bounded: boolean;
+  /** Whether any of them reads a database's log. */
+  captured: boolean;
 }
 
 /** A stream after `keyBy`, which has not been sent anywhere yet. */
@@ -26,6 +28,8 @@ export interface Keyed {
 
 export class PlanBuilder {
   readonly plan: Plan = { nodes: [], resources: [], metrics: { counters: {}, gauges: {} } };
+  /** The ids that a test gives input for. A captured table among them becomes a source of plain changes. */
+  standIns: ReadonlySet<string> = new Set();
   readonly #taps: Tap[] = [];
   readonly #ids = new Set<string>();
   readonly #counts = new Map<string, number>();
@@ -36,7 +40,11 @@ export class PlanBuilder {
     if (nodes.length === MAX_NODES) throw badArgument(`The job has over ${MAX_NODES} steps.`, "Split it into several.");
     const bounded =
       node.kind === "source" ? node.source.bounded : node.inputs.every((input) => this.#taps[input].bounded);
-    const tap = { builder: this, node: nodes.push(node) - 1, timed: node.timed, bounded };
+    const captured =
+      node.kind === "source"
+        ? node.source.isProvisional !== undefined
+        : node.inputs.some((input) => this.#taps[input].captured);
+    const tap = { builder: this, node: nodes.push(node) - 1, timed: node.timed, bounded, captured };
     this.#taps.push(tap);
     return tap;
   }

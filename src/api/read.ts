@@ -4,13 +4,17 @@ import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
 import { checkCallback, positiveMs } from "../runtime/callbacks.ts";
+import type { Capture } from "../runtime/capture.ts";
 import { DAY_MS, TIME_UNITS, type TimeUnit } from "../runtime/event-time.ts";
 import { DEAD_LETTERS } from "../runtime/plan.ts";
 import type { Source } from "../runtime/source.ts";
+import { readCaptured } from "../sql/stream/keyed-tables.ts";
+import { type RecordTable, readRecords } from "../sql/stream/records.ts";
+import type { Edge, Steps } from "../sql/stream/steps.ts";
 import type { PlanBuilder, Tap } from "./plan-builder.ts";
 import { streamOf } from "./stream.ts";
-import { shapeOf, TABLE_OPTIONS, tableOfRecords, timeOfShape } from "./table.ts";
-import type { Columns, SourceTable } from "./table-types.ts";
+import { shapeOf, TABLE_OPTIONS, tableOfEdge, tableOfRecords, timeOfShape } from "./table.ts";
+import type { CaptureTable, Columns, SourceTable } from "./table-types.ts";
 import type { SourceStream, Table } from "./types.ts";
 
 export interface ReadOptions<T> {
@@ -38,12 +42,40 @@ export function read<T>(
   return Object.assign(streamOf<T>(tap), { deadLetters: () => streamOf(builder.side(tap, DEAD_LETTERS, false)) });
 }
 
-export function readTable(builder: PlanBuilder, id: string, table: SourceTable<Columns>): Table<never> {
+export function readTable(
+  builder: PlanBuilder,
+  id: string,
+  table: SourceTable<Columns> | CaptureTable<Columns>,
+): Table<never> {
+  if (typeof table === "object" && table !== null && "capture" in table) {
+    const { capture, ...options } = table;
+    const shape = shapeOf(id, options);
+    return tableOfEdge(builder, shape, (steps) => capturedEdge(builder, steps, shape, capture), streamOf);
+  }
   checkOptionNames(`table(${show(id)})`, table, [...TABLE_OPTIONS, "source", "maxDelay"]);
   const shape = shapeOf(id, table);
   const eventTime = timeOfShape(shape) as ReadOptions<unknown>["eventTime"];
   const tap = readNode(builder, id, table.source, { eventTime, timeUnit: eventTime && "ms", maxDelay: table.maxDelay });
   return tableOfRecords(tap, shape, streamOf);
+}
+
+export function capturedEdge(
+  builder: PlanBuilder,
+  steps: Steps,
+  { name, columns }: Pick<RecordTable, "name" | "columns">,
+  capture: Capture,
+): Edge {
+  if (!builder.standIns.has(name)) {
+    return readCaptured(steps, { name, columns }, capture, (id, source) => {
+      const { node } = readNode(builder, id, source);
+      Object.assign(builder.plan.nodes[node], { shared: true });
+      return node;
+    });
+  }
+  const { node } = readNode(builder, name, { bounded: false, splits: () => [], read: () => [] });
+  const { edge, use } = readRecords(steps, node, { name, columns, changes: true });
+  use(columns.keys());
+  return edge;
 }
 
 export function readNode<T>(builder: PlanBuilder, id: string, source: Source<T>, options: ReadOptions<T> = {}): Tap {

@@ -1,5 +1,6 @@
 // The types of tables, as a job's author sees them in the editor.
 import type { Duration } from "../base/duration.ts";
+import type { Capture } from "../runtime/capture.ts";
 import type { Source } from "../runtime/source.ts";
 import type { Change } from "../schema/types.ts";
 
@@ -44,6 +45,11 @@ export interface SourceTable<Of extends Columns> extends TableOptions<Of> {
   source: Source<unknown>;
   /** How far a row's `eventTime` may lag behind the latest, as for `read`. */
   maxDelay?: Duration;
+}
+
+/** A table that follows one in a database, as `postgresCdc` gives it. */
+export interface CaptureTable<Of extends Columns> extends Pick<TableOptions<Of>, "columns" | "key"> {
+  capture: Capture;
 }
 
 /** A function that a query may call. It must give the same result for the same arguments, each time. */

@@ -115,6 +115,16 @@ export function tableOfRecords(
   return tableOf({ ...readRecords(steps, node, shape, shape.time), steps, builder, key: shape.key }, streamOf);
 }
 
+export function tableOfEdge(
+  builder: PlanBuilder,
+  { name, key }: ReturnType<typeof shapeOf>,
+  edgeOf: (steps: Steps) => Edge,
+  streamOf: StreamOf,
+): Table<never> {
+  const steps = new Steps(builder, name);
+  return tableOf({ edge: edgeOf(steps), steps, builder, key }, streamOf);
+}
+
 function tableOf(known: Known, streamOf: StreamOf): Table<never> {
   const { edge, steps, builder } = known;
   const records = (changes: boolean): Stream<never> => {

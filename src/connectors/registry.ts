@@ -13,11 +13,13 @@ import {
   type TableConnector,
   tableNotSupported,
 } from "./kit/index.ts";
+import { postgresCdcTable } from "./postgres/cdc/index.ts";
 import { printTable } from "./print/table.ts";
 
 const CONNECTORS = new Map<string, TableConnector>([
   ["filesystem", filesystemTable],
   ["kafka", kafkaTable],
+  ["postgres-cdc", postgresCdcTable],
   ["datagen", datagenTable],
   ["print", printTable],
   ["blackhole", blackholeTable],

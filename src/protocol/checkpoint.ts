@@ -72,6 +72,8 @@ export interface SubtaskSnapshot {
   bytes?: number;
   /** A step still works on records that it restored. They may be what failed the last attempt, so this is no progress. */
   redoing?: boolean;
+  /** A source has not come to a consistent state yet, so what follows from it is held back. */
+  provisional?: boolean;
 }
 
 export interface CheckpointMetadata {

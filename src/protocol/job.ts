@@ -17,6 +17,8 @@ export interface JobSpec {
   from?: string;
   /** The ids whose stored state may be dropped if the job has no place for it. */
   dropState?: string[];
+  /** The ids of the runs that were thrown away for this one. */
+  replaces?: string[];
 }
 
 export type EndState = "FINISHED" | "FAILED" | "CANCELED";

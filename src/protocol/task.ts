@@ -36,6 +36,9 @@ export interface Deployment {
   checkpointFolder: string;
   restore?: CheckpointPointer;
   dropState?: string[];
+  replaces?: string[];
+  /** Nothing can resume the job once it has ended. */
+  disposable?: boolean;
   /** Restored watermarks that lie in the future start afresh. */
   resetWatermarks?: boolean;
   noCombining?: boolean;

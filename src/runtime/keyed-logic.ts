@@ -59,8 +59,8 @@ export interface LibraryContext extends KeyedContext<Key, unknown, unknown> {
   late(record: unknown): void;
   /** Counts late records that have been combined, and cannot be sent on. */
   countLate(records: number): void;
-  /** Has `onFlush` called for this key ahead of the next checkpoint, once for each call. */
-  defer(): void;
+  /** Has `onFlush` called for this key ahead of the next checkpoint, once for each call. With `last`, after all others that wait. */
+  defer(last?: boolean): void;
 }
 
 export interface RecordOrder {
@@ -92,6 +92,12 @@ export interface KeyedLogic {
   keepsOutputs?: boolean;
   /** Nothing changes an output after it has been sent, so it needs no copy. */
   ownsOutputs?: boolean;
+  /** The step has no timers, and its state moves to disk when the heap fills, whatever the job's backend. */
+  spills?: boolean;
+  /** No change of the job's code can change the type of its keys. */
+  fixedKeys?: boolean;
+  /** All keys of a step that lets changes out of the job. It does not flush at a provisional barrier, so they may have state after a restore. */
+  publishes?: readonly Key[];
   /** The step's timers set further ones, and are known to come to an end. */
   rearms?: boolean;
 }

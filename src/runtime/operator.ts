@@ -18,6 +18,10 @@ export interface Barrier {
   count(counts: Partial<RecordCounts>): void;
   /** Set before `add` by an operator that still works on records that it restored. */
   redoing?: boolean;
+  /** What has come by this path is in no state that its origin ever had, and must not leave the job yet. */
+  readonly provisional?: boolean;
+  /** The same barrier, for such a path. */
+  provisionally(): Barrier;
 }
 
 /** One step of a chain. Each call runs down the chain without leaving the call stack. */

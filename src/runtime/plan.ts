@@ -53,6 +53,8 @@ export interface SourceNode extends Node {
   timeUnit?: TimeUnit;
   /** The source reads only a little until each of these sources, by its index, has come that far. */
   waits?: { source: number; until: Milestone }[];
+  /** Its records are the changes of several tables. */
+  shared?: boolean;
   /** Another source waits for this one. */
   awaited?: boolean;
 }
@@ -88,8 +90,19 @@ export interface KeyedNode extends Node {
   signature: string;
   logic: KeyedLogic;
   /** Puts an operator without state in front of the keyed step. */
-  ahead?(step: Operator & { readonly reached: number }, task: TaskContext): Operator;
+  ahead?(step: KeyedStep, task: TaskContext, peers: Peers): Operator & Partial<Pump>;
 }
+
+export interface KeyedStep extends Operator {
+  readonly reached: number;
+  /** The keys that have state. The step must be `ready`, and until the last batch, may only have keys removed. */
+  keyBatches(): Iterator<Key[]>;
+}
+
+/** Connects a node's operators on all subtasks. Gives the function that sends plain data, past any channel and barrier. */
+export type Peers = <Message>(
+  listener: (peer: number, message: Message) => void,
+) => (peer: number, message: Message) => void;
 
 export interface SinkNode extends Node {
   kind: "sink";

@@ -1,5 +1,7 @@
 // The contract between a job and the place where its records come from.
 
+import type { EarlyEnd } from "./sink.ts";
+
 /** A part of a source that one subtask reads in order: a file, a byte range, a partition. It must be plain data. */
 export interface Split {
   /** The split's name, unique within the source. */
@@ -11,6 +13,11 @@ export interface SourceBatch<T, Position> {
   records: T[];
   /** Where reading resumes after these records. Plain data, and never changed once yielded. */
   position: Position;
+  /**
+   * The records end within a transaction, so no checkpoint may fall behind them. It waits for the next batch that is
+   * not midway, and `position` is not used.
+   */
+  midway?: boolean;
   /** Where a record came from, such as `orders.csv:12`. Called only to word an error. */
   locate?(index: number): string;
 }
@@ -18,6 +25,12 @@ export interface SourceBatch<T, Position> {
 export interface SourceContext {
   /** The id that the job gave this source. */
   readonly id: string;
+  /** 32 hex digits that stay the same through every restart and resumption of the job. */
+  readonly runId: string;
+  /** The attempt's number, which grows with every restart. A replaced attempt may still be running somewhere. */
+  readonly attempt: number;
+  /** The runs whose state `--fresh` has thrown away. What their sources keep elsewhere is of no more use. */
+  readonly replaces: readonly string[];
   readonly parallelism: number;
   /** The client's directory. Resolve relative paths against it. */
   readonly directory: string;
@@ -27,6 +40,8 @@ export interface SourceContext {
   readonly signal: AbortSignal;
   /** Logs a line with the job's id. */
   warn(message: string): void;
+  /** Sets one of the job's gauges, which shows the sum over all subtasks. */
+  gauge(name: string, value: number): void;
 }
 
 export interface ReadContext extends SourceContext {
@@ -85,6 +100,8 @@ export interface Enumerated<S extends Split = Split, State = unknown> {
    * this out.
    */
   holdsWatermark?: boolean;
+  /** The next round waits until a checkpoint that holds this one has been stored. */
+  awaitsCheckpoint?: boolean;
   /** There will be no more rounds, and the source ends with its splits. */
   last?: boolean;
 }
@@ -142,6 +159,18 @@ export interface Source<T, S extends Split = Split, Position = unknown> {
   readonly discoverEveryMs?: number;
   /** Tells of this subtask's positions in a checkpoint that has completed. Only a job's last is sure to be told of. An error is logged. */
   checkpointed?(progress: SplitProgress<S, Position>[], context: SourceContext): void | Promise<void>;
+  /**
+   * Whether the tables are in no state that their origin ever had, as during a first snapshot. They also are until the
+   * enumerator's last round. Checkpoints are stored meanwhile, but no change that follows from the source leaves the job.
+   */
+  isProvisional?(progress: SplitProgress<S, Position>): boolean;
+  /** Called on each subtask once a checkpoint has its positions. If it throws, that is not stored, and the attempt fails. */
+  verify?(context: SourceContext): void | Promise<void>;
+  /**
+   * Called on one subtask when the job ends. It is `gone` if nothing can resume it, and the source then removes what it
+   * keeps elsewhere. It may be repeated, and is left out if no slot is free.
+   */
+  release?(end: EarlyEnd | "gone", context: SourceContext): void | Promise<void>;
   /** For a source whose splits depend on the parallelism: divides the unread rest anew when that has changed. */
   resplit?(progress: SplitProgress<S, Position>[], context: SourceContext): S[];
 }

@@ -13,6 +13,7 @@ export class SubtaskCheckpoint implements Barrier {
   readonly #handles: Promise<[string, StateHandle]>[] = [];
   readonly #operators: number;
   #records: RecordCounts;
+  #provisional: true | undefined;
 
   constructor(id: number, statefulOperators: number, restoredCounts: RecordCounts) {
     this.id = id;
@@ -30,13 +31,35 @@ export class SubtaskCheckpoint implements Barrier {
     entry.catch(ignore);
     if (this.#handles.push(entry) < this.#operators) return;
     Promise.all(this.#handles).then(
-      (operators) => this.#result.resolve({ operators, records: this.#records, redoing: this.redoing }),
+      (operators) =>
+        this.#result.resolve({
+          operators,
+          records: this.#records,
+          redoing: this.redoing,
+          provisional: this.#provisional,
+        }),
       this.#result.reject,
     );
   }
 
   count(counts: Partial<RecordCounts>): void {
     this.#records = addCounts([this.#records, counts]);
+  }
+
+  provisionally(): Barrier {
+    const own = this;
+    const view: Barrier = {
+      id: this.id,
+      provisional: true,
+      add: (operatorId, handle) => this.add(operatorId, handle),
+      count: (counts) => this.count(counts),
+      provisionally: () => view,
+      set redoing(value: boolean | undefined) {
+        own.redoing = value;
+      },
+    };
+    this.#provisional = true;
+    return view;
   }
 
   abandon(): void {

@@ -16,8 +16,9 @@ import type { Plan } from "./plan.ts";
 import { assertSameKeyGroups, RestoredState } from "./restored.ts";
 import { Scheduler } from "./scheduler.ts";
 import type { EarlyEnd } from "./sink.ts";
-import { deal, type SplitState, sourceState } from "./sources/split-states.ts";
+import { deal, type SplitState, sourceContext, sourceState } from "./sources/split-states.ts";
 import { groupsOf } from "./state/keys.ts";
+import { failureIn } from "./step.ts";
 import { abandoned, SubtaskCheckpoint } from "./subtask-checkpoint.ts";
 import type { TaskContext } from "./task-context.ts";
 import { limitedLog, openResources } from "./user-services.ts";
@@ -77,6 +78,9 @@ export class Subtask implements TaskCommands {
         work.then(() => this.#closing.delete(work), this.#task.fail);
       },
       print: host.print,
+      gauge(name, value) {
+        plan.metrics.gauges[name] = value;
+      },
       log: host.log,
     };
     this.#scheduler = new Scheduler(this.#task.scope, this.#task.fail);
@@ -149,6 +153,7 @@ export class Subtask implements TaskCommands {
         sink.commit(id, () => listed(name)),
       );
     await this.#orFail(() => Promise.all([...this.#wiring.sinks].map(commitOf)));
+    for (const coordinator of this.#wiring.coordinators.values()) coordinator.checkpointed(id);
     await Promise.all([...this.#wiring.sources.values()].map((source) => source.checkpointed(id)));
   }
 
@@ -166,6 +171,7 @@ export class Subtask implements TaskCommands {
       await this.#eachSink("sweep");
       if (stopped) await this.#release("stopped");
       else await this.#eachSink("finish");
+      await this.#releaseSources(stopped ? "stopped" : "gone");
     });
   }
 
@@ -180,8 +186,10 @@ export class Subtask implements TaskCommands {
     // Resources open first, since a sink may commit through one.
     await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
     if (deployment.subtask === 0) await this.#recoverSinks(restored);
-    if (deployment.settle) await this.#release("interrupted");
-    else {
+    if (deployment.settle) {
+      await this.#release("interrupted");
+      await this.#releaseSources(deployment.restore && !deployment.disposable ? "interrupted" : "gone");
+    } else {
       const [splits] = await Promise.all([this.#obtainSplits(restored), this.#restoreKeyed(restored)]);
       for (const [id, sink] of sinks) await this.#inTime(id, "open", sink.open());
       scope.throwIfClosed();
@@ -258,7 +266,7 @@ export class Subtask implements TaskCommands {
       this.#restoredCounts,
     );
     this.#checkpoint = checkpoint;
-    for (const [name, source] of sources) source.barrier(checkpoint, coordinators.get(name)?.snapshot());
+    for (const [name, source] of sources) source.barrier(checkpoint, coordinators.get(name)?.snapshot(id));
     return checkpoint;
   }
 
@@ -279,6 +287,16 @@ export class Subtask implements TaskCommands {
 
   async #release(end: EarlyEnd): Promise<void> {
     for (const [id, sink] of this.#wiring.sinks) await this.#inTime(id, "release", sink.release(end));
+  }
+
+  async #releaseSources(end: EarlyEnd | "gone"): Promise<void> {
+    for (const node of this.#plan.nodes) {
+      try {
+        if (node.kind === "source") await node.source.release?.(end, sourceContext(node, this.#task));
+      } catch (error) {
+        throw failureIn(node.step, error);
+      }
+    }
   }
 
   #inTime(sinkId: string, hook: string, work: Promise<void>): Promise<void> {

@@ -22,6 +22,7 @@ export interface TaskContext {
   /** The subtask does not count as stopped until `work` has settled. */
   closing(work: Promise<unknown>): void;
   print(text: string): Promise<void>;
+  gauge(name: string, value: number): void;
   /** `message` goes to the process's log, and must quote no record. The job's own log gets `withValues`, if given. */
   log(level: LogLevel, message: string, withValues?: string): void;
 }

@@ -12,6 +12,7 @@ import { LATE, type PlanNode, type Sides, type StatefulOperator } from "./plan.t
 import { enumeratorOf } from "./sources/enumerator.ts";
 import { SourcePump } from "./sources/source-pump.ts";
 import { SplitCoordinator } from "./sources/split-coordinator.ts";
+import type { SplitMessage } from "./sources/split-messages.ts";
 import type { TaskContext } from "./task-context.ts";
 
 /** One subtask's operators. Those with state are filed by their id. */
@@ -26,6 +27,11 @@ export interface Wiring {
   meter: Meter;
   /** The pumps, downstream first, so that buffers drain before they fill. */
   pumps: Pump[];
+}
+
+/** No step changes a table's row, or a change from a database's log. */
+function isShared(node: PlanNode): boolean {
+  return node.table !== undefined || (node.kind === "source" && node.shared === true);
 }
 
 /** Chains operators by direct calls. Only an exchange or a union breaks a chain. */
@@ -55,7 +61,7 @@ export function wire(
   const build = (node: PlanNode, index: number, next: Operator, sides: Sides): Operator[] => {
     switch (node.kind) {
       case "source": {
-        const send = network.splitMessages(index, (peer, message) => {
+        const send = network.messages<SplitMessage>(index, (peer, message) => {
           if (message.kind === "order") source.link?.receive(message);
           else wiring.coordinators.get(node.name)?.receive(peer, message);
         });
@@ -86,7 +92,9 @@ export function wire(
         wiring.pumps.push(operator);
         wiring.keyed.set(node.name, operator);
         meter.late.add(node.step.label, sides.has(LATE), () => operator.counts.late);
-        return [node.ahead?.(operator, task) ?? operator];
+        const ahead = node.ahead?.(operator, task, (listener) => network.messages(index, listener));
+        if (ahead?.pump) wiring.pumps.push(ahead as Pump);
+        return [ahead ?? operator];
       }
       case "sink": {
         const inputFiles = plan.flatMap((other) => (other.kind === "source" && other.source.readsFiles) || []);
@@ -124,7 +132,7 @@ export function wire(
     const node = plan[index];
     const branches = consumers[index];
     const sides = sidesOf[index];
-    const main = branches.length === 1 ? branches[0] : new FanOut(branches, node.step, node.table !== undefined);
+    const main = branches.length === 1 ? branches[0] : new FanOut(branches, node.step, isShared(node));
     const next = sides.size > 0 ? new WithSides(main, sides.values(), node.step) : main;
     const pumps = wiring.pumps.length;
     const inputs = build(node, index, node.kind === "source" ? meter.around(index, next) : next, sides);

@@ -19,12 +19,12 @@ export class NumberText {
 export class Misfit {
   /** The value's path, such as `address.zip` or `items[2]`. It grows on the way out of a nested value. */
   path = "";
-  readonly #type: LogicalType;
+  readonly type: LogicalType;
   readonly #value: unknown;
   readonly hint: string | undefined;
 
   constructor(type: LogicalType, value: unknown, hint?: string) {
-    this.#type = type;
+    this.type = type;
     this.#value = value;
     this.hint = hint;
   }
@@ -33,7 +33,7 @@ export class Misfit {
   get cause(): string {
     if (this.#value === null) return `has no value for ${this.path}, which is NOT NULL`;
     const value = typeof this.#value === "string" ? show(this.#value) : jsonOf(this.#value).slice(0, 100);
-    return `has ${value} in ${this.path}, which is ${typeText(this.#type)}`;
+    return `has ${value} in ${this.path}, which is ${typeText(this.type)}`;
   }
 }
 

@@ -1,4 +1,5 @@
 // `checkSource`: tests a source against its contract.
+import { randomBytes } from "node:crypto";
 import { systemClock } from "../base/clock.ts";
 import { ignore } from "../base/deferred.ts";
 import type { Duration } from "../base/duration.ts";
@@ -53,6 +54,7 @@ export async function checkSource<T, S extends Split, Position>(
 class SourceCheck {
   readonly #source: Source<unknown>;
   readonly #scope: Scope;
+  readonly #runId = randomBytes(16).toString("hex");
   readonly #directory: string;
   readonly #options: Record<string, string>;
   readonly #limit: number;
@@ -223,6 +225,10 @@ class SourceCheck {
     return {
       id: "checked",
       parallelism,
+      runId: this.#runId,
+      attempt: 1,
+      replaces: [],
+      gauge() {},
       directory: this.#directory,
       signal: this.#scope.signal,
       options: this.#options,

@@ -51,7 +51,8 @@ export async function runJob(job: JobDefinition, options: RunOptions = {}): Prom
   checkOptionNames("runJob()", options, ["inputs", "keepOpen", "args", "parallelism", "now", "directory"]);
   const { inputs = {}, keepOpen = false, parallelism = 1, now = 0, directory = process.cwd() } = options;
   const args = Object.fromEntries(Object.entries(options.args ?? {}).map(([name, value]) => [name, String(value)]));
-  const build = (): Plan => planOf(job, args);
+  const standIns = new Set([inputs].flat().flatMap((round) => Object.keys(round ?? {})));
+  const build = (): Plan => planOf(job, args, standIns);
   try {
     const plan = build();
     const { feeds, steps } = scriptOf(plan, [inputs].flat(), keepOpen);

@@ -1,6 +1,7 @@
 // What a connector offers to the tables that SQL declares.
 import { MillraceError } from "../../base/errors.ts";
 import { type Rule, z } from "../../base/known-options.ts";
+import type { Capture } from "../../runtime/capture.ts";
 import type { Sink } from "../../runtime/sink.ts";
 import type { Source } from "../../runtime/source.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
@@ -15,7 +16,17 @@ export type { DeclaredTable };
 export type TableSource = {
   /** A row that does not fit the columns is counted and left out. Otherwise it fails the job. */
   skipsBadRows?: boolean;
-} & ({ changes: false; source: Source<Row> } | { changes: true; source: Source<Change> });
+} & (
+  | { changes: false; source: Source<Row> }
+  | { changes: true; source: Source<Change> }
+  /** An insert replaces the row of its primary key, and a delete needs that key alone. */
+  | { changes: "upserts"; source: Source<Change> }
+  | { changes: "captured"; capture: Capture }
+);
+
+export function isEndless(given: TableSource): boolean {
+  return !(given.changes === "captured" ? given.capture.bounded : given.source.bounded);
+}
 
 /**
  * Takes rows in the exact form of `schema/to-js.ts`. One that takes changes gets each checkpoint's net changes, deletes

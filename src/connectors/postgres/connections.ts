@@ -1,5 +1,6 @@
 // Pools the connections to one server, with the first kind of encryption that it accepts.
 
+import type { Duplex } from "node:stream";
 import { ignore, MillraceError } from "../kit/index.ts";
 import { failsToEncrypt, lacksTls, refusesEncryption } from "./errors.ts";
 
@@ -8,7 +9,7 @@ export type TextRow = (string | null)[];
 
 // The part of an optional package that is used here, so that nothing depends on its types.
 export interface Connection {
-  connection: { stream: { destroy(): void } };
+  connection: { stream: Duplex };
   /** The server process that the login named. A pooler makes one up. */
   processID: number;
   query(query: string | { text: string; values?: unknown[]; rowMode: "array" }): Promise<{ rows: TextRow[] }>;

@@ -1,5 +1,6 @@
 // Runs transactions on one database, under settings that do not depend on the server's.
 
+import type { Duplex } from "node:stream";
 import { codeOf, holdsSecret, ignore } from "../kit/index.ts";
 import { type Connection, Connections, type TextRow } from "./connections.ts";
 import { explain } from "./errors.ts";
@@ -81,6 +82,35 @@ export class Database implements Transactions {
         ended = true;
       },
     };
+  }
+
+  /** A connection outside the pool, which has run `setUp`, for a caller that speaks the protocol itself. */
+  socket(
+    parameters: string,
+    setUp: string,
+    signal: AbortSignal,
+  ): Promise<{ socket: Duplex; place: string; end(): void }> {
+    return this.#explaining(signal, async ({ urls, place }) => {
+      const own = await Connections.open(urls.map((url) => `${url}&${parameters}`));
+      const connection = await own.take();
+      const { stream: socket } = connection.connection;
+      let ended = false;
+      const end = (): void => {
+        if (ended) return;
+        ended = true;
+        connection.release(true);
+        socket.destroy();
+        own.close().catch(ignore);
+      };
+      try {
+        await connection.query(setUp);
+        signal.throwIfAborted();
+      } catch (error) {
+        end();
+        throw error;
+      }
+      return { socket, place, end };
+    });
   }
 
   async close(): Promise<void> {

@@ -29,7 +29,7 @@ function decode(text: string | null, { kind, isArray }: Column): unknown {
   return isArray ? parseArray(text, decoder) : decoder(text);
 }
 
-function parseArray(text: string, decoder: (text: string) => unknown): unknown {
+export function parseArray(text: string, decoder: (text: string) => unknown): unknown {
   const open: unknown[][] = [[]];
   for (const [token] of text.slice(text.indexOf("{")).matchAll(ARRAY_TOKEN)) {
     const array = open[open.length - 1];

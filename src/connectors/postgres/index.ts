@@ -1,3 +1,4 @@
+export { type PostgresCdcOptions, postgresCdc } from "./cdc/index.ts";
 export { type PostgresLookup, postgresLookup } from "./lookup.ts";
 export type {
   PostgresLookupOptions,

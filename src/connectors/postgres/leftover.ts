@@ -2,7 +2,7 @@ import type { Query } from "./database.ts";
 
 /** Something that a job keeps in a database, and that outlives the job. */
 export interface Leftover {
-  kind: "run";
+  kind: "run" | "slot";
   /** What `clear` takes. */
   name: string;
   schema: string;

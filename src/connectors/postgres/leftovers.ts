@@ -1,12 +1,13 @@
 // Finds and clears what jobs have left in a database, for `millrace postgres`.
 
 import { MillraceError, show } from "../kit/index.ts";
+import { slotLeftovers } from "./cdc/slot-watch.ts";
 import type { Database, Query } from "./database.ts";
 import type { Leftover } from "./leftover.ts";
 import { runLeftovers } from "./run-leftovers.ts";
 
 /** Each finds one kind of leftover. */
-const FINDERS: ((query: Query) => Promise<Leftover[]>)[] = [runLeftovers];
+const FINDERS: ((query: Query) => Promise<Leftover[]>)[] = [runLeftovers, slotLeftovers];
 
 export function listLeftovers(database: Database): Promise<Leftover[]> {
   return database.transaction("read", undefined, findAll);

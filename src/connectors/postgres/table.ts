@@ -7,6 +7,8 @@ export interface Column {
   name: string;
   /** The column's type, as the server writes it in SQL, with its length or precision. */
   type: string;
+  /** As `type`, of the domain beneath it if it is one. */
+  baseType: string;
   /** The built-in type beneath domains and an array, such as `int8`. */
   kind: string;
   isArray: boolean;
@@ -18,6 +20,7 @@ export interface Column {
 }
 
 export interface Table {
+  oid: number;
   name: [schema: string, table: string];
   quoted: string;
   columns: Map<string, Column>;
@@ -46,6 +49,7 @@ const COLUMNS = `
     FROM walk JOIN pg_type t ON t.oid = walk.type
     WHERE t.typtype = 'd' OR (NOT is_array AND t.typdelim = ',' AND t.typinput = 'array_in'::regproc))
   SELECT DISTINCT ON (a.attnum) a.attname, format_type(a.atttypid, a.atttypmod),
+    CASE own.typtype WHEN 'd' THEN format_type(own.typbasetype, own.typtypmod) ELSE format_type(a.atttypid, a.atttypmod) END,
     CASE t.typnamespace WHEN 'pg_catalog'::regnamespace THEN t.typname ELSE '' END,
     is_array, not_null, a.atthasdef OR a.attidentity <> '' OR own.typdefault IS NOT NULL, own.typtype = 'd',
     a.attidentity = 'a' OR a.attgenerated <> ''
@@ -55,6 +59,11 @@ const COLUMNS = `
 
 export function quote(...parts: string[]): string {
   return parts.map((part) => `"${part.replaceAll('"', '""')}"`).join(".");
+}
+
+/** For a statement that takes no parameters. */
+export function literal(text: string): string {
+  return `E'${text.replace(/['\\]/g, "$&$&")}'`;
 }
 
 export function listOf(columns: Column[]): string {
@@ -78,11 +87,12 @@ export async function describeTable(query: Query, name: string[], privileges: st
     });
   }
   const columns = new Map<string, Column>();
-  for (const [column, type, kind, ...flags] of (await query(COLUMNS, [oid])) as string[][]) {
+  for (const [column, type, baseType, kind, ...flags] of (await query(COLUMNS, [oid])) as string[][]) {
     const [isArray, notNull, hasDefault, isDomain, isGenerated] = flags.map((flag) => flag === "t");
-    columns.set(column, { name: column, type, kind, isArray, notNull, hasDefault, isDomain, isGenerated });
+    columns.set(column, { name: column, type, baseType, kind, isArray, notNull, hasDefault, isDomain, isGenerated });
   }
   return {
+    oid: Number(oid),
     name: [schema, table],
     quoted,
     columns,

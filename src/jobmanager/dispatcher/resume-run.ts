@@ -46,7 +46,11 @@ export async function stageRun(
   const own = last?.checkpoint && basename(folderOf(last.checkpoint.path)) === basename(last.checkpointFolder);
   const { stored } = await prepareJob(
     last ? basename(last.checkpointFolder) : jobId,
-    own ? { ...spec, from: undefined } : spec,
+    own
+      ? { ...spec, from: undefined }
+      : fresh && !spec.from
+        ? { ...spec, replaces: traces.map(({ runId }) => runId) }
+        : spec,
     { storage, config, blobs: stores.blobs, checkpointRoot, now: term.scope.clock.now() },
   );
   const clear = async (): Promise<void> => {

@@ -60,6 +60,8 @@ export class CheckpointCoordinator {
   latest: CheckpointPointer | undefined;
   /** What the job waits for, while checkpoints fail or a commit is slow. */
   waitingFor: string | undefined;
+  /** At the last checkpoint, a first snapshot was not consistent yet. Its end waits for a checkpoint, so they come sooner. */
+  provisional = false;
   /** The requests that wait, oldest first. */
   readonly requests: CheckpointRequest[] = [];
   readonly #environment: CheckpointEnvironment;
@@ -124,7 +126,8 @@ export class CheckpointCoordinator {
       if (ended && taken) return true;
       if (ended) await execution.scope.sleep(catchUpMs);
       // Slow checkpoints still leave the job some time between them.
-      delayMs = taken ? Math.max(intervalMs - (clock.monotonic() - startedMs), intervalMs / 4) : catchUpMs;
+      const everyMs = this.provisional ? catchUpMs : intervalMs;
+      delayMs = taken ? Math.max(everyMs - (clock.monotonic() - startedMs), everyMs / 4) : catchUpMs;
     }
   }
 
@@ -183,6 +186,7 @@ export class CheckpointCoordinator {
       const snapshots = await wait.guard(taking).finally(() => wait.close());
       const records = addCounts(snapshots.map((snapshot) => snapshot.records));
       redoing = snapshots.some((snapshot) => snapshot.redoing);
+      this.provisional = snapshots.some((snapshot) => snapshot.provisional);
       const subtasks = snapshots.map(({ operators }) => operators);
       const nodes = addNodeCounts(snapshots.map((snapshot) => snapshot.nodes));
       metadata = { id, attempt, runId, keyGroups: config.get("pipeline.max-parallelism"), records, nodes, subtasks };

@@ -24,7 +24,7 @@ export interface JobToRun {
 
 /** What all of an attempt's tasks are told alike. */
 export function deploymentOf(
-  { jobId, spec, stored, config }: JobToRun,
+  { jobId, spec, stored, config, deliver }: JobToRun,
   restore: CheckpointPointer | undefined,
   commitOnly: boolean,
 ): Omit<Deployment, "subtask" | "assignment" | "attempt"> {
@@ -43,6 +43,8 @@ export function deploymentOf(
     checkpointFolder: stored.checkpointFolder,
     restore,
     dropState: spec.dropState,
+    replaces: spec.replaces,
+    disposable: deliver !== undefined || undefined,
     resetWatermarks: config.get("execution.state-recovery.reset-watermarks"),
     noCombining: !config.get("pipeline.combine"),
     disk: config.get("state.backend.type") === "disk" ? disk : undefined,

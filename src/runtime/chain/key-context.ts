@@ -123,8 +123,8 @@ export class KeyContext implements LibraryContext {
     this.counts.late += records;
   }
 
-  defer(): void {
-    this.deferred.push(this.#table.keys[this.slot]);
+  defer(last = false): void {
+    this.deferred[last ? "unshift" : "push"](this.#table.keys[this.slot]);
   }
 
   flushSides(): void {

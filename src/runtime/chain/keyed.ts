@@ -10,6 +10,7 @@ import type { Barrier, Operator, Pump, Times } from "../operator.ts";
 import type { KeyedNode, Sides } from "../plan.ts";
 import { HotLoop } from "../specialise.ts";
 import { KeyedState } from "../state/keyed-state.ts";
+import type { Key } from "../state/keys.ts";
 import { DIRTY, LIVE, NO_STATE } from "../state/slots.ts";
 import { explainUnstorable, failureIn, notPlainData } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
@@ -90,6 +91,9 @@ export class KeyedOperator implements Operator, Pump {
 
   async restore(folder: string, handles: readonly KeyedHandle[]): Promise<void> {
     await this.#state.restore(folder, handles);
+    const { main } = this.#state;
+    for (const key of this.#node.logic.publishes ?? [])
+      if (main.owns(key) && main.get(key) !== undefined) this.#context.deferred.push(key);
     // Idle inputs let subtasks differ. With the highest, no window that has been emitted is opened again.
     const highest = Math.max(...handles.map(({ watermark }) => Number(watermark)));
     this.#context.reached = restoredWatermark(highest, this.#node.step, this.#task);
@@ -142,8 +146,12 @@ export class KeyedOperator implements Operator, Pump {
     this.#backlog.add(() => this.#next.idle());
   }
 
+  keyBatches(): Iterator<Key[]> {
+    return this.#state.main.keyBatches();
+  }
+
   barrier(barrier: Barrier): void {
-    this.#flushDeferred();
+    if (!(barrier.provisional && this.#node.logic.publishes)) this.#flushDeferred();
     this.#backlog.add(() => {
       const handle = this.#storing(() => this.#state.snapshot(barrier.id, this.#context.reached));
       // Large state is encoded later. What cannot be must fail the job, not just this checkpoint.

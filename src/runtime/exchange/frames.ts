@@ -9,6 +9,7 @@ import type { Times } from "../operator.ts";
 export const DATA = 0;
 export const TIMED_DATA = 1;
 export const WATERMARK = 2;
+/** Its value is the checkpoint's id, and negative if the barrier is provisional. */
 export const BARRIER = 3;
 export const END = 4;
 /** This kind flows from receiver to sender. */
@@ -19,8 +20,8 @@ export const READY = 7;
 export const IDLE = 8;
 /** A frame for the whole subtask: the lowest watermark of its splits that are aligned. */
 export const PROGRESS = 9;
-/** A frame between a source's coordinator and a reader: the sender's last checkpoint, then a message. */
-export const SPLIT_MESSAGE = 10;
+/** A frame between a node's operators on two subtasks: the sender's last checkpoint, then a message. */
+export const MESSAGE = 10;
 /** A frame for the whole subtask: how many beats its sender has sent. */
 export const BEAT = 11;
 /** The source at this index of the graph has passed a milestone. */

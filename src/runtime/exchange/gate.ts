@@ -14,6 +14,8 @@ export class Gate implements Pump {
   #aligning = 0;
   /** The last checkpoint that passed or was given up. */
   #lastEnded = 0;
+  /** The last checkpoint for which any channel had a provisional barrier. */
+  #provisional = 0;
   #turn = 0;
   #idle = false;
 
@@ -89,8 +91,10 @@ export class Gate implements Pump {
     this.#idle = idle;
   }
 
-  #align(inlet: Inlet, id: number): void {
+  #align(inlet: Inlet, signal: number): void {
+    const id = Math.abs(signal);
     if (id <= this.#lastEnded) return;
+    if (signal < 0) this.#provisional = id;
     if (id > this.#aligning) this.abandon(id - 1);
     assert(id >= this.#aligning, "the barrier of an abandoned checkpoint is being aligned");
     assert(!inlet.blocked, "a channel was read while it waited at a barrier");
@@ -100,6 +104,6 @@ export class Gate implements Pump {
     const barrier = this.#barrierFor(id);
     if (!this.#inlets.every(({ blocked }) => blocked)) return;
     this.abandon(id);
-    this.#next.barrier(barrier);
+    this.#next.barrier(this.#provisional === id ? barrier.provisionally() : barrier);
   }
 }

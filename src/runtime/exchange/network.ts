@@ -3,17 +3,17 @@ import { Changes } from "../../base/changes.ts";
 import { damaged } from "../codec/bytes.ts";
 import { Alignment } from "../sources/alignment.ts";
 import { MILESTONES, Milestones } from "../sources/milestones.ts";
-import type { SendSplitMessage, SplitMessage } from "../sources/split-messages.ts";
+
 import type { TaskContext } from "../task-context.ts";
 import { Inlet, Outlet } from "./channel.ts";
 import {
   CREDIT,
   exchangeOf,
   kindOf,
+  MESSAGE,
   MILESTONE,
   PROGRESS,
   READY,
-  SPLIT_MESSAGE,
   SPLITS,
   signalFrame,
   signalOf,
@@ -33,7 +33,7 @@ export interface Checkpoints {
   begin(id: number): void;
 }
 
-type SplitListener = (peer: number, message: SplitMessage) => void;
+type Listener<Message> = (peer: number, message: Message) => void;
 
 /** Carries the channels of all of a subtask's exchanges, over one connection per peer. */
 export class Network {
@@ -44,7 +44,7 @@ export class Network {
   readonly #exchanges = new Map<number, Channels>();
   readonly #changes = new Changes();
   readonly #checkpoints: Checkpoints;
-  readonly #splitListeners = new Map<number, SplitListener>();
+  readonly #listeners = new Map<number, Listener<never>>();
   #splits: unknown;
   #readyPeers = 0;
 
@@ -101,8 +101,8 @@ export class Network {
       this.#task.wake();
       return;
     }
-    if (kind === SPLIT_MESSAGE) {
-      this.#receiveSplitMessage(peer, frame);
+    if (kind === MESSAGE) {
+      this.#receiveMessage(peer, frame);
       return;
     }
     const channels = this.#exchanges.get(exchangeOf(frame));
@@ -112,12 +112,12 @@ export class Network {
     this.#task.wake();
   }
 
-  /** Connects the coordinator and the readers of the source at this index of the graph. */
-  splitMessages(source: number, listener: SplitListener): SendSplitMessage {
-    this.#splitListeners.set(source, listener);
+  /** Connects the operators of the node at this index of the graph, such as a source's coordinator and its readers. */
+  messages<Message>(node: number, listener: Listener<Message>): Listener<Message> {
+    this.#listeners.set(node, listener);
     return (peer, message) => {
-      const frame = valueFrame(SPLIT_MESSAGE, source, this.#checkpoints.last(), message);
-      if (peer === this.#task.deployment.subtask) this.#receiveSplitMessage(peer, frame);
+      const frame = valueFrame(MESSAGE, node, this.#checkpoints.last(), message);
+      if (peer === this.#task.deployment.subtask) this.#receiveMessage(peer, frame);
       else this.#send(peer, frame);
     };
   }
@@ -138,13 +138,13 @@ export class Network {
     await this.#changes.until(scope, () => this.#readyPeers === parallelism - 1);
   }
 
-  #receiveSplitMessage(peer: number, frame: Buffer): void {
-    const listener = this.#splitListeners.get(exchangeOf(frame));
-    if (!listener) throw damaged("a frame names a source that this job does not have");
+  #receiveMessage(peer: number, frame: Buffer): void {
+    const listener = this.#listeners.get(exchangeOf(frame));
+    if (!listener) throw damaged("a frame names a node that this job does not have");
     if (this.#task.scope.closed) return;
     try {
       if (signalOf(frame) > this.#checkpoints.last()) this.#checkpoints.begin(signalOf(frame));
-      listener(peer, valueIn(frame) as SplitMessage);
+      listener(peer, valueIn(frame) as never);
     } catch (error) {
       this.#task.fail(error);
     }

@@ -59,8 +59,8 @@ export class ExchangeWriter implements Operator {
     this.#broadcast(IDLE, 0);
   }
 
-  barrier({ id }: Barrier): void {
-    this.#broadcast(BARRIER, id);
+  barrier({ id, provisional }: Barrier): void {
+    this.#broadcast(BARRIER, provisional ? -id : id);
   }
 
   end(): void {

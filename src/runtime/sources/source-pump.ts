@@ -1,25 +1,25 @@
 // Reads one subtask's splits of one source.
-import { MillraceError, messageOf } from "../../base/errors.ts";
-import { valueToBase64 } from "../codec/general.ts";
+
 import { type Barrier, MAX_BATCH, type Operator, type Pump } from "../operator.ts";
 import { DEAD_LETTERS, type Sides, type SourceNode } from "../plan.ts";
-import { explainUnstorable, failureIn, withoutKey } from "../step.ts";
+import { withoutKey } from "../step.ts";
 import type { TaskContext } from "../task-context.ts";
 import type { Alignment } from "./alignment.ts";
 import { CoordinatorLink } from "./coordinator-link.ts";
 import { findsSplits, followsFloor } from "./enumerator.ts";
 import type { Milestones } from "./milestones.ts";
+import { SourceCheckpoints } from "./source-checkpoints.ts";
 import { SourceOutput } from "./source-output.ts";
 import type { Order, SendSplitMessage } from "./split-messages.ts";
 import { type Batch, SplitReader } from "./split-reader.ts";
-import { type SplitState, sourceContext } from "./split-states.ts";
+import type { SplitState } from "./split-states.ts";
 import { WaitingSplits } from "./waiting-splits.ts";
 
 /** Barriers pass between batches, so a batch should be through in about this long, however slow the job is. */
 const BATCH_TARGET_MS = 20;
 const LOGGED_SKIPS = 10;
 const IDLE_CHECKS = 4;
-const CONFIRM_WITHIN_MS = 30_000;
+
 /** A source that waits for reference data reads this much first, so that a slow stream's other branches go on. */
 const READ_WHILE_WAITING = 16_384;
 const END = Number.POSITIVE_INFINITY;
@@ -56,7 +56,9 @@ export class SourcePump implements Pump {
   #ended = false;
   #batchSize = 16;
   #lastBatch: { startedMs: number; size: number } | undefined;
-  #lastBarrier: { id: number; states: SplitState[] } | undefined;
+  readonly #checkpoints: SourceCheckpoints;
+  /** A barrier that waits for the end of a transaction. */
+  #held: Parameters<SourcePump["barrier"]> | undefined;
   #turn = 0;
   #loggedSkips = 0;
 
@@ -68,6 +70,7 @@ export class SourcePump implements Pump {
     this.#next = next;
     this.#task = task;
     this.#output = new SourceOutput(next, node, task, this.counts, () => this.#lowestWatermark());
+    this.#checkpoints = new SourceCheckpoints(node, task);
     this.#waiting = new WaitingSplits(node, task, this.#output);
     this.#deadLetters = sides.get(DEAD_LETTERS);
     this.#alignment = node.maxDriftMs === undefined ? undefined : alignment;
@@ -94,7 +97,7 @@ export class SourcePump implements Pump {
   }
 
   pump(): boolean {
-    if (this.paused || !this.#next.ready) return false;
+    if ((this.paused && !this.#isMidway) || !this.#next.ready) return false;
     const order = this.link?.takeOrder();
     if (order) this.#obey(order);
     return (!this.#mustWait() && this.#read()) || order !== undefined;
@@ -105,36 +108,30 @@ export class SourcePump implements Pump {
    * splits.
    */
   barrier(barrier: Barrier, enumerator: string | undefined): void {
-    const states = [...this.#states.values()];
+    this.#held = this.#isMidway ? [barrier, enumerator] : undefined;
+    if (this.#held) return;
     this.#output.judgeUnit("checkpoint");
-    try {
-      barrier.add(this.#node.name, { kind: "source", data: valueToBase64(states), enumerator });
-    } catch (error) {
-      throw failureIn(this.#node.step, explainUnstorable(error, "the splits"));
-    }
-    if (this.#node.source.checkpointed)
-      this.#lastBarrier = { id: barrier.id, states: states.map((state) => ({ ...state })) };
+    const passed = this.#checkpoints.add(
+      barrier,
+      [...this.#states.values()],
+      enumerator,
+      this.link?.guidance.last ?? true,
+    );
     barrier.count(this.counts);
-    this.#next.barrier(barrier);
+    this.#next.barrier(passed);
   }
 
   /** Tells the source of a completed checkpoint. It waits for the answer only if no later checkpoint may follow. */
-  async checkpointed(id: number): Promise<void> {
-    if (this.#lastBarrier?.id !== id) return;
-    const { states } = this.#lastBarrier;
-    const { scope, log, closing } = this.#task;
-    const warn = (error: unknown): void => {
-      const line = `${this.#node.step.label} could not report its progress.`;
-      if (!scope.closed) log("warn", line, `${line} ${messageOf(error)}`);
-    };
-    const told = (async () => this.#node.source.checkpointed?.(states, sourceContext(this.#node, this.#task)))();
-    const answered = told.catch(warn);
-    closing(answered);
-    if (this.#ended || this.paused) await scope.within(CONFIRM_WITHIN_MS, answered, noAnswer).catch(warn);
+  checkpointed(id: number): Promise<void> {
+    return this.#checkpoints.stored(id, this.#ended || this.paused);
+  }
+
+  get #isMidway(): boolean {
+    return this.#readers.some((reader) => reader.midway);
   }
 
   #mustWait(): boolean {
-    if (this.#waits.length === 0 || this.counts.read < READ_WHILE_WAITING) return false;
+    if (this.#waits.length === 0 || this.#isMidway || this.counts.read < READ_WHILE_WAITING) return false;
     this.#waits = this.#waits.filter(({ source, until }) => !this.#peers.milestones.passedByAll(source, until));
     return this.#waits.length > 0;
   }
@@ -157,7 +154,8 @@ export class SourcePump implements Pump {
     for (let tried = 0; tried < this.#readers.length; tried++) {
       this.#turn = (this.#turn + 1) % this.#readers.length;
       const reader = this.#readers[this.#turn];
-      if (reader.state.watermark > limit) {
+      if (!reader.midway && (this.#held || this.paused)) continue;
+      if (reader.state.watermark > limit && !reader.midway) {
         reader.silentSinceMs = undefined;
         continue;
       }
@@ -166,6 +164,7 @@ export class SourcePump implements Pump {
       if (reader.skipped.length > 0) this.#passOnSkipped(reader);
       if (result.done) this.#finish(reader);
       else this.#take(reader, result.value, nowMs);
+      if (this.#held) this.barrier(...this.#held);
       return true;
     }
     return false;
@@ -186,7 +185,8 @@ export class SourcePump implements Pump {
   }
 
   #take(reader: SplitReader, batch: Batch, startedMs: number): void {
-    reader.state.position = batch.position;
+    reader.midway = batch.midway === true;
+    if (!reader.midway) reader.state.position = batch.position;
     this.#lastBatch = { startedMs, size: batch.records.length };
     this.#output.emit(batch, reader.state, reader.skipped);
     if (reader.skipped.length > 0) this.#passOnSkipped(reader);
@@ -292,8 +292,4 @@ export class SourcePump implements Pump {
     const fitting = Math.ceil((size * BATCH_TARGET_MS) / Math.max(nowMs - startedMs, 0.001));
     this.#batchSize = Math.min(MAX_BATCH, this.#batchSize * 2, fitting);
   }
-}
-
-function noAnswer(): MillraceError {
-  return new MillraceError("TIMEOUT", { message: `It gave no answer in ${CONFIRM_WITHIN_MS / 1000} s.` });
 }

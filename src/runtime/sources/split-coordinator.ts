@@ -5,6 +5,7 @@
 // the coordinator keeps a split until it hears of its end, and the reader keeps it until the coordinator has heard.
 import { assert } from "../../base/assert.ts";
 import type { Stop } from "../../base/clock.ts";
+import { type Deferred, deferred } from "../../base/deferred.ts";
 import { valueToBase64 } from "../codec/general.ts";
 import type { SourceNode } from "../plan.ts";
 import type { Enumerator, SplitProgress } from "../source.ts";
@@ -43,6 +44,8 @@ export class SplitCoordinator {
   readonly #ended: SplitState[] = [];
   #state: unknown;
   #last = false;
+  /** Set if the next round waits for a checkpoint. `id` is the first that holds the last round. */
+  #awaited: { id?: number; stored: Deferred<void> } | undefined;
   #serial = 0;
   #turn = 0;
   #highest = START;
@@ -88,7 +91,12 @@ export class SplitCoordinator {
     );
   }
 
-  snapshot(): string {
+  checkpointed(id: number): void {
+    if (this.#awaited?.id !== undefined && id >= this.#awaited.id) this.#awaited.stored.resolve();
+  }
+
+  snapshot(checkpointId: number): string {
+    if (this.#awaited) this.#awaited.id ??= checkpointId;
     const stored: EnumeratorState = {
       state: this.#state,
       open: [...this.#open.values()],
@@ -125,7 +133,8 @@ export class SplitCoordinator {
     while (!this.#last) {
       await this.#round();
       this.#guide();
-      if (!this.#last) await scope.sleep(this.#enumerator.everyMs ?? ROUND_EVERY_MS);
+      if (this.#awaited) await scope.guard(this.#awaited.stored.promise);
+      else if (!this.#last) await scope.sleep(this.#enumerator.everyMs ?? ROUND_EVERY_MS);
     }
   }
 
@@ -138,6 +147,7 @@ export class SplitCoordinator {
     // No await lies between these, so a checkpoint has all of a round or none of it.
     this.#state = found.state;
     this.#last = found.last ?? false;
+    this.#awaited = found.awaitsCheckpoint ? { stored: deferred() } : undefined;
     this.#ended.splice(0, this.#last ? END : ended.length);
     this.#enumeratorHolds = (found.holdsWatermark ?? false) && !this.#last;
     for (const state of states) this.#deal(state).ordered++;

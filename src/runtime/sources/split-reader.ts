@@ -20,6 +20,8 @@ export class SplitReader {
    */
   silentSinceMs: number | undefined;
   idle = false;
+  /** Its last batch ended within a transaction. */
+  midway = false;
   readonly #node: SourceNode;
   readonly #task: TaskContext;
   readonly #iterator: Iterator<Batch> | AsyncIterator<Batch>;

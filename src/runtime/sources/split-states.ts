@@ -37,6 +37,10 @@ export interface SourceState {
 export function sourceContext(node: SourceNode, task: TaskContext): SourceContext {
   return {
     id: node.name,
+    runId: task.deployment.runId,
+    attempt: task.deployment.attempt,
+    replaces: task.deployment.replaces ?? [],
+    gauge: (name, value) => task.gauge(name, value),
     parallelism: task.parallelism,
     directory: task.deployment.directory,
     options: task.options,

@@ -93,6 +93,23 @@ export class DiskStore {
     this.#entries.removeSync(this.#keyOf(group, key));
   }
 
+  /** The keys of the entries that have state. The store may change between batches. */
+  *keyBatches(limit: number): Generator<Key[]> {
+    for (let start: Buffer = Buffer.of(0); ; ) {
+      this.#root.resetReadTxn();
+      const keys: Key[] = [];
+      let last: Buffer | undefined;
+      for (const { key, value } of this.#entries.getRange({ start, limit })) {
+        const entry = decode<DiskEntry>(value);
+        if (entry.length > 2) keys.push(entry[0]);
+        last = Buffer.concat([key, Buffer.of(0)]);
+      }
+      if (!last) return;
+      start = last;
+      yield keys;
+    }
+  }
+
   noteTimer(time: number, key: Key): void {
     this.#timers.putSync(Buffer.concat([sortable(time), this.#keyOf(0, key)]), this.#encode([time, key]));
   }

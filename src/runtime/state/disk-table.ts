@@ -74,7 +74,7 @@ export class DiskTable extends KeyedTable {
   }
 
   /** Frees nothing: an empty key stays cached, or its old entry would be read back. */
-  override freeIfEmpty(): void {}
+  override freeIfEmpty(_slot: number): void {}
 
   override trim(): void {
     if (this.keys.length <= this.#cacheKeys) return;
@@ -108,8 +108,9 @@ export class DiskTable extends KeyedTable {
     this.trim();
   }
 
-  override restored(): void {
-    this.#store.write(() => this.#writeBack());
+  override restored(onDisk = true): void {
+    if (onDisk) this.#store.write(() => this.#writeBack());
+    else super.restored();
     this.#restoring = false;
     this.#changes = { size: this.#changes.size, changed: 0, superseded: 0 };
   }
@@ -120,7 +121,7 @@ export class DiskTable extends KeyedTable {
   }
 
   /** Follows `changes`, which has written everything back. The files are read from a view, while records flow on. */
-  override capture(whole: Uint8Array): AsyncIterable<Buffer> {
+  override capture(whole: Uint8Array): Iterable<Buffer> | AsyncIterable<Buffer> {
     const log = this.#log.splice(0);
     const view = this.#store.view();
     const done = deferred();
@@ -137,12 +138,29 @@ export class DiskTable extends KeyedTable {
     });
   }
 
+  override *keyBatches(): Generator<Key[]> {
+    this.#store.write(() => this.#writeBack());
+    yield* this.#store.keyBatches(BLOCK_KEYS);
+  }
+
+  /** For a table that has behaved as one on the heap so far: all that it has counts as changed, and as not in the store. */
+  protected moveToDisk(): void {
+    this.endScan();
+    for (let slot = 0; slot < this.keys.length; slot++) if (this.flags[slot] !== 0) this.flags[slot] = LIVE | DIRTY;
+    for (const key of this.removed.splice(0)) {
+      const slot = this.slotOf(key);
+      if (!this.isEmpty(slot) || this.flags[slot] & STORED) continue;
+      this.flags[slot] = LIVE | DIRTY | STORED;
+      this.#changes.size++;
+    }
+  }
+
   override find(key: Key): number {
     const slot = super.find(key);
     return slot >= 0 ? slot : this.insert(key);
   }
 
-  protected override insert(key: Key): number {
+  override insert(key: Key): number {
     const slot = super.insert(key);
     const entry = this.#store.get(this.groups[slot], this.keys[slot]);
     if (!entry) return slot;
@@ -152,7 +170,7 @@ export class DiskTable extends KeyedTable {
     return slot;
   }
 
-  protected override loaded(slot: number): void {
+  override loaded(slot: number): void {
     this.flags[slot] |= DIRTY;
   }
 

@@ -2,6 +2,7 @@
 import { tmpdir } from "node:os";
 import { MillraceError } from "../../base/errors.ts";
 import { type KeyedHandle, type StateChain, TABLE_NAMES, type TableName } from "../../protocol/checkpoint.ts";
+import type { Deployment } from "../../protocol/task.ts";
 import { type KeyedLogic, WAITING } from "../keyed-logic.ts";
 import type { KeyedNode } from "../plan.ts";
 import { asyncCallback, failureIn, isThenable } from "../step.ts";
@@ -12,12 +13,15 @@ import { KeyTypes } from "./key-types.ts";
 import { KeyedTable } from "./keyed-table.ts";
 import type { Key } from "./keys.ts";
 import { Snapshots } from "./snapshots.ts";
+import { SpillingTable } from "./spilling-table.ts";
 import type { StateBlock } from "./state-file.ts";
 import { LIST_PREFIX } from "./state-list.ts";
 import { MAP_PREFIX } from "./state-map.ts";
 
 /** A cell holds many values, so fewer of them are cached. */
 const VALUES_PER_CELL = 16;
+
+const SPILLED: NonNullable<Deployment["disk"]> = { cacheKeys: 100_000 };
 
 interface Stored {
   table: KeyedTable;
@@ -82,7 +86,7 @@ export class KeyedState {
         name === "cells" ? migrating(migrateCell) : name === "expiry" ? this.#newTtl(handles[0]) : undefined;
       await this.#other(name).snapshots.restore(folder, chains, change);
     }
-    await this.keyTypes.restore(folder, handles);
+    if (!logic.fixedKeys) await this.keyTypes.restore(folder, handles);
   }
 
   /**
@@ -137,14 +141,15 @@ export class KeyedState {
 
   #create(name: TableName | undefined): Stored {
     const { deployment, groups, storage } = this.#task;
-    const { disk } = deployment;
+    const { disk = this.#node.logic.spills ? SPILLED : undefined } = deployment;
     const groupOf = name === "cells" ? groupOfCell : undefined;
     const options = disk && {
       directory: disk.directory ?? tmpdir(),
       cacheKeys: disk.cacheKeys / (name === "cells" ? VALUES_PER_CELL : 1),
       beforeEviction: name === undefined ? this.#pageOut.bind(this) : undefined,
     };
-    const table = options ? new DiskTable(this.#task, options, groupOf) : new KeyedTable(groups, groupOf);
+    const OnDisk = deployment.disk ? DiskTable : SpillingTable;
+    const table = options ? new OnDisk(this.#task, options, groupOf) : new KeyedTable(groups, groupOf);
     return { table, snapshots: new Snapshots(table, storage, deployment.checkpointFolder) };
   }
 }

@@ -8,7 +8,7 @@ import { KeyIndex } from "./key-index.ts";
 import { type GroupRange, hashKey, type Key, normalKey } from "./keys.ts";
 import { countDirty, DIRTY, LIVE, NO_STATE, STORED } from "./slots.ts";
 import { type StateBlock, StateFileWriter } from "./state-file.ts";
-import { TableScan } from "./table-scan.ts";
+import { BLOCK_KEYS, TableScan } from "./table-scan.ts";
 import { Timers } from "./timers.ts";
 
 /** A snapshot of more slots than this takes turns with the records. */
@@ -110,6 +110,18 @@ export class KeyedTable {
     this.#free.push(slot);
   }
 
+  owns(key: Key): boolean {
+    return this.groupOf(key) >= this.range.first && this.groupOf(key) < this.range.end;
+  }
+
+  /** The keys that have state, some at a time. Between batches, keys may be removed but not added. */
+  *keyBatches(): Generator<Key[]> {
+    for (let from = 0; from < this.keys.length; from += BLOCK_KEYS)
+      yield this.keys
+        .slice(from, from + BLOCK_KEYS)
+        .filter((_, at) => this.flags[from + at] !== 0 && this.values[from + at] !== NO_STATE);
+  }
+
   /** Called when nobody holds a slot. A table that is a cache may then empty itself. */
   trim(): void {}
 
@@ -141,8 +153,7 @@ export class KeyedTable {
 
   /** State files of the table as it is now: all that has changed, and all of the key groups flagged in `whole`. */
   capture(whole: Uint8Array): Iterable<Buffer> | AsyncIterable<Buffer> {
-    this.#scan?.advance(Number.POSITIVE_INFINITY);
-    this.#scan = undefined;
+    this.endScan();
     if (this.keys.length > SLOTS_AT_ONCE) {
       this.#scan = this.#startScan(whole, this.#spareWriter ?? new StateFileWriter(FILE_BYTES * 1.5));
       this.#spareWriter = undefined;
@@ -159,16 +170,23 @@ export class KeyedTable {
     return slot;
   }
 
+  protected endScan(): void {
+    this.#scan?.advance(Number.POSITIVE_INFINITY);
+    this.#scan = undefined;
+  }
+
   protected isEmpty(slot: number): boolean {
     return this.values[slot] === NO_STATE && !this.timers.has(slot);
   }
 
-  protected loaded(slot: number): void {
+  /** Takes note of a key that a checkpoint has given. */
+  loaded(slot: number): void {
     this.flags[slot] = LIVE | STORED;
     this.freeIfEmpty(slot);
   }
 
-  protected insert(key: Key): number {
+  /** Gives a slot to a key that has none. */
+  insert(key: Key): number {
     const group = this.groupOf(key);
     if (group < this.range.first || group >= this.range.end) {
       throw new MillraceError("UNSTABLE_KEY", {

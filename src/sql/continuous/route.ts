@@ -1,4 +1,5 @@
 // Decides, in a worker, whether a statement is DuckDB's to run or needs the streaming operators.
+import { isEndless } from "../../connectors/kit/index.ts";
 import { connectorOf } from "../../connectors/registry.ts";
 import type { Insert, QueryRequest, Relation } from "../../protocol/sql.ts";
 import { obstacleToReading, obstacleToWriting } from "../batch/declared-tables.ts";
@@ -35,9 +36,10 @@ export async function streamingRoute(request: QueryRequest): Promise<Route | und
   const reach = new (await import("./reach.ts")).Reach(relations);
   for (const query of queries) reach.addQuery(query, database);
   if (!certain && !reach.relations.some(needsStreaming)) return undefined;
-  const endless = reach.relations.some(
-    (table) => table.kind === "table" && connectorOf(table).source?.(table).source.bounded === false,
-  );
+  const endless = reach.relations.some((table) => {
+    const given = table.kind === "table" && connectorOf(table).source?.(table);
+    return given && isEndless(given);
+  });
   return { reach, endless };
 }
 

@@ -3,32 +3,22 @@ import { builderOf, defineJob, type Job, type JobDefinition, planOf } from "../.
 import type { PlanBuilder } from "../../api/plan-builder.ts";
 import { readNode } from "../../api/read.ts";
 import { streamOf } from "../../api/stream.ts";
-import { MillraceError } from "../../base/errors.ts";
 import { fromArray } from "../../connectors/from-array.ts";
 import type { TableSink } from "../../connectors/kit/index.ts";
 import { printChanges } from "../../connectors/print/table.ts";
 import { connectorOf } from "../../connectors/registry.ts";
 import type { Row } from "../../operators/tables/rows.ts";
 import type { Sink } from "../../runtime/sink.ts";
-import type { Source } from "../../runtime/source.ts";
 import { Misfit } from "../../schema/convert.ts";
 import { fromJs, inField, valueTypeOf } from "../../schema/from-js.ts";
 import { toJs } from "../../schema/to-js.ts";
 import { type Column, MAX_LENGTH } from "../../schema/types.ts";
 import type { Value, ValueType } from "../../schema/values.ts";
-import { columnsOf } from "../plan/expression.ts";
 import { explain } from "../stream/explain.ts";
 import { Lowering, type Readable } from "../stream/lower.ts";
-import { eventTimeOf, withoutMisfits } from "../stream/read-table.ts";
-import {
-  changesRefused,
-  fieldFrom,
-  misfitError,
-  type RecordForm,
-  readRecords,
-  writeRecords,
-} from "../stream/records.ts";
-import { type Edge, projected, Steps } from "../stream/steps.ts";
+import { changesRefused, fieldFrom, misfitError, type RecordForm, writeRecords } from "../stream/records.ts";
+import { type Edge, Steps } from "../stream/steps.ts";
+import { openTable, wrongWay } from "./open-table.ts";
 import type { PlannedStatement, PlannedTable, ScriptPlan } from "./script-plan.ts";
 
 /** The id of the sink that a last SELECT prints to. */
@@ -133,39 +123,11 @@ class ScriptJob {
 
   #readable(name: string): Readable {
     if (!this.#read.has(name))
-      this.#read.set(name, this.#open(this.#plan.tables.find((table) => table.name === name) as PlannedTable));
+      this.#read.set(
+        name,
+        openTable(this.#builder, this.steps, this.#plan.tables.find((table) => table.name === name) as PlannedTable),
+      );
     return this.#read.get(name) as Readable;
-  }
-
-  #open(table: PlannedTable): Readable {
-    const { name, columns, fields, expressions, watermark } = table;
-    const time = fields.findIndex((field) => field.name === watermark?.column);
-    const used = new Set(time < 0 ? [] : columnsOf(expressions[time]));
-    const given = connectorOf(table).source?.(table, (index) => used.has(index));
-    if (!given) throw wrongWay(table, "read");
-    const records = { name, columns, changes: given.changes, typed: true };
-    const source = given.source as Source<unknown>;
-    const options = watermark && {
-      eventTime: eventTimeOf(records, expressions[time]) as () => number,
-      timeUnit: "ms" as const,
-      maxDelay: watermark.delayMs,
-    };
-    const { node } = readNode(
-      this.#builder,
-      name,
-      given.skipsBadRows ? withoutMisfits(source, records) : source,
-      options,
-    );
-    const stored = readRecords(this.steps, node, records, undefined, used);
-    const computed = projected(stored.edge, expressions, fields);
-    stored.use(columnsOf(...expressions.filter(({ op }) => op === "call")));
-    const times = fields.map((_, index) =>
-      index === time && !given.changes ? { reach: 0, family: name, window: false } : undefined,
-    );
-    return {
-      edge: { ...computed, node: this.steps.nodeOf(computed), given: fields, stages: [], times },
-      use: (used) => stored.use(columnsOf(...[...used].map((index) => expressions[index]))),
-    };
   }
 
   #write(table: PlannedTable, edges: Edge[], place: string): void {
@@ -222,11 +184,4 @@ function storedAs(
       throw error instanceof Misfit ? misfitError(error, `A row for ${table}`) : error;
     }
   };
-}
-
-function wrongWay({ name, options }: PlannedTable, how: string): MillraceError {
-  return new MillraceError("SQL_BAD_TABLE", {
-    message: `The table ${name} has the connector '${options.connector}', which cannot be ${how}.`,
-    fix: "Declare another table for that.",
-  });
 }

@@ -6,6 +6,7 @@ import { codeOfRows, fieldsOf, keyOfFields, type Row } from "../../operators/tab
 import { FlatMapOperator } from "../../runtime/chain/flat-map.ts";
 import { Chained, type Operator } from "../../runtime/operator.ts";
 import { generate } from "../../runtime/specialise.ts";
+import { hashKey } from "../../runtime/state/keys.ts";
 import { failureIn, type Step } from "../../runtime/step.ts";
 import { isObject, Misfit } from "../../schema/convert.ts";
 import { fromJs, inField, valueTypeOf } from "../../schema/from-js.ts";
@@ -138,8 +139,11 @@ export interface RecordForm {
 export function writeRecords(steps: Steps, edge: Edge, { names, fields, changes, key }: RecordForm): number {
   const [types, words] = [typesOf(edge), `changes of ${steps.prefix}`];
   let node = steps.nodeOf(edge);
-  if (edge.changing) {
-    const all = fieldsOf(types);
+  const all = fieldsOf(types);
+  if (edge.changing && steps.builder.tapAt(node).captured) {
+    const keyOf = key && keyOfFields(key.map((index) => all[index]));
+    node = steps.held(node, edge, keyOf ? (row) => hashKey(keyOf(row)) : codeOfRows(types));
+  } else if (edge.changing) {
     const isHome = edge.home?.every((index) => !key || key.includes(index));
     if (!isHome)
       node = steps.exchange(node, key ? keyOfFields(key.map((index) => all[index])) : codeOfRows(types), words);

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import type { TableEdge } from "../../graph/job-graph.ts";
 import { ConstantRows } from "../../operators/tables/constant.ts";
+import { BUCKETS, heldChangesLogic } from "../../operators/tables/held-changes.ts";
 import type { Field, Row, SortField } from "../../operators/tables/rows.ts";
 import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
 import type { KeyOf, Named, PlanNode, TransformNode } from "../../runtime/plan.ts";
@@ -18,6 +19,8 @@ import { type Times, timeOf } from "./event-times.ts";
 /** What a query needs of a job that is being built. */
 export interface Builder {
   add(node: PlanNode): { node: number };
+  /** `captured` is whether any of the node's input comes from a database's log. */
+  tapAt(node: number): { captured: boolean };
   anonymous(operation: string, partOf?: Step): Named;
   identified(operation: string, id: string): Named;
 }
@@ -121,15 +124,18 @@ export class Steps {
   /** What the ids of steps with state start with. */
   prefix: string;
   readonly holders: (Holder & { id: string; account: string[] })[] = [];
+  /** The ids of the steps that keep a table's rows by key. */
+  readonly keepers: string[] = [];
   readonly functions: Surroundings["functions"];
   /** Whether no text in a row is a slice of a larger one, which state would then keep alive. */
   ownsText = false;
-  readonly #builder: Builder;
+  readonly builder: Builder;
   readonly #hashes = new Map<Relation, string>();
+  readonly #held = new Map<string, number>();
   readonly #calculations = new Map<string, number>();
 
   constructor(builder: Builder, prefix: string, functions?: Surroundings["functions"]) {
-    this.#builder = builder;
+    this.builder = builder;
     this.prefix = prefix;
     this.functions = functions;
   }
@@ -170,7 +176,7 @@ export class Steps {
     create: TransformNode["create"],
   ): number {
     const table = output && tableEdgeOf(output.fields, output.changing);
-    return this.#builder.add({
+    return this.builder.add({
       kind: "transform",
       ...this.#named("select", step),
       inputs: [input],
@@ -182,7 +188,7 @@ export class Steps {
 
   union(inputs: number[], step: Step | string, output?: Pick<Edge, "fields" | "changing">): number {
     const table = output && tableEdgeOf(output.fields, output.changing);
-    return this.#builder.add({
+    return this.builder.add({
       kind: "union",
       ...this.#named("union", step),
       inputs,
@@ -192,13 +198,19 @@ export class Steps {
     }).node;
   }
 
-  exchange(input: number, keyOf: (row: Row) => Key, step: Step | string): number {
-    return this.#builder.add({
+  exchange(
+    input: number,
+    keyOf: (row: Row) => Key,
+    step: Step | string,
+    isForAll?: (record: unknown) => boolean,
+  ): number {
+    return this.builder.add({
       kind: "exchange",
       ...this.#named("keyBy", step),
       inputs: [input],
       timed: false,
       keyOf: keyOf as KeyOf,
+      isForAll,
       direct: this.ownsText,
     }).node;
   }
@@ -217,7 +229,7 @@ export class Steps {
     const { named, signature } = this.#hold(holder, account);
     const shuffled = this.exchange(inputOf(named.step), keyOf, named.step);
     const table = tableEdgeOf(fields, changing);
-    const { node } = this.#builder.add({
+    const { node } = this.builder.add({
       kind: "keyed",
       ...named,
       inputs: [shuffled],
@@ -228,6 +240,24 @@ export class Steps {
       logic,
     });
     return { ...edgeAt(node, fields, changing, times, named.name), home: output.home };
+  }
+
+  /** The step that holds a result's changes until they may leave. `codeOf` is the same for those that must leave together. */
+  held(input: number, edge: Edge, codeOf: (row: Row) => number): number {
+    const count = (this.#held.get(this.prefix) ?? 0) + 1;
+    this.#held.set(this.prefix, count);
+    const named = this.builder.identified("sql", `${this.prefix}/changes-${count}`);
+    const keyOf = (row: Row): number => codeOf(row) % BUCKETS;
+    return this.builder.add({
+      kind: "keyed",
+      ...named,
+      inputs: [this.exchange(input, keyOf, named.step)],
+      timed: false,
+      table: tableEdgeOf(edge.fields, true),
+      keyOf: keyOf as KeyOf,
+      signature: `the changes of (${edge.fields.map(({ type }) => type.sql).join(", ")})`,
+      logic: heldChangesLogic(typesOf(edge)),
+    }).node;
   }
 
   /** `anchor` is any node that barriers reach. */
@@ -245,12 +275,12 @@ export class Steps {
 
   /** Stores which steps have state. A step that a later query added would otherwise start empty, halfway through its input. */
   guard(anchor: number, id: string): void {
-    const named = this.#builder.identified("sql", id);
+    const named = this.builder.identified("sql", id);
     this.#constant(anchor, named, `a query with the steps [${this.holders.map((holder) => holder.id).join(", ")}]`, []);
   }
 
   #constant(anchor: number, named: Named, signature: string, rows: Value[][]): number {
-    return this.#builder.add({
+    return this.builder.add({
       kind: "stateful",
       ...named,
       inputs: [anchor],
@@ -269,7 +299,7 @@ export class Steps {
   #hold(holder: Holder, account: string[]): { named: Named; signature: string } {
     const stem = `${this.prefix}/${holder.kind}-`;
     const id = stem + (this.holders.filter((each) => each.id.startsWith(stem)).length + 1);
-    const named = this.#builder.identified("sql", id);
+    const named = this.builder.identified("sql", id);
     this.holders.push({ ...holder, id, account });
     const signature = `${holder.text}${account.length > 0 ? ` of ${account.join(" and ")}` : ""} (plan ${this.hashOf(holder.relation)})`;
     return {
@@ -279,8 +309,8 @@ export class Steps {
   }
 
   #named(operation: string, step: Step | string): Named {
-    if (typeof step !== "string") return this.#builder.anonymous(operation, step);
-    const named = this.#builder.anonymous(operation);
+    if (typeof step !== "string") return this.builder.anonymous(operation, step);
+    const named = this.builder.anonymous(operation);
     return { ...named, text: step, step: { ...named.step, label: step } };
   }
 }

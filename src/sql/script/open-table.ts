@@ -1,0 +1,57 @@
+// Adds the steps that read one of a script's tables.
+import type { PlanBuilder } from "../../api/plan-builder.ts";
+import { capturedEdge, readNode } from "../../api/read.ts";
+import { MillraceError } from "../../base/errors.ts";
+import { connectorOf } from "../../connectors/registry.ts";
+import type { Source } from "../../runtime/source.ts";
+import { columnsOf } from "../plan/expression.ts";
+import { readUpserts } from "../stream/keyed-tables.ts";
+import type { Readable } from "../stream/lower.ts";
+import { eventTimeOf, withoutMisfits } from "../stream/read-table.ts";
+import { readRecords } from "../stream/records.ts";
+import { projected, type Steps } from "../stream/steps.ts";
+import type { PlannedTable } from "./script-plan.ts";
+
+export function openTable(builder: PlanBuilder, steps: Steps, table: PlannedTable): Readable {
+  const { name, fields, expressions, watermark } = table;
+  const time = fields.findIndex((field) => field.name === watermark?.column);
+  const { edge, use } = storedRows(builder, steps, table, time);
+  const computed = projected(edge, expressions, fields);
+  use?.(columnsOf(...expressions.filter(({ op }) => op === "call")));
+  const times = fields.map((_, index) =>
+    index === time && !edge.changing ? { reach: 0, family: name, window: false } : undefined,
+  );
+  return {
+    edge: { ...computed, node: steps.nodeOf(computed), given: fields, stages: [], times },
+    use: (used) => use?.(columnsOf(...[...used].map((index) => expressions[index]))),
+  };
+}
+
+/** The table without its computed columns. `time` is the index of the field that has its watermark, or -1. */
+function storedRows(builder: PlanBuilder, steps: Steps, table: PlannedTable, time: number): Readable {
+  const { name, columns, expressions, watermark, key = [] } = table;
+  const used = new Set(time < 0 ? [] : columnsOf(expressions[time]));
+  const given = connectorOf(table).source?.(table, (index) => used.has(index));
+  if (!given) throw wrongWay(table, "read");
+  if (given.changes === "captured") return { edge: capturedEdge(builder, steps, table, given.capture) };
+  const source = given.source as Source<unknown>;
+  if (given.changes === "upserts") {
+    const indexes = key.map((own) => columns.findIndex((column) => column.name === own));
+    return { edge: readUpserts(steps, readNode(builder, name, source).node, table, indexes) };
+  }
+  const records = { name, columns, changes: given.changes, typed: true };
+  const options = watermark && {
+    eventTime: eventTimeOf(records, expressions[time]) as () => number,
+    timeUnit: "ms" as const,
+    maxDelay: watermark.delayMs,
+  };
+  const { node } = readNode(builder, name, given.skipsBadRows ? withoutMisfits(source, records) : source, options);
+  return readRecords(steps, node, records, undefined, used);
+}
+
+export function wrongWay({ name, options }: PlannedTable, how: string): MillraceError {
+  return new MillraceError("SQL_BAD_TABLE", {
+    message: `The table ${name} has the connector '${options.connector}', which cannot be ${how}.`,
+    fix: "Declare another table for that.",
+  });
+}
