@@ -4,7 +4,8 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { build } from "esbuild";
 import { connect } from "../dist/client/index.js";
 
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
@@ -127,4 +128,14 @@ export function quantile(values, share) {
 /** Milliseconds from the first start to the last end that a job's sinks have printed. */
 export function spanOf(meters) {
   return Math.max(...meters.map(({ end }) => end)) - Math.min(...meters.map(({ start }) => start));
+}
+
+/** Node 20 cannot import TypeScript by itself. */
+export async function importTypeScript(path, folder) {
+  const outfile = `${folder}/${path.split("/").at(-1)}.mjs`;
+  const define = { "import.meta.url": JSON.stringify(pathToFileURL(here(path)).href) };
+  // For the packages in it that call `require`.
+const banner = { js: 'import { createRequire as requireAt } from "node:module"; const require = requireAt(import.meta.url);' };
+await build({ entryPoints: [here(path)], outfile, define, bundle: true, format: "esm", platform: "node", banner });
+  return import(pathToFileURL(outfile).href);
 }

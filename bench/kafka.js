@@ -1,9 +1,7 @@
 // The Kafka source beside the bare client that it is built on: the same broker, records and work, one process each.
 import { execFile } from "node:child_process";
-import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import { build } from "esbuild";
-import { here, median, printTable, sandbox, spread } from "./harness.js";
+import { here, importTypeScript, median, printTable, sandbox, spread } from "./harness.js";
 
 const RECORDS = Number(process.env.KAFKA_BENCH_RECORDS ?? 300_000);
 const ROUNDS = 3;
@@ -12,7 +10,7 @@ const topic = "bids";
 export function kafka() {
   return sandbox(async ({ folder, bin }) => {
     const { install } = await importTypeScript("../test/services/install.ts", folder);
-    for (const program of ["jdk", "kafka", "openssl"]) install(program);
+    for (const program of ["jdk", "kafka", "openssl"]) await install(program);
     const server = await (await importTypeScript("../test/services/kafka-server.ts", folder)).startKafka();
     const { brokers } = server;
     const node = async (...args) =>
@@ -43,12 +41,4 @@ function rateOf(output) {
   for (let i = 0; i < RECORDS; i++) expected = (expected + (i % 10_000)) | 0;
   if (rows !== RECORDS || checksum !== expected) throw new Error(`The records that were read are wrong: ${output}`);
   return (rows * 1000) / (end - start);
-}
-
-/** Node 20 cannot import TypeScript by itself. */
-async function importTypeScript(path, folder) {
-  const outfile = `${folder}/${path.split("/").at(-1)}.mjs`;
-  const define = { "import.meta.url": JSON.stringify(pathToFileURL(here(path)).href) };
-  await build({ entryPoints: [here(path)], outfile, define, bundle: true, format: "esm", platform: "node" });
-  return import(pathToFileURL(outfile).href);
 }

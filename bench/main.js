@@ -1,6 +1,7 @@
 // npm run bench [-- SUITE... --no-flink --chart FILE]. docs/performance.md gives the method.
 import { cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
+import { capture } from "./capture.js";
 import { failover } from "./failover.js";
 import { flink } from "./harness.js";
 import { jsonLines } from "./json-lines.js";
@@ -34,7 +35,8 @@ const SUITES = {
   "sql-files": sqlFiles,
   "sql-changes": sqlChanges,
   "sql-memory": sqlMemory,
-  "json-lines": jsonLines,
+  capture,
+"json-lines": jsonLines,
   "large-state": largeState,
   kafka,
 };

@@ -10,8 +10,7 @@ import {
   holdsSecret,
   maskedOption,
   optionProblem,
-  type TableConnector,
-  tableNotSupported,
+  parseDuration, type TableConnector, tableNotSupported, z,
 } from "./kit/index.ts";
 import { postgresCdcTable } from "./postgres/cdc/index.ts";
 import { printTable } from "./print/table.ts";
@@ -24,6 +23,8 @@ const CONNECTORS = new Map<string, TableConnector>([
   ["print", printTable],
   ["blackhole", blackholeTable],
 ]);
+
+const WATERMARK_OPTIONS = { "scan.watermark.idle-timeout": z.custom(parseDuration).describe("a duration such as '1 min'") };
 
 export function connectorOf({ options: { connector: name } }: DeclaredTable): TableConnector {
   const names = [...CONNECTORS.keys()]
@@ -39,7 +40,7 @@ export function connectorOf({ options: { connector: name } }: DeclaredTable): Ta
 export function checkTable(table: DeclaredTable): void {
   const connector = connectorOf(table);
   const { connector: name, ...given } = table.options;
-  const rules = { ...connector.options, ...connector.optionsFor?.(table) };
+  const rules = { ...(table.watermark && WATERMARK_OPTIONS), ...connector.options, ...connector.optionsFor?.(table) };
   const shown = Object.keys(given).find((key) => holdsSecret(given[key]) && !connector.secrets?.includes(key));
   if (shown !== undefined && Object.hasOwn(rules, shown)) {
     const message = `The option '${shown}' cannot hold a secret, since checkpoints and messages show its value.`;

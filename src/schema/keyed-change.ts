@@ -15,6 +15,9 @@ export const Op = {
   CLAIM: 5,
   /** Removes all rows, or with a key other than null, those whose keys are lists that start with it. */
   CLEAR: 6,
+  /** For a key that two rows may have until their transaction ends: one comes, or goes. The transaction's number follows its values. */
+  ADD: 7,
+  SUBTRACT: 8,
 } as const;
 
 export type RowKey = string | number | bigint | boolean | null | (string | number | bigint | boolean | null)[];

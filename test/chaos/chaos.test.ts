@@ -1,4 +1,4 @@
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { describeWith, testIf } from "../services/programs.ts";
 import { ROOT, startProgram } from "../support/processes.ts";
 import { KINDS } from "./faults.ts";
@@ -11,7 +11,7 @@ for (const backend of ["zookeeper", "kubernetes"] as const) {
     testIf(sandboxProblem() === undefined)(
       "commits every record exactly once through one fault of each kind",
       async () => {
-        const args = `scripts/run-typescript.js test/chaos/main.ts --backend ${backend} --seed 2 --faults ${KINDS.length} --limit ${LIMIT_SECONDS}`;
+        const args = `scripts/run-typescript.js test/chaos/main.ts --only records --backend ${backend} --seed 2 --faults ${KINDS.length} --limit ${LIMIT_SECONDS}`;
         const { code, stdout, stderr } = await startProgram(process.execPath, args.split(" "), { cwd: ROOT }).done;
         expect(code, stdout + stderr).toBe(0);
         expect(stdout).toContain(`Faults: ${KINDS.map((kind) => `${kind} 1`).join(", ")}\n`);
@@ -20,3 +20,12 @@ for (const backend of ["zookeeper", "kubernetes"] as const) {
     );
   });
 }
+
+describeWith(["postgres"], "a bank in PostgreSQL", () => {
+  test("shows one grand total through one fault of each kind", async () => {
+    const args = "scripts/run-typescript.js test/chaos/main.ts --only bank --seed 1 --faults 4";
+    const { code, stdout, stderr } = await startProgram(process.execPath, args.split(" "), { cwd: ROOT }).done;
+    expect(code, stdout + stderr).toBe(0);
+    expect(stdout).toMatch(/ahead of the first answer.*passed for the bank: 4 faults/s);
+  }, 200_000);
+});

@@ -3,6 +3,8 @@ import { spawnSync } from "node:child_process";
 import { appendFileSync } from "node:fs";
 import { constants } from "node:os";
 import { inspect } from "node:util";
+import { install } from "../services/install.ts";
+import { runBank } from "./bank.ts";
 import { Experiment } from "./experiment.ts";
 import { type Options, parseOptions, USAGE } from "./options.ts";
 import { unmetRequirements } from "./requirements.ts";
@@ -54,6 +56,21 @@ async function outside(options: Options): Promise<number> {
   }
 }
 
+/** It runs on loopback, as it cuts no network. */
+async function bank(options: Options): Promise<number> {
+  await install("postgres");
+  const stop = interruption();
+  const limit = AbortSignal.any([stop, AbortSignal.timeout(options.limit * 1000)]);
+  try {
+    await runBank(options, console.log, limit);
+    return 0;
+  } catch (error) {
+    if (stop.aborted) return 128 + stop.reason;
+    console.error(`${inspect(error)}\nSeed ${options.seed} FAILED. For the same faults: npm run chaos -- --only bank --seed ${options.seed} --faults ${options.faults}`);
+    return 1;
+  }
+}
+
 /** Its reason is the signal's number. */
 function interruption(): AbortSignal {
   const controller = new AbortController();
@@ -80,4 +97,7 @@ function readOptions(): Options {
 }
 
 const folder = sandboxFolder();
-process.exit(await (folder ? inside(readOptions(), workspaceAt(folder)) : outside(readOptions())));
+const options = readOptions();
+if (folder) process.exit(await inside(options, workspaceAt(folder)));
+const code = options.only === "bank" ? 0 : await outside(options);
+process.exit(code === 0 && options.only !== "records" ? await bank(options) : code);

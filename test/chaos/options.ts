@@ -7,11 +7,13 @@ export const BACKENDS = { zookeeper, kubernetes };
 export type BackendName = keyof typeof BACKENDS;
 
 export const USAGE =
-  "npm run chaos -- [--backend zookeeper|kubernetes] [--seed N] [--faults COUNT] [--limit SECONDS] [--keep-logs]";
+  "npm run chaos -- [--only records|bank] [--backend zookeeper|kubernetes] [--seed N] [--faults COUNT] [--limit SECONDS] [--keep-logs]";
 
 export interface Options {
-  backend: BackendName;
-  seed: number;
+  /** One of the two experiments. By default both run. */
+only?: string;
+backend: BackendName;
+seed: number;
   faults: number;
   /** For the whole run, in seconds. */
   limit: number;
@@ -22,7 +24,7 @@ export function parseOptions(args: string[]): Options {
   const text = { type: "string" } as const;
   const { values } = parseArgs({
     args,
-    options: { backend: text, seed: text, faults: text, limit: text, "keep-logs": { type: "boolean" } },
+    options: { only: text, backend: text, seed: text, faults: text, limit: text, "keep-logs": { type: "boolean" } },
   });
   const whole = (name: "seed" | "faults" | "limit", otherwise: number) => {
     const given = values[name];
@@ -34,9 +36,9 @@ export function parseOptions(args: string[]): Options {
   if (!Object.hasOwn(BACKENDS, backend)) throw new Error(`--backend is "${backend}". Give zookeeper or kubernetes.`);
   const faults = whole("faults", 20);
   const keepLogs = values["keep-logs"] ?? false;
-  return {
-    backend,
-    seed: whole("seed", randomInt(1_000_000)),
+  const { only } = values;
+if (only !== undefined && !/^(records|bank)$/.test(only)) throw new Error(`--only is "${only}". Give records or bank.`);
+return { only, backend, seed: whole("seed", randomInt(1_000_000)),
     faults,
     limit: whole("limit", 120 + 8 * faults),
     keepLogs,

@@ -1,5 +1,6 @@
 // Vitest's global set-up: installs the real servers that tests start, where this machine allows it.
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { fileURLToPath } from "node:url";
@@ -123,7 +124,7 @@ export function installCommands(program: Program): string {
     .join(" && ");
 }
 
-export function install(program: Program): void {
+export async function install(program: Program): Promise<void> {
   if (isInstalled(program)) return;
   const { commands } = PROGRAMS[program];
   const [tool] = commands[0];
@@ -131,14 +132,25 @@ export function install(program: Program): void {
   console.error(`Installing ${program} for the tests…`);
   const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };
   for (const [command, ...args] of commands) {
-    if (
-      spawnSync(command, args, { env, cwd: tmpdir(), stdio: ["ignore", "ignore", "inherit"] }).status !== 0 &&
-      args[0] !== "update"
-    )
-      return;
+    const child = spawn(command, args, { env, cwd: tmpdir(), stdio: ["ignore", "ignore", "inherit"] });
+    const [code] = await once(child, "exit").catch(() => [1]);
+    if (code !== 0 && args[0] !== "update") return;
   }
 }
 
-export default function installAll(): void {
-  for (const program of Object.keys(PROGRAMS) as Program[]) install(program);
+/** The installers run side by side, each with one program at a time. Maven and Flink wait for Java and jq. */
+export default async function installAll(): Promise<void> {
+  const inTurn = async (programs: Program[]) => {
+    for (const program of programs) await install(program);
+  };
+  const all = Object.keys(PROGRAMS) as Program[];
+  const by = (tool: string) => all.filter((program) => PROGRAMS[program].commands[0][0] === tool);
+  const java = inTurn(["jdk", "jq"]);
+  await Promise.all([
+    java.then(() => inTurn(by("apt-get"))),
+    java.then(() => inTurn(by("mvn"))),
+    Promise.all([java, inTurn(by("micromamba"))]).then(() => install("flink")),
+    inTurn(by("python3")),
+  ]);
+  await inTurn(all.filter((program) => !/^(apt-get|mvn|micromamba|python3)$/.test(PROGRAMS[program].commands[0][0])));
 }

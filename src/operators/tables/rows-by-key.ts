@@ -7,10 +7,18 @@ import type { KeyedStep, Peers } from "../../runtime/plan.ts";
 import { hashKey, isComposite, type Key, ownerOf } from "../../runtime/state/keys.ts";
 import type { TaskContext } from "../../runtime/task-context.ts";
 import { FIRST_VALUE, KEY, type KeyedChange, OP, Op, TABLE } from "../../schema/keyed-change.ts";
-import type { ValueType } from "../../schema/values.ts";
+import type { Compare, ValueType } from "../../schema/values.ts";
 import { fieldsOf, orderOf, type Row, weighted } from "./rows.ts";
 
 type HandOver = [ticket: number, row: Row | undefined];
+
+/** The state of a key whose last change was an ADD or a SUBTRACT. `first` is the row ahead of that transaction. */
+interface Tally {
+  transaction: number;
+  first: Row | undefined;
+  nets: Row[];
+  row: Row | undefined;
+}
 
 export function isForAll(change: unknown): boolean {
   return (change as KeyedChange)[OP] === Op.CLEAR;
@@ -50,16 +58,17 @@ export function rowsByKey(name: string, types: ValueType[]) {
     onRecord(record, context) {
       const change = record as KeyedChange;
       const op = change[OP];
-      const before = context.state as Row | undefined;
+      const state = context.state as Row | Tally | undefined;
+      const before = rowOf(state);
       if (op === Op.HAND_OVER) handOver(change[FIRST_VALUE + 1] as Key, [change[FIRST_VALUE] as number, before]);
-      if (op === Op.REMOVE || op === Op.HAND_OVER || (op === Op.PATCH_IF_THERE && !before)) {
+      const isGone = op === Op.REMOVE || op === Op.HAND_OVER || (op === Op.PATCH_IF_THERE && !before);
+      const next = isGone ? undefined : op >= Op.ADD ? tallied(state, change, compare) : written(change, before, name);
+      const row = rowOf(next);
+      if (row === undefined) {
         context.clear();
         return before && [weighted(before, -1)];
       }
-      const row = change.slice(KEY) as Row;
-      row[0] = 1;
-      if (op !== Op.PUT) patch(row, 1, before, name);
-      context.state = row;
+      context.state = next;
       if (before === undefined) return [row];
       return compare(before, row) === 0 && !differsInSign(before, row) ? undefined : [weighted(before, -1), row];
     },
@@ -76,6 +85,30 @@ export function rowsByKey(name: string, types: ValueType[]) {
     return sequence;
   };
   return { logic, ahead };
+}
+
+function rowOf(state: Row | Tally | undefined): Row | undefined {
+  return state === undefined || Array.isArray(state) ? state : state.row;
+}
+
+function written(change: KeyedChange, before: Row | undefined, name: string): Row {
+  const row = change.slice(KEY) as Row;
+  row[0] = 1;
+  if (change[OP] !== Op.PUT) patch(row, 1, before, name);
+  return row;
+}
+
+/** The key's row is the one that its transaction has added more often than it has taken it out. */
+function tallied(state: Row | Tally | undefined, change: KeyedChange, compare: Compare<Row>): Tally {
+  const [transaction, row] = [change.at(-1) as number, change.slice(KEY, -1) as Row];
+  const goesOn = state !== undefined && !Array.isArray(state) && state.transaction === transaction;
+  const { first, nets } = goesOn ? state : { first: rowOf(state), nets: [] as Row[] };
+  row[0] = change[OP] === Op.ADD ? 1 : -1;
+  const same = nets.find((net) => compare(net, row) === 0);
+  if (same) same[0] += row[0];
+  const left = (same ? nets : [...nets, row]).filter((net) => net[0] !== 0);
+  const added = left.find((net) => net[0] > 0);
+  return { transaction, first, nets: left, row: added ? weighted(added, 1) : left.length > 0 ? undefined : first };
 }
 
 /** Fills the values that are undefined. Those of `target` start at `first`. */

@@ -17,6 +17,8 @@ export interface Part {
   isShared: boolean;
   /** The columns by which the log names a row. */
   key: string[];
+  /** Whether two rows may have one key within a transaction. The log then has the whole old row. */
+  deferrable: boolean;
   /** By declared column. */
   columns: { name: string; kind: string }[];
 }
@@ -85,7 +87,7 @@ export function partsOf(roots: readonly Root[], families: readonly Facts[][]): P
   return roots.flatMap(({ isShared, columns }, table) =>
     families[table]
       .filter(({ kind }) => kind === "r")
-      .map(({ oid, name, key }) => ({ table, oid, name, isShared, key: key as string[], columns })),
+      .map(({ oid, name, key, deferrable }) => ({ table, oid, name, isShared, deferrable, key: key as string[], columns })),
   );
 }
 
@@ -122,10 +124,9 @@ export function assertPublishable({ name, kind, persistence, identity, key, defe
   if (identity === "n" || (identity === "i" && !key))
     throw refused("it has no replica identity", `Run: ALTER TABLE ${name} REPLICA IDENTITY DEFAULT`, "POSTGRES_NO_KEY");
   if (!key) throw refused("it has no primary key", `Run: ALTER TABLE ${name} ADD PRIMARY KEY (…)`, "POSTGRES_NO_KEY");
-  if (deferrable)
-    throw refused(
-      "its primary key is deferrable, so two rows may have one key in the log",
-      `Make the key NOT DEFERRABLE, or with another unique index, run: ALTER TABLE ${name} REPLICA IDENTITY USING INDEX …`,
+  if (deferrable && identity !== "f") throw refused(
+      "its primary key is deferrable, and so is no replica identity",
+      `Run: ALTER TABLE ${name} REPLICA IDENTITY FULL`,
       "POSTGRES_NO_KEY",
     );
 }

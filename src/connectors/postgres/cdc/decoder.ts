@@ -41,10 +41,10 @@ export class Decoder {
       return field;
     });
     const names = fields.map((field) => field.name);
-    for (const { columns, key } of parts) {
+    for (const { columns, key, deferrable } of parts) {
       const lost = columns.find((column) => !names.includes(column.name));
       if (lost) throw captureBroken(`The column ${quote(lost.name)} of ${name} was dropped or renamed.`);
-      if (key.some((column) => !fields[names.indexOf(column)]?.inKey))
+      if ((deferrable ? names : key).some((column) => !fields[names.indexOf(column)]?.inKey))
         throw captureBroken(`The primary key or the replica identity of ${name} was changed.`);
     }
     const readers = parts.map((part) => new TupleReader(part, this.#tables[part.table], names));
@@ -62,7 +62,11 @@ export class Decoder {
     const next = first === NEW_ROW ? start + 5 : cut(before, bytes, start + 6);
     if (kind !== DELETE) cut(after, bytes, next + 1);
     for (const reader of readers) {
-      if (kind === DELETE) changes.push(reader.removal(reader.keyOf(before)));
+      if (reader.part.deferrable) {
+        if (kind !== INSERT) changes.push(this.#counted(reader, Op.SUBTRACT, before));
+        if (kind === UPDATE) this.#fill(reader, true, bytes.readUInt16BE(start + 6));
+        if (kind !== DELETE) changes.push(this.#counted(reader, Op.ADD, after));
+      } else if (kind === DELETE) changes.push(reader.removal(reader.keyOf(before)));
       else if (first === NEW_ROW) changes.push(this.#written(reader, reader.keyOf(after)));
       else this.#moved(reader, first === WHOLE_OLD_ROW, bytes.readUInt16BE(start + 6), changes);
     }
@@ -73,15 +77,25 @@ export class Decoder {
     return reader.change(op, key, this.#new);
   }
 
-  /** An update that comes with the old key, which may be the new one too, or with the whole old row. */
-  #moved(reader: TupleReader, whole: boolean, count: number, changes: KeyedChange[]): void {
+  #counted(reader: TupleReader, op: number, tuple: Tuple): KeyedChange {
+    return [...reader.change(op, reader.keyOf(tuple), tuple), this.#doubts.commitLsn];
+  }
+
+  /** Takes the unchanged values that the old tuple has: all of them if it is `whole`, or else those of the key. */
+  #fill(reader: TupleReader, whole: boolean, count: number): void {
     const [before, after] = [this.#old, this.#new];
     for (let field = 0; field < count; field++) {
       if (after.starts[field] !== UNCHANGED || !(whole || reader.keyFields.includes(field))) continue;
       after.starts[field] = before.starts[field];
       after.ends[field] = before.ends[field];
     }
-    const [oldKey, key] = [reader.keyOf(before), reader.keyOf(after)];
+  }
+
+  /** An update that comes with the old key, which may be the new one too, or with the whole old row. */
+  #moved(reader: TupleReader, whole: boolean, count: number, changes: KeyedChange[]): void {
+    const [before, after] = [this.#old, this.#new];
+    this.#fill(reader, whole, count);
+const [oldKey, key] = [reader.keyOf(before), reader.keyOf(after)];
     const isSame = Array.isArray(key) ? key.every((part, at) => part === (oldKey as unknown[])[at]) : key === oldKey;
     if (isSame) changes.push(this.#written(reader, key));
     else if (!reader.lacksValues(after)) changes.push(reader.removal(oldKey), reader.change(Op.PUT, key, after));

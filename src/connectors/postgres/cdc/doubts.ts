@@ -35,7 +35,11 @@ export class Doubts {
     return this.#at.lsn < this.until || this.wantsRows;
   }
 
-  get wantsRows(): boolean {
+  get commitLsn(): number {
+return this.#at.lsn;
+}
+
+get wantsRows(): boolean {
     return this.#wanted.size > 0;
   }
 

@@ -5,8 +5,7 @@ import {
   type CapturedTable,
   type Enumerated,
   type EnumeratorRound,
-  isMillraceError,
-  type Source,
+  isMillraceError, MillraceError, type Source,
   type SourceContext,
 } from "../../kit/index.ts";
 import { Database } from "../database.ts";
@@ -40,7 +39,6 @@ type AnySplit = Chunk | LogSplit;
 
 /** The enumerator's state. docs/formats.md describes it. */
 interface Plan {
-  format: number;
   log: LogSplit;
   /** The parts that have chunks to hand out, and the keys at which those end. */
   parts: { part: Part; bounds: KeyText[] }[];
@@ -62,8 +60,9 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
     context: SourceContext,
   ): Promise<Enumerated<AnySplit, Plan>> {
     let plan = (state as Plan | undefined) ?? (await begin(database, tables, context));
+    
     const { slot, roots, start } = plan.log;
-    assertSameTables(roots, tables);
+    assertFits(plan.log, tables);
     if (plan.read) {
       const consistentAt = await markLog(database, context.signal);
       watch.report(0, context);
@@ -94,7 +93,7 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
     enumerator: { everyMs: ROUND_MS, next },
     async *read(split, position, context) {
       if ("slot" in split) {
-        assertSameTables(split.roots, tables);
+        assertFits(split, tables);
         log = new LogReader(database, tables, split, position as LogPosition | undefined);
         return yield* log.read(context, once);
       }
@@ -156,11 +155,19 @@ async function begin(database: Database, tables: Tables, context: SourceContext)
     const parts: Plan["parts"] = [];
     for (const part of partsOf(roots, start.seen.families))
       parts.push({ part, bounds: await boundsOf(query, part, parallelism) });
-    return { format: STATE_FORMAT, log: { id: "log", slot, system, roots, start }, parts, handed: 0, read: false };
+    return { log: { id: "log", format: STATE_FORMAT, slot, system, roots, start }, parts, handed: 0, read: false };
   });
 }
 
-function assertSameTables(roots: Root[], tables: Tables): void {
+function formatTooNew(format: number): MillraceError {
+  return new MillraceError("FORMAT_TOO_NEW", {
+    message: `The checkpoint has format ${format} of change capture, but this release reads formats up to ${STATE_FORMAT}.`,
+    fix: "Use the release of Millrace that wrote it, or a later one.",
+  });
+}
+
+function assertFits({ format, roots }: LogSplit, tables: Tables): void {
+if (format !== STATE_FORMAT) throw formatTooNew(format);
   const [stored, own] = [roots.map(({ declared }) => declared), tables.map(declaredOf)].map((names) =>
     names.join(", "),
   );
