@@ -38,7 +38,9 @@ async function measure({ folder: scratch }) {
           UPDATE orders SET status = 'paid' WHERE id BETWEEN first AND first + ${TRANSACTION_ROWS - 1}; COMMIT; END LOOP; END $$`);
         const [{ end }] = await server.query("SELECT pg_logical_emit_message(true, 'end', '') AS end");
         const options = ["proto_version=1", `publication_names=${pubname}`].flatMap((option) => ["-o", option]);
-        rates.received.push(timed("pg_recvlogical", "-S", "peer", "--start", "-E", end, "-F", "0", "-f", "/dev/null", ...options));
+        rates.received.push(
+          timed("pg_recvlogical", "-S", "peer", "--start", "-E", end, "-F", "0", "-f", "/dev/null", ...options),
+        );
         rates.changes.push(await job("paid"));
         await server.query(`SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots;
           SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots; DROP PUBLICATION ${pubname}`);
@@ -47,7 +49,13 @@ async function measure({ folder: scratch }) {
   } finally {
     await server.stop();
   }
-  const line = (name, own, peer, theirs) => [name, spread(own, 2), peer, spread(theirs, 2), (median(own) / median(theirs)).toFixed(2)];
+  const line = (name, own, peer, theirs) => [
+    name,
+    spread(own, 2),
+    peer,
+    spread(theirs, 2),
+    (median(own) / median(theirs)).toFixed(2),
+  ];
   printTable(`Change capture of ${ROWS.toLocaleString("en-US")} rows. Million rows per second: median (range)`, [
     ["Work", "Millrace", "Peer", "Peer's rate", "Ratio"],
     line("Snapshot", rates.snapshot, "COPY", rates.copy),
@@ -57,7 +65,16 @@ async function measure({ folder: scratch }) {
 
 /** Runs the job until it has said how long its rows took, and stops it at a checkpoint that has them. */
 async function secondsOf(folder, url, status) {
-  const args = ["run", here("jobs/capture.ts"), "-p", "2", "--arg", `rows=${ROWS}`, "-D", "execution.checkpointing.interval=1s"];
+  const args = [
+    "run",
+    here("jobs/capture.ts"),
+    "-p",
+    "2",
+    "--arg",
+    `rows=${ROWS}`,
+    "-D",
+    "execution.checkpointing.interval=1s",
+  ];
   const child = spawn(process.execPath, [here("../bin/millrace.js"), ...args], {
     cwd: folder,
     env: { ...process.env, SHOP_URL: url, AWAITED_STATUS: status },

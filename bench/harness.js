@@ -135,7 +135,9 @@ export async function importTypeScript(path, folder) {
   const outfile = `${folder}/${path.split("/").at(-1)}.mjs`;
   const define = { "import.meta.url": JSON.stringify(pathToFileURL(here(path)).href) };
   // For the packages in it that call `require`.
-const banner = { js: 'import { createRequire as requireAt } from "node:module"; const require = requireAt(import.meta.url);' };
-await build({ entryPoints: [here(path)], outfile, define, bundle: true, format: "esm", platform: "node", banner });
+  const banner = {
+    js: 'import { createRequire as requireAt } from "node:module"; const require = requireAt(import.meta.url);',
+  };
+  await build({ entryPoints: [here(path)], outfile, define, bundle: true, format: "esm", platform: "node", banner });
   return import(pathToFileURL(outfile).href);
 }

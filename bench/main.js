@@ -36,7 +36,7 @@ const SUITES = {
   "sql-changes": sqlChanges,
   "sql-memory": sqlMemory,
   capture,
-"json-lines": jsonLines,
+  "json-lines": jsonLines,
   "large-state": largeState,
   kafka,
 };

@@ -7,7 +7,7 @@ const columns = { id: "BIGINT", customer: "BIGINT", cents: "BIGINT", status: "ST
 export default defineJob("capture", (job) => {
   const orders = job.table("orders", postgresCdc({ url: secret("SHOP_URL"), table: "orders", columns }));
   let ownStart = 0;
-const query = "SELECT status, count(*) AS n, sum(cents) AS cents FROM orders GROUP BY 1";
+  const query = "SELECT status, count(*) AS n, sum(cents) AS cents FROM orders GROUP BY 1";
   job
     .sql("totals", query, { tables: { orders } })
     .changes()
@@ -17,7 +17,10 @@ const query = "SELECT status, count(*) AS n, sum(cents) AS cents FROM orders GRO
         let done = false;
         return {
           write(changes) {
-            done ||= changes.some(({ kind, row }) => kind === "insert" && row.n === Number(job.args.rows) && row.status === process.env.AWAITED_STATUS);
+            done ||= changes.some(
+              ({ kind, row }) =>
+                kind === "insert" && row.n === Number(job.args.rows) && row.status === process.env.AWAITED_STATUS,
+            );
           },
           flush: () => (done ? ownStart : undefined),
         };

@@ -10,7 +10,10 @@ import {
   holdsSecret,
   maskedOption,
   optionProblem,
-  parseDuration, type TableConnector, tableNotSupported, z,
+  parseDuration,
+  type TableConnector,
+  tableNotSupported,
+  z,
 } from "./kit/index.ts";
 import { postgresCdcTable } from "./postgres/cdc/index.ts";
 import { printTable } from "./print/table.ts";
@@ -24,7 +27,9 @@ const CONNECTORS = new Map<string, TableConnector>([
   ["blackhole", blackholeTable],
 ]);
 
-const WATERMARK_OPTIONS = { "scan.watermark.idle-timeout": z.custom(parseDuration).describe("a duration such as '1 min'") };
+const WATERMARK_OPTIONS = {
+  "scan.watermark.idle-timeout": z.custom(parseDuration).describe("a duration such as '1 min'"),
+};
 
 export function connectorOf({ options: { connector: name } }: DeclaredTable): TableConnector {
   const names = [...CONNECTORS.keys()]

@@ -52,7 +52,11 @@ function trade(random: Random): string {
   ]);
 }
 
-export async function runBank({ seed, faults }: Options, say: (line: string) => void, limit: AbortSignal): Promise<void> {
+export async function runBank(
+  { seed, faults }: Options,
+  say: (line: string) => void,
+  limit: AbortSignal,
+): Promise<void> {
   const [random, trades] = [new Random(seed), new Random(seed + 1)];
   const folder = mkdtempSync(`${tmpdir()}/millrace-bank-`);
   const server = await startPostgres();
@@ -72,7 +76,11 @@ export async function runBank({ seed, faults }: Options, say: (line: string) => 
     };
     const args = Object.entries(settings).flatMap(([key, value]) => ["-D", `${key}=${value}`]);
     const env = { PATH: process.env.PATH, BANK_PASSWORD: server.password };
-    const child = spawn(process.execPath, [BIN, role, ...args], { cwd: folder, env, stdio: ["ignore", "pipe", "inherit"] });
+    const child = spawn(process.execPath, [BIN, role, ...args], {
+      cwd: folder,
+      env,
+      stdio: ["ignore", "pipe", "inherit"],
+    });
     children.push(child);
     return JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
   }
@@ -83,18 +91,27 @@ export async function runBank({ seed, faults }: Options, say: (line: string) => 
   }
 
   async function conduct() {
-await server.configure({ "postgresql.auto.conf": "wal_level = logical" });
+    await server.configure({ "postgresql.auto.conf": "wal_level = logical" });
     await server.query(TABLES);
     writeFileSync(`${folder}/bank.sql`, scriptFor(server));
-    let [managers] = await Promise.all([Promise.all([manager(), manager()]), daemon("supervisor", { "taskmanager.numberOfTaskSlots": 3 })]);
+    let [managers] = await Promise.all([
+      Promise.all([manager(), manager()]),
+      daemon("supervisor", { "taskmanager.numberOfTaskSlots": 3 }),
+    ]);
     let client = await connect(managers.map(({ url }) => url));
-    const trading = repeat(() => seen.trading, () => pool.query(trade(trades)).then(() => seen.trades++));
-    const reading = repeat(() => seen.reading, async () => {
-      const [{ total }] = (await pool.query("SELECT sum(cents) || ' ' || sum(accounts) AS total FROM totals")).rows;
-      // The table is empty until the first answer.
-      if (total !== null || seen.reads > 0) seen.totals.add(total);
-      if (total !== null) seen.reads++;
-    });
+    const trading = repeat(
+      () => seen.trading,
+      () => pool.query(trade(trades)).then(() => seen.trades++),
+    );
+    const reading = repeat(
+      () => seen.reading,
+      async () => {
+        const [{ total }] = (await pool.query("SELECT sum(cents) || ' ' || sum(accounts) AS total FROM totals")).rows;
+        // The table is empty until the first answer.
+        if (total !== null || seen.reads > 0) seen.totals.add(total);
+        if (total !== null) seen.reads++;
+      },
+    );
     const config = { "execution.checkpointing.interval": "300ms" };
     const { jobId } = await client.submit(await client.upload(`${folder}/bank.sql`), { parallelism: 2, config });
     async function checkpoints(count: number) {
@@ -129,14 +146,22 @@ await server.configure({ "postgresql.auto.conf": "wal_level = logical" });
     await checkpoints(3);
     seen.trading = false;
     await trading;
-    const rowsOf = async (query: string) => JSON.stringify(await server.query(`SELECT name, cents::int8, accounts, longest::int8 FROM (${query}) q ORDER BY 1`));
+    const rowsOf = async (query: string) =>
+      JSON.stringify(
+        await server.query(`SELECT name, cents::int8, accounts, longest::int8 FROM (${query}) q ORDER BY 1`),
+      );
     const answer = await rowsOf(QUERY);
-    await until("the table is PostgreSQL's own answer", async () => (await rowsOf("TABLE totals")) === answer && seen.reads > 0);
+    await until(
+      "the table is PostgreSQL's own answer",
+      async () => (await rowsOf("TABLE totals")) === answer && seen.reads > 0,
+    );
     seen.reading = false;
     await reading;
     assert.deepEqual([...seen.totals], [TOTAL]);
     await client.close();
-    say(`Seed ${seed} passed for the bank: ${faults} faults, ${seen.trades} transactions, and one total in ${seen.reads} reads.`);
+    say(
+      `Seed ${seed} passed for the bank: ${faults} faults, ${seen.trades} transactions, and one total in ${seen.reads} reads.`,
+    );
   }
 
   try {

@@ -66,7 +66,9 @@ async function bank(options: Options): Promise<number> {
     return 0;
   } catch (error) {
     if (stop.aborted) return 128 + stop.reason;
-    console.error(`${inspect(error)}\nSeed ${options.seed} FAILED. For the same faults: npm run chaos -- --only bank --seed ${options.seed} --faults ${options.faults}`);
+    console.error(
+      `${inspect(error)}\nSeed ${options.seed} FAILED. For the same faults: npm run chaos -- --only bank --seed ${options.seed} --faults ${options.faults}`,
+    );
     return 1;
   }
 }

@@ -11,9 +11,9 @@ export const USAGE =
 
 export interface Options {
   /** One of the two experiments. By default both run. */
-only?: string;
-backend: BackendName;
-seed: number;
+  only?: string;
+  backend: BackendName;
+  seed: number;
   faults: number;
   /** For the whole run, in seconds. */
   limit: number;
@@ -37,8 +37,12 @@ export function parseOptions(args: string[]): Options {
   const faults = whole("faults", 20);
   const keepLogs = values["keep-logs"] ?? false;
   const { only } = values;
-if (only !== undefined && !/^(records|bank)$/.test(only)) throw new Error(`--only is "${only}". Give records or bank.`);
-return { only, backend, seed: whole("seed", randomInt(1_000_000)),
+  if (only !== undefined && !/^(records|bank)$/.test(only))
+    throw new Error(`--only is "${only}". Give records or bank.`);
+  return {
+    only,
+    backend,
+    seed: whole("seed", randomInt(1_000_000)),
     faults,
     limit: whole("limit", 120 + 8 * faults),
     keepLogs,

@@ -15,15 +15,20 @@ export function captureByHand(url: string, table: string, declared: string, opti
   const fixed = { id: "postgres-cdc", runId: randomBytes(16).toString("hex"), replaces: [], parallelism: 1 };
   const said = { warnings: [] as string[], gauges: {} };
   let [attempt, stop] = [0, new AbortController()];
-  let [source, context, state, log, batches, position] = [] as any[];
+  let [source, context, state, log, batches, position] = [];
 
   function apply([op, , key, ...values]) {
     const id = JSON.stringify(key);
     const before = op === Op.CLAIM ? handedOver.get(values.pop()) : rows.get(id);
     if (op === Op.HAND_OVER) handedOver.set(values[0], before);
-    if (op === Op.CLEAR) for (const own of rows.keys()) key === null || own.startsWith(`[${key},`) ? rows.delete(own) : 0;
+    if (op === Op.CLEAR)
+      for (const own of rows.keys()) key === null || own.startsWith(`[${key},`) ? rows.delete(own) : 0;
     else if (op === Op.REMOVE || op === Op.HAND_OVER) rows.delete(id);
-    else if (before || op !== Op.PATCH_IF_THERE) rows.set(id, values.map((value, at) => (value === undefined ? before[at] : value)));
+    else if (before || op !== Op.PATCH_IF_THERE)
+      rows.set(
+        id,
+        values.map((value, at) => (value === undefined ? before[at] : value)),
+      );
   }
 
   const hand = {
@@ -57,7 +62,8 @@ export function captureByHand(url: string, table: string, declared: string, opti
     /** Reads until the table is consistent, and has all that was committed before the call. */
     async catchUp(server) {
       const [{ lsn }] = await server.query("SELECT pg_logical_emit_message(true, 'test', '') - '0/0' AS lsn");
-      while (!position || position.lsn < Number(lsn) || source.isProvisional({ split: log, position })) await hand.step();
+      while (!position || position.lsn < Number(lsn) || source.isProvisional({ split: log, position }))
+        await hand.step();
       return hand.rows();
     },
     rows: () =>

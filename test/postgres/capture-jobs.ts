@@ -46,14 +46,16 @@ function answersIn(cwd: string) {
 }
 
 export function captureJobTests(serverOf: () => Postgres) {
-  const slots = async () => (await serverOf().query("SELECT slot_name FROM pg_replication_slots")).map(({ slot_name }) => slot_name);
+  const slots = async () =>
+    (await serverOf().query("SELECT slot_name FROM pg_replication_slots")).map(({ slot_name }) => slot_name);
 
   test("every commit has the same totals while rows move, through kills, rescales and a crash of the server", async () => {
     const server = serverOf();
     await server.query(`CREATE TABLE regions (id int PRIMARY KEY DEFERRABLE, name text); ALTER TABLE regions REPLICA IDENTITY FULL; CREATE TABLE accounts (id int PRIMARY KEY, region int, cents int, notes text);
       ALTER TABLE accounts ALTER notes SET STORAGE EXTERNAL; INSERT INTO regions SELECT n, 'r' || n FROM generate_series(0, 3) n;
       INSERT INTO accounts SELECT n, n % 4, 100, repeat('x', CASE WHEN n % 1000 = 0 THEN 3000 ELSE 20 END) FROM generate_series(1, ${ACCOUNTS}) n`);
-    const totalsOf = (rows) => ["accounts", "cents", "notes"].map((name) => rows.reduce((sum, row) => sum + JSON.parse(row)[name], 0));
+    const totalsOf = (rows) =>
+      ["accounts", "cents", "notes"].map((name) => rows.reduce((sum, row) => sum + JSON.parse(row)[name], 0));
     const answer = async () => (await server.query(QUERY)).map((row) => JSON.stringify(row)).sort();
     const totals = totalsOf(await answer());
 
@@ -67,7 +69,7 @@ export function captureJobTests(serverOf: () => Postgres) {
           `UPDATE accounts SET cents = cents + CASE id WHEN ${small} THEN 7 ELSE -7 END WHERE id IN (${small}, ${small + 5})`,
           `UPDATE accounts SET region = (region + 1) % 4 WHERE id IN (${large}, -${large})`,
           "UPDATE regions SET id = (id + 1) % 4",
-`UPDATE accounts SET id = -id WHERE id IN (${large}, -${large})`,
+          `UPDATE accounts SET id = -id WHERE id IN (${large}, -${large})`,
           "CREATE TEMP TABLE kept ON COMMIT DROP AS SELECT * FROM regions; TRUNCATE regions; INSERT INTO regions SELECT * FROM kept",
         );
         // The server is killed on purpose.
@@ -83,16 +85,33 @@ export function captureJobTests(serverOf: () => Postgres) {
     const cwd = project({ "job.ts": JOB });
     const env = { BANK_URL: server.url };
     const run = (parallelism, settings = {}) =>
-      start(["run", "job.ts", "-p", `${parallelism}`, ...defines({ "execution.checkpointing.interval": "100ms", ...settings })], { cwd, env });
+      start(
+        [
+          "run",
+          "job.ts",
+          "-p",
+          `${parallelism}`,
+          ...defines({ "execution.checkpointing.interval": "100ms", ...settings }),
+        ],
+        { cwd, env },
+      );
     const whileRunning = (running, what, probe) =>
-      until(what, () => (running.child.exitCode === null ? probe() : "ended")).then(() => expect(running.child.exitCode).toBe(null));
+      until(what, () => (running.child.exitCode === null ? probe() : "ended")).then(() =>
+        expect(running.child.exitCode).toBe(null),
+      );
     const commits = (running, more) => {
       const wanted = answersIn(cwd).length + more;
       return whileRunning(running, "the job commits", () => answersIn(cwd).length >= wanted);
     };
 
     let running = run(2);
-    await whileRunning(running, "the snapshot has begun", async () => (await server.query("SELECT FROM pg_stat_activity WHERE query LIKE 'COPY (%'")).length > 0 || answersIn(cwd).length > 0);
+    await whileRunning(
+      running,
+      "the snapshot has begun",
+      async () =>
+        (await server.query("SELECT FROM pg_stat_activity WHERE query LIKE 'COPY (%'")).length > 0 ||
+        answersIn(cwd).length > 0,
+    );
     running.kill();
     await running.done;
     running = run(3, { "state.backend.type": "disk", "state.backend.disk.cache-keys": 5000 });
@@ -106,7 +125,9 @@ export function captureJobTests(serverOf: () => Postgres) {
     await commits(running, 5);
     moving = false;
     await mover;
-    await server.query("CREATE TEMP TABLE kept AS SELECT * FROM accounts; TRUNCATE accounts; INSERT INTO accounts SELECT id, 0, cents, notes FROM kept");
+    await server.query(
+      "CREATE TEMP TABLE kept AS SELECT * FROM accounts; TRUNCATE accounts; INSERT INTO accounts SELECT id, 0, cents, notes FROM kept",
+    );
     const last = await answer();
     await whileRunning(running, "the result is the server's", () => `${answersIn(cwd).at(-1)}` === `${last}`);
     expect(new Set(answersIn(cwd).map((rows) => `${totalsOf(rows)}`))).toEqual(new Set([`${totals}`]));
@@ -122,8 +143,12 @@ export function captureJobTests(serverOf: () => Postgres) {
 
   test("a script's slot is dropped at --fresh, and when its input ends", async () => {
     const server = serverOf();
-    await server.query("CREATE TABLE visits (id int PRIMARY KEY, page text); INSERT INTO visits VALUES (1, 'a'), (2, 'a')");
-    const script = (mode) => `CREATE TABLE visits (id INT, page STRING, PRIMARY KEY (id) NOT ENFORCED) WITH ('connector' = 'postgres-cdc', 'hostname' = '127.0.0.1',
+    await server.query(
+      "CREATE TABLE visits (id int PRIMARY KEY, page text); INSERT INTO visits VALUES (1, 'a'), (2, 'a')",
+    );
+    const script = (
+      mode,
+    ) => `CREATE TABLE visits (id INT, page STRING, PRIMARY KEY (id) NOT ENFORCED) WITH ('connector' = 'postgres-cdc', 'hostname' = '127.0.0.1',
       'port' = '${server.port}', 'database-name' = 'postgres', 'table-name' = 'visits', 'username' = 'millrace', 'password' = '\${secret:PG}', 'scan.startup.mode' = '${mode}');
       SELECT count(*) AS n FROM visits`;
     const cwd = project({ "a/job.sql": script("initial"), "b/job.sql": script("snapshot") });
@@ -139,7 +164,10 @@ export function captureJobTests(serverOf: () => Postgres) {
 
   test("the example runs against a URL", async () => {
     const server = serverOf();
-    const running = start(["run", `${ROOT}examples/postgres-revenue.ts`], { cwd: project(), env: { SHOP_URL: server.url } });
+    const running = start(["run", `${ROOT}examples/postgres-revenue.ts`], {
+      cwd: project(),
+      env: { SHOP_URL: server.url },
+    });
     await until("it prints", () => running.stdout || running.child.exitCode !== null);
     running.kill();
     expect((await running.done).stdout).toMatch(/insert.*country.*cents/);
@@ -147,10 +175,19 @@ export function captureJobTests(serverOf: () => Postgres) {
 
   test("a test gives a captured table its changes, and needs no server", async () => {
     const job = defineJob("j", (job) => {
-      const orders = job.table("orders", postgresCdc({ url: secret("NOT_SET"), table: "orders", columns: { cents: "INT" } }));
-      job.sql("total", "SELECT sum(cents) AS cents FROM orders", { tables: { orders } }).changes().write("out", { open: () => ({ write() {} }) });
+      const orders = job.table(
+        "orders",
+        postgresCdc({ url: secret("NOT_SET"), table: "orders", columns: { cents: "INT" } }),
+      );
+      job
+        .sql("total", "SELECT sum(cents) AS cents FROM orders", { tables: { orders } })
+        .changes()
+        .write("out", { open: () => ({ write() {} }) });
     });
-    const orders = [5, 7, -5].map((cents) => ({ kind: cents > 0 ? "insert" : "delete", row: { cents: Math.abs(cents) } }));
+    const orders = [5, 7, -5].map((cents) => ({
+      kind: cents > 0 ? "insert" : "delete",
+      row: { cents: Math.abs(cents) },
+    }));
     const { outputs } = await runJob(job, { inputs: { orders } });
     expect(applied(outputs.out)).toEqual(applied([{ kind: "insert", row: { cents: 7 } }]));
   });

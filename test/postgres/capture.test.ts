@@ -7,7 +7,11 @@ import { captureByHand } from "./capture-by-hand.ts";
 import { captureJobTests } from "./capture-jobs.ts";
 
 const LARGE = "x".repeat(10_000);
-const refusal = (code, message, fix = /./) => ({ code, message: expect.stringMatching(message), fix: expect.stringMatching(fix) });
+const refusal = (code, message, fix = /./) => ({
+  code,
+  message: expect.stringMatching(message),
+  fix: expect.stringMatching(fix),
+});
 
 /** A type, a value of it, the type to declare, and what a job then gets. Without those two it is read as text. */
 const TYPES = [
@@ -85,7 +89,12 @@ describeWith(["postgres"], "change capture", () => {
     return { name, run, capture: (declared, options?) => captureByHand(server.url, name, declared, options) };
   }
   const slotOf = async (name) =>
-    (await sql("SELECT (confirmed_flush_lsn - '0/0')::float8 AS confirmed, (restart_lsn - '0/0')::float8 AS restart FROM pg_replication_slots WHERE slot_name = $1", [name]))[0];
+    (
+      await sql(
+        "SELECT (confirmed_flush_lsn - '0/0')::float8 AS confirmed, (restart_lsn - '0/0')::float8 AS restart FROM pg_replication_slots WHERE slot_name = $1",
+        [name],
+      )
+    )[0];
 
   beforeAll(async () => {
     server = await startPostgres();
@@ -94,17 +103,33 @@ describeWith(["postgres"], "change capture", () => {
 
   test("a server that logs too little is named, with the statement that mends it", async () => {
     const { capture } = await table("CREATE TABLE # (id int PRIMARY KEY)");
-    await expect(capture("id INT").snapshot()).rejects.toMatchObject(refusal("POSTGRES_CANNOT_CAPTURE", /wal_level is replica/, /ALTER SYSTEM SET wal_level = logical/));
+    await expect(capture("id INT").snapshot()).rejects.toMatchObject(
+      refusal("POSTGRES_CANNOT_CAPTURE", /wal_level is replica/, /ALTER SYSTEM SET wal_level = logical/),
+    );
     // Settings that would spell values in other ways.
-    const settings = ["wal_level = logical", "fsync = off", "timezone = 'Asia/Kolkata'", "datestyle = 'German'", "bytea_output = escape", "extra_float_digits = -3"];
+    const settings = [
+      "wal_level = logical",
+      "fsync = off",
+      "timezone = 'Asia/Kolkata'",
+      "datestyle = 'German'",
+      "bytea_output = escape",
+      "extra_float_digits = -3",
+    ];
     await server.configure({ "postgresql.auto.conf": settings.join("\n") });
   });
 
   test("every type gives the same value from the snapshot and from the log", async () => {
-    await sql("CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (a int, b text); CREATE DOMAIN cents AS numeric(9, 2)");
-    const { name, capture } = await table(`CREATE TABLE # (id int PRIMARY KEY, ${TYPES.map(([type], at) => `c${at} ${type}`)})`);
+    await sql(
+      "CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (a int, b text); CREATE DOMAIN cents AS numeric(9, 2)",
+    );
+    const { name, capture } = await table(
+      `CREATE TABLE # (id int PRIMARY KEY, ${TYPES.map(([type], at) => `c${at} ${type}`)})`,
+    );
     const insert = async (id) => {
-      await sql(`INSERT INTO ${name} VALUES (${id}, ${TYPES.map((_, at) => `$${at + 1}`)})`, TYPES.map(([, value]) => value));
+      await sql(
+        `INSERT INTO ${name} VALUES (${id}, ${TYPES.map((_, at) => `$${at + 1}`)})`,
+        TYPES.map(([, value]) => value),
+      );
       await sql(`INSERT INTO ${name} VALUES (${id + 1})`);
     };
     const hand = capture(`id INT, ${TYPES.map(([, , declared], at) => `c${at} ${declared}`)}`);
@@ -126,41 +151,68 @@ describeWith(["postgres"], "change capture", () => {
       await hand.catchUp(server);
       await run(`UPDATE # SET n = 1 WHERE id = 1; UPDATE # SET id = 9 WHERE id = 1; DELETE FROM # WHERE id = 2;
         INSERT INTO # VALUES (3, 'c', 0, '${LARGE}y'); UPDATE # SET id = 1, n = 5 WHERE id = 3`);
-      expect(await hand.catchUp(server)).toEqual([[1, 5, `${LARGE}y`], [9, 1, LARGE]]);
+      expect(await hand.catchUp(server)).toEqual([
+        [1, 5, `${LARGE}y`],
+        [9, 1, LARGE],
+      ]);
       await run("TRUNCATE #; INSERT INTO # VALUES (3, 'c', 0, NULL)");
       expect(await hand.catchUp(server)).toEqual([[3, 0, null]]);
     },
   );
 
   test("a snapshot that is resumed meets the log under the server's own order of keys", async () => {
-    const { run, capture } = await table(`CREATE TABLE # (k text COLLATE "und-x-icu" PRIMARY KEY, v int); INSERT INTO # VALUES ('a', 1), ('B', 1), ('c', 1)`);
+    const { run, capture } = await table(
+      `CREATE TABLE # (k text COLLATE "und-x-icu" PRIMARY KEY, v int); INSERT INTO # VALUES ('a', 1), ('B', 1), ('c', 1)`,
+    );
     const hand = capture("k STRING, v INT");
     await hand.snapshot(async (rows) => {
-      if (rows === 1) await run("UPDATE # SET v = 2 WHERE k = 'B'; DELETE FROM # WHERE k = 'a'; INSERT INTO # VALUES ('d', 1)");
+      if (rows === 1)
+        await run("UPDATE # SET v = 2 WHERE k = 'B'; DELETE FROM # WHERE k = 'a'; INSERT INTO # VALUES ('d', 1)");
     });
-    expect(await hand.catchUp(server)).toEqual([["B", 2], ["c", 1], ["d", 1]]);
+    expect(await hand.catchUp(server)).toEqual([
+      ["B", 2],
+      ["c", 1],
+      ["d", 1],
+    ]);
   });
 
   test("a large row that moves from an unread chunk into a read one, and on, is not lost", async () => {
-    const { run, capture } = await table(`CREATE TABLE # (id int PRIMARY KEY, n int, body text); ALTER TABLE # ALTER body SET STORAGE EXTERNAL;
+    const { run, capture } =
+      await table(`CREATE TABLE # (id int PRIMARY KEY, n int, body text); ALTER TABLE # ALTER body SET STORAGE EXTERNAL;
       INSERT INTO # VALUES (5, 0, 'five'), (8, 0, '${LARGE}')`);
     const hand = capture("id INT, n INT, body STRING");
     await hand.snapshot(async (rows) => {
-      if (rows === 1) await run("UPDATE # SET n = 1 WHERE id = 8; UPDATE # SET id = 1 WHERE id = 8; INSERT INTO # VALUES (8, 0, 'another')");
+      if (rows === 1)
+        await run(
+          "UPDATE # SET n = 1 WHERE id = 8; UPDATE # SET id = 1 WHERE id = 8; INSERT INTO # VALUES (8, 0, 'another')",
+        );
     });
     await run("UPDATE # SET id = 2 WHERE id = 1; UPDATE # SET n = 2 WHERE id = 2");
-    expect(await hand.catchUp(server)).toEqual([[2, 2, LARGE], [5, 0, "five"], [8, 0, "another"]]);
+    expect(await hand.catchUp(server)).toEqual([
+      [2, 2, LARGE],
+      [5, 0, "five"],
+      [8, 0, "another"],
+    ]);
   });
 
   test("partitions and heirs are read, also new, truncated or with the same keys", async () => {
-    const parted = await table(`CREATE TABLE # (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE #a PARTITION OF # FOR VALUES FROM (0) TO (3);
+    const parted =
+      await table(`CREATE TABLE # (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE #a PARTITION OF # FOR VALUES FROM (0) TO (3);
       CREATE TABLE #b (v text, id int NOT NULL); ALTER TABLE # ATTACH PARTITION #b FOR VALUES FROM (3) TO (6); INSERT INTO # VALUES (1, 'a'), (2, 'b'), (3, 'c')`);
     const hand = parted.capture("id INT, v STRING");
     await hand.snapshot();
-    await parted.run("CREATE TABLE #c PARTITION OF # FOR VALUES FROM (6) TO (9); INSERT INTO # VALUES (7, 'd'); UPDATE # SET id = 4 WHERE id = 1; TRUNCATE #a");
-    expect(await hand.catchUp(server)).toEqual([[3, "c"], [4, "a"], [7, "d"]]);
+    await parted.run(
+      "CREATE TABLE #c PARTITION OF # FOR VALUES FROM (6) TO (9); INSERT INTO # VALUES (7, 'd'); UPDATE # SET id = 4 WHERE id = 1; TRUNCATE #a",
+    );
+    expect(await hand.catchUp(server)).toEqual([
+      [3, "c"],
+      [4, "a"],
+      [7, "d"],
+    ]);
 
-    const base = await table("CREATE TABLE # (id int PRIMARY KEY); CREATE TABLE #a (PRIMARY KEY (id)) INHERITS (#); INSERT INTO # VALUES (1); INSERT INTO #a VALUES (1), (2)");
+    const base = await table(
+      "CREATE TABLE # (id int PRIMARY KEY); CREATE TABLE #a (PRIMARY KEY (id)) INHERITS (#); INSERT INTO # VALUES (1); INSERT INTO #a VALUES (1), (2)",
+    );
     const heirs = base.capture("id INT");
     await heirs.snapshot();
     await base.run("DELETE FROM #a WHERE id = 1");
@@ -218,14 +270,19 @@ describeWith(["postgres"], "change capture", () => {
   });
 
   test("a column that is added changes nothing, nor does a rewrite that keeps the values", async () => {
-    const { run, capture } = await table("CREATE TABLE # (id int PRIMARY KEY, a int, b int); INSERT INTO # VALUES (1, 10, 20)");
+    const { run, capture } = await table(
+      "CREATE TABLE # (id int PRIMARY KEY, a int, b int); INSERT INTO # VALUES (1, 10, 20)",
+    );
     const hand = capture("id INT, b INT");
     await hand.snapshot();
     await hand.catchUp(server);
     await run("ALTER TABLE # DROP a, ADD c int DEFAULT 99; INSERT INTO # VALUES (2, 21, 31)");
     await run("VACUUM FULL #");
     await hand.verify();
-    expect(await hand.catchUp(server)).toEqual([[1, 20], [2, 21]]);
+    expect(await hand.catchUp(server)).toEqual([
+      [1, 20],
+      [2, 21],
+    ]);
   });
 
   test.for([
@@ -236,14 +293,18 @@ describeWith(["postgres"], "change capture", () => {
     ["ALTER TYPE #_mood RENAME VALUE 'sad' TO 'blue'", /column "m" of .* 'sad' was renamed/],
     ["ALTER TABLE # DETACH PARTITION #a", /detached/],
     ["DROP TABLE #a", /dropped or detached/],
-    ["CREATE TABLE #b (LIKE #); INSERT INTO #b VALUES (7); ALTER TABLE # ATTACH PARTITION #b DEFAULT", /had rows when it was attached/],
+    [
+      "CREATE TABLE #b (LIKE #); INSERT INTO #b VALUES (7); ALTER TABLE # ATTACH PARTITION #b DEFAULT",
+      /had rows when it was attached/,
+    ],
     ["ALTER TABLE #a REPLICA IDENTITY NOTHING", /replica identity/],
     ["ALTER TABLE # RENAME TO #_old", /renamed/],
     ["DROP TABLE #", /was dropped/],
     ["ALTER PUBLICATION #_slot DROP TABLE #; ALTER PUBLICATION #_slot ADD TABLE #", /publication/],
     ["ALTER PUBLICATION #_slot SET (publish = 'insert')", /publication/],
   ])("no checkpoint passes %s", async ([change, message]) => {
-    const { name, run, capture } = await table(`CREATE TYPE #_mood AS ENUM ('sad'); CREATE TABLE # (id int PRIMARY KEY, a int, m #_mood) PARTITION BY LIST (id);
+    const { name, run, capture } =
+      await table(`CREATE TYPE #_mood AS ENUM ('sad'); CREATE TABLE # (id int PRIMARY KEY, a int, m #_mood) PARTITION BY LIST (id);
       CREATE TABLE #a PARTITION OF # FOR VALUES IN (1); INSERT INTO # VALUES (1, 1, 'sad')`);
     const hand = capture("id INT, a INT, m STRING", { slot: `${name}_slot` });
     await hand.snapshot();
@@ -281,16 +342,34 @@ describeWith(["postgres"], "change capture", () => {
   });
 
   describe("nothing is made for", () => {
-    const nothingMade = async () => expect(await sql("SELECT pubname FROM pg_publication UNION ALL SELECT slot_name FROM pg_replication_slots")).toEqual([]);
+    const nothingMade = async () =>
+      expect(
+        await sql("SELECT pubname FROM pg_publication UNION ALL SELECT slot_name FROM pg_replication_slots"),
+      ).toEqual([]);
 
     test.for([
       ["CREATE TABLE # (id int)", "id INT", /no primary key/, /ADD PRIMARY KEY/],
-      ["CREATE TABLE # (id int PRIMARY KEY); CREATE TABLE #a () INHERITS (#)", "id INT", /a" cannot .* no primary key/, /ADD PRIMARY KEY/],
+      [
+        "CREATE TABLE # (id int PRIMARY KEY); CREATE TABLE #a () INHERITS (#)",
+        "id INT",
+        /a" cannot .* no primary key/,
+        /ADD PRIMARY KEY/,
+      ],
       ["CREATE TABLE # (id int PRIMARY KEY DEFERRABLE)", "id INT", /deferrable/, /IDENTITY FULL/],
-      ["CREATE TABLE # (id int PRIMARY KEY); ALTER TABLE # REPLICA IDENTITY NOTHING", "id INT", /no replica identity/, /IDENTITY DEFAULT/],
+      [
+        "CREATE TABLE # (id int PRIMARY KEY); ALTER TABLE # REPLICA IDENTITY NOTHING",
+        "id INT",
+        /no replica identity/,
+        /IDENTITY DEFAULT/,
+      ],
       ["CREATE UNLOGGED TABLE # (id int PRIMARY KEY)", "id INT", /not logged/, /SET LOGGED/],
       ["CREATE VIEW # AS SELECT 1 AS id", "id INT", /no table/, /tables that it reads/],
-      ["CREATE TABLE # (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id) STORED)", "g INT", /generated column "g"/, /compute it/],
+      [
+        "CREATE TABLE # (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id) STORED)",
+        "g INT",
+        /generated column "g"/,
+        /compute it/,
+      ],
       ["CREATE TABLE # (id bigint PRIMARY KEY)", "id INT", /"id" .* is bigint/, /Declare it as BIGINT/],
       ["CREATE TABLE # (id timestamp PRIMARY KEY)", "id TIMESTAMP(3)", /cannot hold/, /TIMESTAMP\(6\)/],
       ["CREATE TABLE # (id numeric(9, 3) PRIMARY KEY)", "id DECIMAL(9, 2)", /cannot hold/, /DECIMAL\(9, 3\)/],
@@ -302,7 +381,8 @@ describeWith(["postgres"], "change capture", () => {
     });
 
     test("a user who lacks rights, until each statement that is named has been run", async () => {
-      const { name } = await table(`CREATE ROLE #_owner; CREATE ROLE #_user LOGIN PASSWORD 'p'; CREATE TABLE # (id int PRIMARY KEY);
+      const { name } =
+        await table(`CREATE ROLE #_owner; CREATE ROLE #_user LOGIN PASSWORD 'p'; CREATE TABLE # (id int PRIMARY KEY);
         INSERT INTO # VALUES (1); ALTER TABLE # OWNER TO #_owner, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY`);
       const hand = captureByHand(server.url.replace(/\/\/.*@/, `//${name}_user:p@`), name, "id INT");
       for (const right of ["REPLICATION", "GRANT CREATE", "GRANT SELECT", "_owner", "BYPASSRLS"]) {
@@ -316,8 +396,12 @@ describeWith(["postgres"], "change capture", () => {
     });
 
     test("a server without a free slot", async () => {
-      const { capture } = await table("CREATE TABLE # (id int PRIMARY KEY); SELECT pg_create_physical_replication_slot('s' || n) FROM generate_series(1, 10) n");
-      await expect(capture("id INT").snapshot()).rejects.toMatchObject(refusal("POSTGRES_NO_SLOT", /10 replication slots/, /max_replication_slots = 20/));
+      const { capture } = await table(
+        "CREATE TABLE # (id int PRIMARY KEY); SELECT pg_create_physical_replication_slot('s' || n) FROM generate_series(1, 10) n",
+      );
+      await expect(capture("id INT").snapshot()).rejects.toMatchObject(
+        refusal("POSTGRES_NO_SLOT", /10 replication slots/, /max_replication_slots = 20/),
+      );
       await sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
       await nothingMade();
     });

@@ -150,7 +150,7 @@ async function transact<T>(
   work: (query: Query) => Promise<T>,
 ): Promise<T> {
   signal?.throwIfAborted();
-  const hangUp = (): void => connection.connection.stream.destroy();
+  const hangUp = (): void => void connection.connection.stream.destroy();
   signal?.addEventListener("abort", hangUp);
   try {
     for (let tries = 1; ; tries++) {

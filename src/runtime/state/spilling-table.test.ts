@@ -1,5 +1,5 @@
-import fc from "fast-check";
 import { tmpdir } from "node:os";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { systemClock } from "../../base/clock.ts";
 import { Scope } from "../../base/scope.ts";
@@ -21,7 +21,12 @@ test("a table has the same keys and snapshots whenever it moves to disk", async 
     const [scope, storage, model] = [new Scope(systemClock), new MemoryStorage(), new Map()];
     let full = false;
     const open = () => {
-      const table = new SpillingTable({ scope, groups, closing() {} }, { directory: tmpdir(), cacheKeys: 500 }, undefined, () => full);
+      const table = new SpillingTable(
+        { scope, groups, closing() {} },
+        { directory: tmpdir(), cacheKeys: 500 },
+        undefined,
+        () => full,
+      );
       return { table, snapshots: new Snapshots(table, storage, "f") };
     };
     const contentOf = (table) => new Map([...table.keyBatches()].flat().map((key) => [key, table.get(key)]));

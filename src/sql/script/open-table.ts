@@ -44,7 +44,7 @@ function storedRows(builder: PlanBuilder, steps: Steps, table: PlannedTable, tim
     eventTime: eventTimeOf(records, expressions[time]) as () => number,
     timeUnit: "ms" as const,
     maxDelay: watermark.delayMs,
-idleAfter: table.options["scan.watermark.idle-timeout"],
+    idleAfter: table.options["scan.watermark.idle-timeout"],
   };
   const { node } = readNode(builder, name, given.skipsBadRows ? withoutMisfits(source, records) : source, options);
   return readRecords(steps, node, records, undefined, used);

@@ -87,7 +87,15 @@ export function partsOf(roots: readonly Root[], families: readonly Facts[][]): P
   return roots.flatMap(({ isShared, columns }, table) =>
     families[table]
       .filter(({ kind }) => kind === "r")
-      .map(({ oid, name, key, deferrable }) => ({ table, oid, name, isShared, deferrable, key: key as string[], columns })),
+      .map(({ oid, name, key, deferrable }) => ({
+        table,
+        oid,
+        name,
+        isShared,
+        deferrable,
+        key: key as string[],
+        columns,
+      })),
   );
 }
 
@@ -124,7 +132,8 @@ export function assertPublishable({ name, kind, persistence, identity, key, defe
   if (identity === "n" || (identity === "i" && !key))
     throw refused("it has no replica identity", `Run: ALTER TABLE ${name} REPLICA IDENTITY DEFAULT`, "POSTGRES_NO_KEY");
   if (!key) throw refused("it has no primary key", `Run: ALTER TABLE ${name} ADD PRIMARY KEY (…)`, "POSTGRES_NO_KEY");
-  if (deferrable && identity !== "f") throw refused(
+  if (deferrable && identity !== "f")
+    throw refused(
       "its primary key is deferrable, and so is no replica identity",
       `Run: ALTER TABLE ${name} REPLICA IDENTITY FULL`,
       "POSTGRES_NO_KEY",

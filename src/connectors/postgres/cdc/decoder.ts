@@ -95,7 +95,7 @@ export class Decoder {
   #moved(reader: TupleReader, whole: boolean, count: number, changes: KeyedChange[]): void {
     const [before, after] = [this.#old, this.#new];
     this.#fill(reader, whole, count);
-const [oldKey, key] = [reader.keyOf(before), reader.keyOf(after)];
+    const [oldKey, key] = [reader.keyOf(before), reader.keyOf(after)];
     const isSame = Array.isArray(key) ? key.every((part, at) => part === (oldKey as unknown[])[at]) : key === oldKey;
     if (isSame) changes.push(this.#written(reader, key));
     else if (!reader.lacksValues(after)) changes.push(reader.removal(oldKey), reader.change(Op.PUT, key, after));

@@ -36,10 +36,10 @@ export class Doubts {
   }
 
   get commitLsn(): number {
-return this.#at.lsn;
-}
+    return this.#at.lsn;
+  }
 
-get wantsRows(): boolean {
+  get wantsRows(): boolean {
     return this.#wanted.size > 0;
   }
 

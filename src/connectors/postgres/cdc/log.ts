@@ -31,8 +31,8 @@ export interface LogPosition {
 }
 
 export interface LogSplit extends Split {
-format: number;
-slot: string;
+  format: number;
+  slot: string;
   /** Names the server's history, if this user may know. */
   system: string;
   roots: Root[];

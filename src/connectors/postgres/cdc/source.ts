@@ -5,7 +5,9 @@ import {
   type CapturedTable,
   type Enumerated,
   type EnumeratorRound,
-  isMillraceError, MillraceError, type Source,
+  isMillraceError,
+  MillraceError,
+  type Source,
   type SourceContext,
 } from "../../kit/index.ts";
 import { Database } from "../database.ts";
@@ -60,7 +62,7 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
     context: SourceContext,
   ): Promise<Enumerated<AnySplit, Plan>> {
     let plan = (state as Plan | undefined) ?? (await begin(database, tables, context));
-    
+
     const { slot, roots, start } = plan.log;
     assertFits(plan.log, tables);
     if (plan.read) {
@@ -167,7 +169,7 @@ function formatTooNew(format: number): MillraceError {
 }
 
 function assertFits({ format, roots }: LogSplit, tables: Tables): void {
-if (format !== STATE_FORMAT) throw formatTooNew(format);
+  if (format !== STATE_FORMAT) throw formatTooNew(format);
   const [stored, own] = [roots.map(({ declared }) => declared), tables.map(declaredOf)].map((names) =>
     names.join(", "),
   );

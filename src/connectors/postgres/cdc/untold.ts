@@ -56,7 +56,13 @@ function problemOf(root: Root, before: Facts, now: Facts | undefined): string | 
     const label = Object.entries(was.labels ?? {}).find(([oid, text]) => is.labels?.[oid] !== text);
     if (label) return `${place} has the type ${is.type}, whose value '${label[1]}' was renamed.`;
   }
-  if (now.kind === "r" && (now.identity === "n" || now.deferrable !== before.deferrable || (now.deferrable && now.identity !== "f") || String(now.key) !== String(before.key)))
+  if (
+    now.kind === "r" &&
+    (now.identity === "n" ||
+      now.deferrable !== before.deferrable ||
+      (now.deferrable && now.identity !== "f") ||
+      String(now.key) !== String(before.key))
+  )
     return `The primary key or the replica identity of ${name} was changed.`;
   return undefined;
 }
