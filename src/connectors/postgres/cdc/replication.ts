@@ -1,7 +1,7 @@
 // The stream from a replication slot, and what is said back to it.
 import type { MillraceError, SourceContext } from "../../kit/index.ts";
 import type { Database, Query } from "../database.ts";
-import { literal, quote } from "../table.ts";
+import { quote } from "../table.ts";
 import { lsnOf, lsnText, noteOwner, ownedSlots } from "./slot.ts";
 import { captureBroken } from "./untold.ts";
 import { Wire } from "./wire.ts";
@@ -74,7 +74,7 @@ export class Replication {
   static async start(database: Database, slot: string, from: number, context: SourceContext): Promise<Replication> {
     const name = encodeURIComponent(`millrace ${context.runId} ${context.attempt}`);
     const wire = await Wire.open(database, `replication=database&application_name=${name}`, context.signal);
-    const options = `proto_version '1', publication_names ${literal(quote(slot))}`;
+    const options = `proto_version '1', publication_names '${quote(slot)}'`;
     wire.query(`START_REPLICATION SLOT ${quote(slot)} LOGICAL ${lsnText(from)} (${options})`);
     return new Replication(wire);
   }
