@@ -101,7 +101,7 @@ export class Decoder {
     else if (!reader.lacksValues(after)) changes.push(reader.removal(oldKey), reader.change(Op.PUT, key, after));
     else if (this.#doubts.concern(reader.part, oldKey)) {
       changes.push(reader.removal(oldKey));
-      this.#doubts.fetchLater(
+      this.#doubts.want(
         reader.part,
         key,
         reader.keyFields.map((field) => after.textOf(field)),

@@ -11,7 +11,7 @@ import {
 import type { Database } from "../database.ts";
 import { type Part, partsOf, type Root } from "./catalog.ts";
 import { BEGIN, COMMIT, Decoder, RELATION } from "./decoder.ts";
-import { Doubts } from "./doubts.ts";
+import { Doubts, type Wanted } from "./doubts.ts";
 import { claimSlot, Replication, wentBack } from "./replication.ts";
 import type { SlotWatch } from "./slot-watch.ts";
 import { assertAllTold, captureBroken, type Seen } from "./untold.ts";
@@ -25,7 +25,8 @@ export interface LogPosition {
   /** All transactions that commit before this have been read. */
   lsn: number;
   consistentAt: number;
-  /** The commit of the last of them, and its time. A server that has gone back would not send it again. */
+  wanted: Wanted[];
+  /** The commit of the last transaction that has been read, and its time. A server that has gone back would not send it again. */
   last?: [lsn: number, time: number];
   seen: Seen;
 }
@@ -40,6 +41,10 @@ export interface LogSplit extends Split {
 }
 
 type Batch = SourceBatch<KeyedChange, LogPosition>;
+
+export function isConsistent({ lsn, consistentAt, wanted }: LogPosition): boolean {
+  return lsn >= consistentAt && wanted.length === 0;
+}
 
 export class LogReader {
   readonly #database: Database;
@@ -63,7 +68,7 @@ export class LogReader {
     this.#database = database;
     this.#tables = tables;
     this.#split = split;
-    this.#doubts = new Doubts(position.consistentAt);
+    this.#doubts = new Doubts(position.consistentAt, position.wanted);
     this.#decoder = new Decoder(tables, this.#doubts);
     this.#seen = position.seen;
     this.#lsn = position.lsn;
@@ -94,7 +99,7 @@ export class LogReader {
           if (this.#whole === undefined && this.#changes.length < context.batchSize) continue;
           const batch = await this.#batch(context);
           yield batch;
-          if (once && !batch.midway && this.#lsn >= this.#doubts.until) return;
+          if (once && !batch.midway && isConsistent(batch.position)) return;
         }
       }
     } catch (error) {
@@ -182,12 +187,16 @@ export class LogReader {
     const midway = this.#whole === undefined;
     let records = this.#changes;
     // Rows that are read again must follow all changes that have been decoded, or one of those would undo them.
-    const fetches = this.#doubts.wantsRows;
+    const fetches = this.#doubts.isFetchDue(this.#lsn);
     this.#changes = fetches ? [] : records.splice(this.#whole ?? records.length);
     const ends = !midway && (!fetches || this.#within === "nothing");
     this.#whole = undefined;
-    if (fetches) records = records.concat(await this.#doubts.fetch(this.#database, this.#tables, signal));
-    const position = { lsn: this.#lsn, consistentAt: this.#doubts.until, last: this.#last, seen: this.#seen };
+    if (fetches) {
+      const parts = partsOf(this.#split.roots, this.#seen.families);
+      records = records.concat(await this.#doubts.fetch(this.#database, parts, this.#tables, signal));
+    }
+    const { until: consistentAt, wanted } = this.#doubts;
+    const position = { lsn: this.#lsn, consistentAt, wanted, last: this.#last, seen: this.#seen };
     return { records, position, midway: !ends };
   }
 

@@ -12,7 +12,7 @@ import {
 } from "../../kit/index.ts";
 import { Database } from "../database.ts";
 import { type Facts, findRoot, type Part, partsOf, type Root } from "./catalog.ts";
-import { type LogPosition, LogReader, type LogSplit } from "./log.ts";
+import { isConsistent, type LogPosition, LogReader, type LogSplit } from "./log.ts";
 import { type CaptureOptions, declaredOf } from "./options.ts";
 import { systemOf } from "./replication.ts";
 import {
@@ -110,10 +110,7 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
         wire.close();
       }
     },
-    isProvisional({ split, position }) {
-      const { lsn, consistentAt } = (position as LogPosition | undefined) ?? { lsn: 0, consistentAt: 1 };
-      return !("slot" in split) || lsn < consistentAt;
-    },
+    isProvisional: ({ split, position }) => !("slot" in split && position && isConsistent(position as LogPosition)),
     verify: (context) => log?.look(context, watch),
     checkpointed(progress) {
       for (const { split, position } of progress)
@@ -153,7 +150,7 @@ async function begin(database: Database, tables: Tables, context: SourceContext)
   const lsn = await createSlot(database, slot, context);
   return database.transaction("read", signal, async (query) => {
     // A partition that was made meanwhile may have rows from before the slot.
-    const start = { lsn, consistentAt: lsn, seen: await assertAllTold(query, slot, roots, seen) };
+    const start = { lsn, consistentAt: lsn, wanted: [], seen: await assertAllTold(query, slot, roots, seen) };
     const parts: Plan["parts"] = [];
     for (const part of partsOf(roots, start.seen.families))
       parts.push({ part, bounds: await boundsOf(query, part, parallelism) });
