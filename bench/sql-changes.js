@@ -13,7 +13,8 @@ export function sqlChanges() {
         "--arg",
         `${name}=${value}`,
       ]);
-      const options = ["-p", "1", "--fresh", "-D", "execution.checkpointing.interval=200ms"];
+      const options = ["-p", "1", "--fresh", "-D", "execution.checkpointing.interval=1s"];
+      options.push("-D", "worker.childopts=--max-old-space-size=16000", "-D", "restart-strategy.type=none");
       const { stderr } = spawnSync(
         process.execPath,
         [here("../bin/millrace.js"), "run", here("jobs/sql-changes.ts"), ...options, ...args],

@@ -160,6 +160,23 @@ test.each([
   }
 });
 
+test("changing one key writes no more of a large state than of a small one", async () => {
+  const bytesFor = async (keys) => {
+    const step = (await new Step().start(1)).fill(keys);
+    await step.complete();
+    step.storage.writtenBytes = 0;
+    for (let round = 0; round < 30; round++) {
+      step.set(round, [-round, undefined]);
+      await step.complete();
+    }
+    const [{ writtenBytes, files }, entries] = [step.storage, step.entries()];
+    expect(files.size).toBeLessThan(4);
+    assert.deepEqual((await step.start(1)).entries(), entries);
+    return writtenBytes;
+  };
+  expect(await bytesFor(200_000)).toBeLessThanOrEqual(await bytesFor(40_000));
+});
+
 test.each<[string, string, (file: Buffer) => Buffer | undefined]>([
   ["missing", "CHECKPOINT_DAMAGED", () => undefined],
   ["cut short", "CHECKPOINT_DAMAGED", (file) => file.subarray(0, -1)],

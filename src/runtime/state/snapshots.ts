@@ -3,12 +3,19 @@ import { assert } from "../../base/assert.ts";
 import type { StateChain } from "../../protocol/checkpoint.ts";
 import type { TaskContext } from "../task-context.ts";
 import type { KeyedTable } from "./keyed-table.ts";
-import { readStateFile, type StateBlock } from "./state-file.ts";
+import { joinStateFiles, readStateFile, type StateBlock } from "./state-file.ts";
 
 /** State this small is always written whole: one small file is cheaper than a chain. */
 const SMALL_KEYS = 1024;
-/** The least share of key groups that a snapshot writes whole, in turn. It bounds the chain at 40 snapshots. */
-const LEAST_REWRITE = 1 / 40;
+/** A snapshot writes this share of key groups whole, in turn, or twice as much as has changed if that is less. */
+const USUAL_REWRITE = 1 / 40;
+/** A last file up to this size is written again with the next changes, so that small snapshots make no long chain. */
+const SMALL_FILE_BYTES = 256 * 1024;
+
+interface Tail {
+  name: string;
+  bytes: Uint8Array;
+}
 
 /**
  * A table's incremental snapshots. Each writes what changed since the one before, and names all files that are still
@@ -21,6 +28,8 @@ export class Snapshots {
   readonly #folder: string;
   /** The chain as of the last snapshot. If that has failed, its changes are in no file, and none can build on it. */
   #chain: Promise<StateChain>;
+  /** The last file that was written or read, if it is small. */
+  #tail: Tail | undefined;
   #mustWriteWhole = true;
   /** How many key groups have been written whole, with a fraction carried over. */
   #rewritten = 0;
@@ -42,7 +51,9 @@ export class Snapshots {
       for (const [index, name] of files.entries()) {
         const location = `${folder}/${name}`;
         const wanted = (group: number): boolean => group >= first && group < end && index >= since[group - firstGroup];
-        for (const block of readStateFile(location, await this.#storage.read(location), wanted)) {
+        const bytes = await this.#storage.read(location);
+        if (bytes) this.#noteLast(name, bytes);
+        for (const block of readStateFile(location, bytes, wanted)) {
           change?.(block);
           this.#table.load(block);
         }
@@ -50,7 +61,7 @@ export class Snapshots {
       if (!change && folder === this.#folder && firstGroup === first && since.length === end - first) {
         this.#chain = Promise.resolve({ firstGroup, files, since });
         // The fraction is not stored. Rounding it up keeps a job that restarts often from never compacting.
-        this.#rewritten = since.indexOf(Math.min(...since)) + 1 - LEAST_REWRITE / 2;
+        this.#rewritten = since.indexOf(Math.min(...since)) + 1 - 1e-9;
         this.#mustWriteWhole = false;
       }
     }
@@ -62,14 +73,16 @@ export class Snapshots {
     const whole = this.#chooseWholeGroups();
     if (!whole) return this.#chain;
     const before = whole.includes(0) ? this.#chain : this.#emptyChain();
-    const chain = Promise.all([before, this.#upload(prefix, this.#table.capture(whole))]).then(
-      ([{ firstGroup, files, since }, added]) => {
+    const captured = this.#table.capture(whole);
+    const tail = whole.includes(1) ? undefined : this.#tailOf(this.#chain);
+    const chain = Promise.all([before, this.#upload(prefix, captured, tail)]).then(
+      ([{ firstGroup, files, since }, { added, replaced }]) => {
         assert(since.length === whole.length, "a snapshot builds on a chain of other key groups");
         const starts = since.map((index, group) => (whole[group] ? files.length : index));
         const obsolete = Math.min(...starts);
         return {
           firstGroup,
-          files: [...files, ...added].slice(obsolete),
+          files: [...files.filter((name) => name !== replaced), ...added].slice(obsolete),
           since: starts.map((index) => index - obsolete),
         };
       },
@@ -86,14 +99,33 @@ export class Snapshots {
     return { firstGroup: first, files: [], since: new Array(end - first).fill(0) };
   }
 
-  async #upload(prefix: string, files: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<string[]> {
-    const names: string[] = [];
-    for await (const bytes of files) {
-      const name = `${prefix}-${names.length}.state`;
+  /** The chain's last file, if changes may be added to it. A group that starts behind it would not see them. */
+  async #tailOf(chain: Promise<StateChain>): Promise<Tail | undefined> {
+    const { files, since } = await chain.catch(() => this.#emptyChain());
+    return this.#tail?.name === files.at(-1) && Math.max(...since) < files.length ? this.#tail : undefined;
+  }
+
+  #noteLast(name: string, bytes: Uint8Array): void {
+    this.#tail = bytes.length <= SMALL_FILE_BYTES ? { name, bytes } : undefined;
+  }
+
+  async #upload(
+    prefix: string,
+    files: Iterable<Buffer> | AsyncIterable<Buffer>,
+    tail: Promise<Tail | undefined> | undefined,
+  ): Promise<{ added: string[]; replaced?: string }> {
+    const added: string[] = [];
+    let replaced: Tail | undefined;
+    for await (const own of files) {
+      const name = `${prefix}-${added.length}.state`;
+      const ahead = added.length === 0 ? await tail : undefined;
+      const bytes = ahead ? joinStateFiles(ahead.bytes, own) : own;
       await this.#storage.write(`${this.#folder}/${name}`, bytes);
-      names.push(name);
+      this.#noteLast(name, bytes);
+      replaced ??= ahead;
+      added.push(name);
     }
-    return names;
+    return { added, replaced: replaced?.name };
   }
 
   /** A flag per key group of the range, or undefined if nothing has changed. */
@@ -103,8 +135,8 @@ export class Snapshots {
 
     const whole = new Uint8Array(this.#table.range.end - this.#table.range.first);
     // Compacting as much as was superseded keeps the chain within a few times the size of the state.
-    const share =
-      this.#mustWriteWhole || size <= SMALL_KEYS ? 1 : Math.min(1, Math.max(LEAST_REWRITE, superseded / size));
+    const least = Math.min(USUAL_REWRITE, (2 * changed) / size);
+    const share = this.#mustWriteWhole || size <= SMALL_KEYS ? 1 : Math.min(1, Math.max(least, superseded / size));
     const from = Math.floor(this.#rewritten);
     this.#rewritten += share * whole.length;
     for (let turn = from; turn < Math.floor(this.#rewritten); turn++) whole[turn % whole.length] = 1;

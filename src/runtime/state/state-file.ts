@@ -65,6 +65,14 @@ export class StateFileWriter {
   }
 }
 
+/** One file with the blocks of both, which must be sound. */
+export function joinStateFiles(first: Uint8Array, second: Uint8Array): Buffer {
+  return seal(
+    STATE_FILE_FORMAT,
+    [first, second].map((file) => unseal("a state file", file, STATE_FILE_FORMAT)),
+  );
+}
+
 /** Decodes only the blocks of `wanted` key groups. */
 export function* readStateFile(
   location: string,
