@@ -5,8 +5,12 @@ const MASK = "******";
 const SENSITIVE = /password|passphrase|secret|token|credential|jaas|api[.-]?key|keystore\.key|user[.-]info/i;
 const URL_PASSWORD = /(:\/\/[^\s:/@]*:)(\S*)(?=@)|([?&;]password=)([^\s&;]*)/gi;
 const JAAS_PASSWORD = /(\bpassword\s*=\s*")((?:[^"\\]|\\.)*)(?=")/gi;
-/** A value may lack its closing quote, or have the wrong ones, in a statement that was refused. */
-const OPTION = /'([\w.-]{1,200})'(\s*=\s*)(?:'((?:[^']|'')*)('?)|("[^"]*"?|[^\s,)]+))/g;
+// A statement that was refused is kept too. Its key or value may lack a quote, or have the wrong ones, and so may the "=".
+const KEY = String.raw`(?<key>(?<![\w.-])[\w.-]{1,200}(?=')|(?<=')[\w.-]{1,200}|(?<=["\x60])[\w-]{1,200}\.[\w.-]{1,200})['"\x60]?`;
+const GAP = String.raw`(?:\s|--[^\n]*\n|/\*[^*]{0,200}\*/)*`;
+const QUOTED = String.raw`[eE]?'(?<quoted>(?:[^']|''|'(?=[^\s,);]))*)'?`;
+const BARE = String.raw`(?<bare>"[^"]*"?|(?<tag>\$\w*\$)[^]*?(?:\k<tag>|$)|[^\s,)]+)`;
+const OPTION = String.raw`${KEY}(?:${GAP}=${GAP}|(?<=')[ \t:]+(?='))(?=${QUOTED}|${BARE})`;
 
 export function isSensitiveOption(key: string): boolean {
   return SENSITIVE.test(key);
@@ -26,11 +30,17 @@ export function maskedOption(key: string, value: string): string {
 
 /** SQL with every option masked. It takes any text, and keeps the number of lines. */
 export function maskedSql(text: string): string {
-  return text.replace(OPTION, (whole, key: string, equals: string, quoted?: string, close = "", bare = "") => {
-    const value = quoted ?? bare;
-    const masked = maskedOption(key, value);
-    if (masked === value) return whole;
+  let [shown, end] = ["", 0];
+  // A match stops ahead of its value, since a value that lacks its closing quote takes in the next option's key.
+  for (const { groups = {}, indices } of text.matchAll(new RegExp(OPTION, "dg"))) {
+    const [from, to] = indices?.groups?.quoted ?? indices?.groups?.bare ?? [0, 0];
+    const value = text.slice(from, to);
+    const masked = maskedOption(groups.key, value);
+    if (from < end || masked === value) continue;
+    const close = groups.quoted !== undefined && text[to] === "'" ? "'" : "";
     const lost = value.split("\n").length - masked.split("\n").length;
-    return `'${key}'${equals}${quoted === undefined ? masked : `'${masked}${close}`}${"\n".repeat(lost)}`;
-  });
+    shown += text.slice(end, from) + masked + close + "\n".repeat(lost);
+    end = to + close.length;
+  }
+  return shown + text.slice(end);
 }

@@ -42,6 +42,19 @@ test("a secret is a whole PostgreSQL URL, or a part of one with any characters",
 test.each([
   ["'password' = 'it''s', 'topic' = 't'", "'password' = '******', 'topic' = 't'"],
   ["'password' =\n 'one\ntwo')", "'password' =\n '******'\n)"],
+  ["'topic' = 't, 'password' = 'x')", "'topic' = 't, 'password' = '******')"],
+  ["'password' = 'it's mine', 'topic' = 't'", "'password' = '******', 'topic' = 't'"],
+  [
+    "'password' 'x', password' = 'y', 'password = 'z'",
+    "'password' '******', password' = '******', 'password = '******'",
+  ],
+  [`"ssl.key.password" = 'x'`, `"ssl.key.password" = '******'`],
+  ["'password' = /* new */ -- one\n E'x y')", "'password' = /* new */ -- one\n E'******')"],
+  ["'password' = $$x y$$)", "'password' = ******)"],
+  [
+    `WHERE token = 'x' OR "token" = 'y' OR kind IN ('token', 'z')`,
+    `WHERE token = 'x' OR "token" = 'y' OR kind IN ('token', 'z')`,
+  ],
   [`'password' = "wrong quotes")`, "'password' = ******)"],
   ["'url' = 'postgres://ann:p@ss@db/shop'", "'url' = 'postgres://ann:******@db/shop'"],
   [
