@@ -175,6 +175,8 @@ const EXPRESSIONS = [
     "($s1::JSON)::VARCHAR[]",
     "MAP {1: $d1}",
     "regexp_extract($s1, '(a|b)+', 1)",
+    "regexp_extract($s1, '[^].[^]')",
+    "regexp_matches($s1, '.{02}')",
   ],
   ...["a(.)", "(x)|(b)c?", "^.{2}(.*?)$", "[^a-c ]+(\\d)?", "(&|^)([\\w.-]+)", "(?:c|)(a*)b"].flatMap((pattern) =>
     each(

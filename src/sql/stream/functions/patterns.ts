@@ -4,9 +4,10 @@ import { constantAt, type Natives } from "./kit.ts";
 
 const LITERAL = String.raw`[^\\^$.|?*+()[\]{}\0]|\\[\\^$.|?*+()[\]{}/]`;
 const MEMBER = String.raw`[^\\[\]\-\0]|\\[\\^$.|?*+()[\]{}/dw]|(?<=\w)-(?=\w)|-(?=\])`;
-const ATOM = String.raw`${LITERAL}|\\[dw]|\.|\[\^?(?:${MEMBER})+\]`;
+// To RE2, `[^]` only begins a class, and `{02}` is plain text.
+const ATOM = String.raw`${LITERAL}|\\[dw]|\.|\[(?!\^\])\^?(?:${MEMBER})+\]`;
 /** An atom that may be repeated, or a piece of structure that may not. */
-const PIECE = new RegExp(String.raw`(?<atom>${ATOM})(?<repeat>[*+?]\??|\{\d{1,2}\})?|\((?:\?:)?|[)|^$]`, "guy");
+const PIECE = new RegExp(String.raw`(?<atom>${ATOM})(?<repeat>[*+?]\??|\{[1-9]?\d\})?|\((?:\?:)?|[)|^$]`, "guy");
 /** How many steps a search may take at worst. */
 const MOST_STEPS = 1e8;
 
