@@ -47,7 +47,7 @@ export class Progress {
     );
     if (records.late > 0)
       warn(
-        `${plural(records.late, "late record")} came after the window had closed. A larger maxDelay would keep them.`,
+        `${plural(records.late, "late record")} came after the window had closed. A larger maxDelay, or WATERMARK interval in SQL, would keep them.`,
       );
   }
 
@@ -82,7 +82,7 @@ export class Progress {
 }
 
 function describeDropped(count: number): string {
-  return `The job has dropped ${plural(count, "late record")} so far. Raise the source's maxDelay, or read the step's late().`;
+  return `The job has dropped ${plural(count, "late record")} so far. Raise the source's maxDelay, or read the step's late(). In SQL, raise the WATERMARK's interval.`;
 }
 
 export function describeRecords({ read, written, late, skipped, future = 0 }: RecordCounts): string {

@@ -44,7 +44,7 @@ export class LateWatch {
       const dropped = plural(count - step.told, step.told > 0 ? "more late record" : "late record");
       this.#task.log(
         "warn",
-        `${step.label} dropped ${dropped}, behind the watermark. Raise the source's maxDelay, or read the step's late().`,
+        `${step.label} dropped ${dropped}, behind the watermark. Raise the source's maxDelay, or read the step's late(). In SQL, raise the WATERMARK's interval.`,
       );
       [step.told, step.toldAtMs] = [count, nowMs];
     }
