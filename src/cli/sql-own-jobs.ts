@@ -6,7 +6,7 @@ import type { ClusterHttp } from "../client/http.ts";
 import { HttpClient } from "../client/http-client.ts";
 import { hasEnded } from "../protocol/job.ts";
 import type { Host } from "./host.ts";
-import { printResult, say, warn } from "./terminal.ts";
+import { printResult, reportError, say, warn } from "./terminal.ts";
 
 const SLOTS_CHECK_MS = 500;
 
@@ -23,12 +23,16 @@ export class OwnJobs {
     host.scope.every(SLOTS_CHECK_MS, () => void this.#addSlots().catch(ignore));
   }
 
-  /** Prints what the job prints, from here on. */
-  follow(jobId: string): void {
+  /** Prints what the job prints, from here on. With `atPrompt`, its failure is told at once, and not by `untilEnded`. */
+  follow(jobId: string, atPrompt: boolean): void {
     const end = this.#client.wait(jobId, { onOutput: printResult }).then(
       () => this.#ends.delete(jobId),
-      // The user has stopped it.
-      (error: unknown) => (isMillraceError(error, "JOB_CANCELED") ? this.#ends.delete(jobId) : Promise.reject(error)),
+      (error: unknown) => {
+        const stoppedByUser = isMillraceError(error, "JOB_CANCELED");
+        if (!stoppedByUser && !atPrompt) throw error;
+        if (!stoppedByUser) reportError(error);
+        this.#ends.delete(jobId);
+      },
     );
     end.catch(ignore);
     this.#ends.set(jobId, end);

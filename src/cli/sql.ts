@@ -44,7 +44,7 @@ export async function sql(statement: string | undefined, flags: SqlFlags): Promi
       if (embedded && /\binsert\b/i.test(text))
         ownJobs ??= new (await import("./sql-own-jobs.ts")).OwnJobs(embedded.host, http);
       const jobId = await runStatement(session, text, format, signal);
-      if (jobId !== undefined) ownJobs?.follow(jobId);
+      if (jobId !== undefined) ownJobs?.follow(jobId, script === undefined);
     };
     if (script === undefined) {
       const { prompt } = await import("./sql-prompt.ts");

@@ -105,6 +105,29 @@ testIf(spawnSync("script", ["--version"]).status === 0)(
   },
 );
 
+testIf(spawnSync("script", ["--version"]).status === 0)(
+  "the prompt tells when a job that it runs has failed",
+  async () => {
+    const cwd = project({ "in/a.csv": "many\n" });
+    const terminal = spawn("script", ["-qec", `'${process.execPath}' '${BIN}' sql`, "/dev/null"], {
+      cwd,
+      env: { ...process.env, HOME: cwd },
+    });
+    onTestFinished(() => void terminal.kill("SIGKILL"));
+    let screen = "";
+    terminal.stdout.on("data", (chunk) => {
+      screen += chunk;
+    });
+    await until("it prompts", () => screen.includes("sql> "));
+    terminal.stdin.write(`CREATE TABLE t (n INT) ${fileTable("in", "csv", ", 'source.monitor-interval' = '1 s'")};\r`);
+    terminal.stdin.write("CREATE TABLE o (n INT) WITH ('connector' = 'blackhole'); INSERT INTO o FROM t;\r");
+    await until("it names the bad row", () => screen.includes("a.csv:1"));
+    terminal.stdin.write("\x04");
+    await until("it has left", () => terminal.exitCode !== null);
+    expect(terminal.exitCode).toBe(0);
+  },
+);
+
 test("joins, window functions and aggregates over three million flights equal DuckDB's own", async () => {
   const { FLIGHT_QUERIES, DATA } = await import(`${ROOT}bench/sql-queries.js`);
   const { rows } = await sqlCluster({}, { "sql.allowed-directories": DATA });
