@@ -52,7 +52,10 @@ test("a SELECT sends its changes past the query timeout, until its client leaves
 });
 
 test("a query that ends gives the rows and the values of a short one, on either path", async () => {
-  const { url, client, rows } = await sqlCluster({ "at.csv": "2024-01-01 00:00:01\n2024-01-01 00:00:02\n" }, ONE_SLOT);
+  const { cwd, url, client, rows } = await sqlCluster(
+    { "at.csv": "2024-01-01 00:00:01\n2024-01-01 00:00:02\n" },
+    ONE_SLOT,
+  );
   await rows(`CREATE TABLE t (ts TIMESTAMP(3), WATERMARK FOR ts AS ts) ${fileTable("at.csv", "csv")}`);
   await rows(`CREATE VIEW minutes AS SELECT window_start, count(*) AS n
     FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE)) GROUP BY 1`);
@@ -65,7 +68,18 @@ test("a query that ends gives the rows and the values of a short one, on either 
   expect(await sorted("SELECT sum(n) FROM nine GROUP BY n % 3 ORDER BY sum(n) DESC")).toEqual([18, 15, 12]);
   expect(await sorted("SELECT DISTINCT nullif(n % 3, 1) FROM nine ORDER BY 1 NULLS FIRST")).toEqual([null, 0, 2]);
   expect(await sorted("SELECT -n FROM nine WHERE n < 3 ORDER BY ALL")).toEqual([-2, -1]);
-  await expect(rows("SELECT n FROM nine ORDER BY -n")).rejects.toMatchObject({ code: "SQL_NOT_SUPPORTED" });
+  expect(await sorted("SELECT n FROM nine WHERE n < 4 ORDER BY -n")).toEqual([3, 2, 1]);
+  expect(await sorted("WITH w AS (FROM nine) FROM w ORDER BY w.n % 3, #1 DESC LIMIT 3 OFFSET 1")).toEqual([6, 3, 7]);
+  expect(await sorted("SELECT -n FROM (FROM nine ORDER BY n DESC) WHERE n > 6")).toEqual([-9, -8, -7]);
+  const widened = "SELECT unnest({a: 0, b: -n}), n + 1 FROM nine WHERE n < 3 ORDER BY n + 1";
+  expect(await sorted(widened)).toEqual([0, -1, 2, 0, -2, 3]);
+
+  const times = ["2024-01-02 00:00:00\n", "2024-01-01 00:00:00\n"];
+  writeFileSync(`${cwd}/unsorted.csv`, times.map((line) => line.repeat(20_000)).join(""));
+  await rows(`CREATE TABLE unsorted (ts TIMESTAMP(3), WATERMARK FOR ts AS ts) ${fileTable("unsorted.csv", "csv")}`);
+  const daily =
+    "SELECT count(*) FROM TABLE(TUMBLE(TABLE unsorted, DESCRIPTOR(ts), INTERVAL '1' DAY)) GROUP BY window_end";
+  expect(await sorted(daily)).toEqual([20_000, 20_000]);
 
   const session = await gateway(url).open();
   const opened = await gateway(url).call("POST", "/v2/sessions", {
@@ -113,6 +127,8 @@ test("an INSERT is a job that is submitted once, shown, stopped and resumed, and
   const [{ "savepoint path": path }] = await rows(`STOP JOB '${first}' WITH SAVEPOINT`);
   writeFileSync(`${cwd}/in/b.csv`, "2\n");
   await rows(`SET 'execution.state-recovery.path' = '${path}'`);
+  await rows(`CREATE TABLE other (n INT) ${watched("in")}`);
+  await expect(rows("INSERT INTO a FROM other")).rejects.toMatchObject({ fix: expect.stringContaining("RESET") });
   const [{ "job id": second }] = await rows(set);
   await expect
     .poll(() =>

@@ -15,7 +15,6 @@ import type { EditedText } from "../syntax/edits.ts";
 import { notSupported } from "../syntax/not-supported.ts";
 import { placeOf, tokenize } from "../syntax/tokens.ts";
 import { guardFor, pathOf } from "./guard.ts";
-import { orderOf } from "./order.ts";
 import { insertsOf, type Route } from "./route.ts";
 import { encodeStatement } from "./statement-bundle.ts";
 import { statementJob } from "./statement-job.ts";
@@ -36,7 +35,9 @@ export async function planStatement(
 ): Promise<PlannedJob | ReadyResult> {
   assertPlannable(request);
   const { action, privatePaths, streaming = false } = request;
-  const plan = scriptPlanOf(request, route);
+  const flow = route.endless ? "endless" : streaming ? "bounded" : undefined;
+  const final = action.kind === "select" && flow === undefined;
+  const plan = scriptPlanOf(request, route, final);
   const [{ names, relation }] = plan.statements;
   const columnsOf = (): Column[] =>
     names.map((name, at) => ({ name, logicalType: valueEncoder(relation.fields[at].type).logicalType, comment: null }));
@@ -44,16 +45,21 @@ export async function planStatement(
   if (action.kind === "explain") return textResult(["result"], [[explanationOf(plan, plan.statements[0])]]);
 
   const directory = process.cwd();
-  const flow = route.endless ? "endless" : streaming ? "bounded" : undefined;
-  const final = action.kind === "select" && flow === undefined;
-  const types = relation.fields.map(({ type }) => type);
-  const order = final ? orderOf(request.query, names, types) : undefined;
-  const stored = { plan: encodePlan(plan), privatePaths, final, order };
+  const stored = { plan: encodePlan(flow ? plan : withoutLateRows(plan)), privatePaths, final };
   const job = statementJob(stored, { sandbox: environment.sandbox, directory });
   const graph = graphOf(job.name, planOf(job, {}));
   for (const table of plan.tables) await assertNoLinkLeaves(table, directory, environment);
   const columns = action.kind === "select" ? columnsOf() : [];
   return { bundle: encodeStatement(stored), graph, directory, columns, flow };
+}
+
+/** A statement that is not continuous answers for all rows, in whatever order they are stored, as a short query does. */
+function withoutLateRows(plan: ScriptPlan): ScriptPlan {
+  const tables = plan.tables.map(({ watermark, ...table }) => ({
+    ...table,
+    watermark: watermark && { ...watermark, delayMs: Number.POSITIVE_INFINITY },
+  }));
+  return { ...plan, tables };
 }
 
 function assertPlannable({ action, params, timeZone }: QueryRequest): void {
@@ -75,13 +81,13 @@ function assertPlannable({ action, params, timeZone }: QueryRequest): void {
     );
 }
 
-function scriptPlanOf(request: QueryRequest, { reach }: Route): ScriptPlan {
+function scriptPlanOf(request: QueryRequest, { reach }: Route, sorted: boolean): ScriptPlan {
   const inserts = insertsOf(request);
   // A table that is both read and written must be one table of the plan.
   for (const { table } of inserts) reach.addRelation(findRelation(reach.relations, table) ?? table);
   const targets = inserts.map(({ table }) => reach.nameOf(findRelation(reach.relations, table) as Relation));
   const name = inserts.length > 0 ? `insert-into_${[...new Set(targets)]}` : "sql-query";
-  const planner = new ScriptPlanner(request.jobName ?? name.slice(0, 200));
+  const planner = new ScriptPlanner(request.jobName ?? name.slice(0, 200), sorted);
 
   for (const relation of reach.relations) {
     try {

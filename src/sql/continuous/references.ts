@@ -32,7 +32,7 @@ interface Node {
   cte_map?: { map?: { key: string; value: Node }[] };
 }
 
-export function syntaxTreeOf(query: string): unknown {
+function syntaxTreeOf(query: string): unknown {
   const [[json]] = askDuckDb("SELECT json_serialize_sql($1::VARCHAR, skip_null := true, skip_empty := true)", query);
   return JSON.parse(json as string);
 }

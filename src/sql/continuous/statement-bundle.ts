@@ -1,13 +1,6 @@
 // The bundle of a job that a SQL session submitted. It holds no code. docs/formats.md describes it.
 const HEADER = "// millrace statement, format 1\n";
 
-/** `index` counts the result's columns from 0. */
-export interface OrderKey {
-  index: number;
-  descending: boolean;
-  nullsFirst: boolean;
-}
-
 export interface StoredStatement {
   /** As `encodePlan` gives it. */
   plan: string;
@@ -15,8 +8,6 @@ export interface StoredStatement {
   privatePaths: string[];
   /** A SELECT that is not continuous takes no checkpoint, and so sends only the rows that its result ends with. */
   final: boolean;
-  /** The order of those rows. */
-  order?: OrderKey[];
 }
 
 export function encodeStatement(statement: StoredStatement): string {

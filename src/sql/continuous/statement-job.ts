@@ -9,7 +9,7 @@ import type { Compare, ValueType } from "../../schema/values.ts";
 import type { Sandbox } from "../batch/sandbox.ts";
 import { MAX_ROW_CHARACTERS, MESSAGE_CHARACTERS, rowTooLarge } from "../results/limits.ts";
 import { type ResultOutput, scriptJob } from "../script/script-job.ts";
-import { decodePlan } from "../script/script-plan.ts";
+import { decodePlan, type PlannedStatement } from "../script/script-plan.ts";
 import { guardFor } from "./guard.ts";
 import { rowComparer } from "./order.ts";
 import type { StoredStatement } from "./statement-bundle.ts";
@@ -31,6 +31,7 @@ export function statementJob(stored: StoredStatement, environment: StatementEnvi
     fields: [(row) => row],
     sink: resultSink(
       stored,
+      plan.statements[0],
       fields.map(({ type }) => type),
       deliver,
     ),
@@ -39,8 +40,13 @@ export function statementJob(stored: StoredStatement, environment: StatementEnvi
 }
 
 /** Each change's one field is the plan's own row. A write waits until the session has room. */
-function resultSink({ final, order }: StoredStatement, types: ValueType[], deliver: DeliverResult): Sink<Change> {
-  const encoders = types.map((type) => valueEncoder(type).encode);
+function resultSink(
+  { final }: StoredStatement,
+  { names, order }: PlannedStatement,
+  types: ValueType[],
+  deliver: DeliverResult,
+): Sink<Change> {
+  const encoders = names.map((_, at) => valueEncoder(types[at]).encode);
   const rowOf = ({ row }: Change): Row => row.values as Row;
   return {
     open({ attempt }) {

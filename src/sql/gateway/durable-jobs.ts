@@ -1,5 +1,5 @@
 // A session's way to the cluster's ordinary jobs, which outlive it: submitting a planned one, SHOW JOBS and STOP JOB.
-import { badOption, fromErrorData, MillraceError } from "../../base/errors.ts";
+import { badOption, fromErrorData, isMillraceError, MillraceError } from "../../base/errors.ts";
 import type { Random } from "../../base/random.ts";
 import type { Scope } from "../../base/scope.ts";
 import type { Config } from "../../config/config.ts";
@@ -39,7 +39,9 @@ export class DurableJobs {
   async submit(jobId: string, { bundle, graph, directory }: PlannedJob, settings: SqlSettings): Promise<void> {
     await this.#jobs.upload(bundle);
     const [own, from] = [jobSettingsOf(settings), startingPointOf(settings)];
-    await this.#jobs.submit(jobId, { graph, bundle: hashOf(bundle), args: {}, directory, settings: own, from });
+    await this.#jobs
+      .submit(jobId, { graph, bundle: hashOf(bundle), args: {}, directory, settings: own, from })
+      .catch((error: unknown) => Promise.reject(withSessionFix(error)));
   }
 
   /** Throws unless the job finishes. Closing `scope` ends the wait, and leaves the job. */
@@ -95,4 +97,13 @@ export class DurableJobs {
       if (hasEnded(status.state)) return status;
     }
   }
+}
+
+/** A session has no flags, and its savepoint is most often left over from an earlier INSERT. */
+function withSessionFix(error: unknown): unknown {
+  if (!isMillraceError(error) || !error.fix?.includes("--drop-state")) return error;
+  return new MillraceError(error.code, {
+    message: error.message,
+    fix: "Submit the statement that the savepoint was taken of. To start without it, RESET 'execution.state-recovery.path'.",
+  });
 }

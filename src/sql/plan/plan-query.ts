@@ -1,18 +1,19 @@
 // From a query's text to its plan. DuckDB parses, binds and types it against empty tables, and all else is ours.
 import { isMillraceError, MillraceError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
-import type { ValueType } from "../../schema/values.ts";
+import { isOrdered, type ValueType } from "../../schema/values.ts";
 import type { EditedText } from "../syntax/edits.ts";
 import { quoteName } from "../syntax/quoting.ts";
 import { isSymbol, placeOf, tokenize } from "../syntax/tokens.ts";
 import { isSet, type Json, parsePlan } from "./duckdb/json.ts";
+import { exposeOrder, type OrderKey } from "./duckdb/last-order.ts";
 import { Relations, type TableShape } from "./duckdb/relations.ts";
 import { askDuckDb, DuckFailure } from "./duckdb-thread.ts";
 import { cannotRun, canonical, USER } from "./expression.ts";
 import { MACROS, marker, withMarkers } from "./markers.ts";
 import { prune } from "./prune.ts";
 import { pushFilters } from "./push-filters.ts";
-import type { Relation } from "./relation.ts";
+import { type Relation, range, select } from "./relation.ts";
 
 const MAX_TOKENS = 20_000;
 const MAX_DEPTH = 64;
@@ -25,19 +26,23 @@ export interface Scope {
   /** In the order in which they were made. */
   views?: readonly { name: string; query: string; columnNames?: string[] }[];
   functions?: ReadonlyMap<string, { parameters: ValueType[]; returns: ValueType }>;
+  /** Whether the result will be sorted by the query's ORDER BY. */
+  sorted?: boolean;
 }
 
 export interface PlannedQuery {
   relation: Relation;
   /** The result's columns. No two are the same. */
   names: string[];
+  /** For a sorted result, whose relation has one more column for each of these, behind those of `names`. */
+  order?: OrderKey[];
 }
 
 /** A job is built once for each subtask and attempt, and a plan is never changed. */
 const planned = new Map<string, PlannedQuery>();
 
 export function planQuery(query: string, scope: Scope): PlannedQuery {
-  const key = canonical([query, [...scope.tables], scope.views, [...(scope.functions ?? [])]]);
+  const key = canonical([query, [...scope.tables], scope.views, scope.sorted, [...(scope.functions ?? [])]]);
   if (planned.size >= MOST_REMEMBERED) planned.clear();
   if (!planned.has(key)) planned.set(key, planAnew(query, scope));
   return planned.get(key) as PlannedQuery;
@@ -53,9 +58,11 @@ function planAnew(query: string, scope: Scope): PlannedQuery {
     return isSet(offset) ? placeAt(text, bytes, offset) : undefined;
   };
   const [first] = tokenize(query);
+  const keys = scope.sorted ? exposeOrder(json) : [];
   let relation: Relation;
   try {
     relation = new Relations(scope.tables, place).of(json);
+    if (keys.length > 0) relation = withSortColumns(relation, names.length, keys);
   } catch (error) {
     // DuckDB's plan has a position for only some of its parts.
     if (!isMillraceError(error) || error.message.includes(", at line ")) throw error;
@@ -71,7 +78,14 @@ function planAnew(query: string, scope: Scope): PlannedQuery {
       fix: "Use fewer grouping sets, or fewer levels of subqueries.",
     });
   }
-  return { relation: prune(pushFilters(relation)), names };
+  const order = keys.map((key, at) => ({ ...key, index: names.length + at }));
+  return { relation: prune(pushFilters(relation)), names, ...(order.length > 0 && { order }) };
+}
+
+function withSortColumns(relation: Relation, width: number, keys: OrderKey[]): Relation {
+  for (const { type } of keys.map(({ index }) => relation.fields[index]))
+    if (!isOrdered(type)) throw cannotRun(`An order by ${type.id}`, undefined, "Cast it to text or a number.");
+  return select(relation, [...range(width), ...keys.map(({ index }) => index)]);
 }
 
 /** An input counts once for each of its readers, since each may push other filters into it. */

@@ -47,8 +47,11 @@ export class ScriptPlanner {
   readonly plan: ScriptPlan;
   readonly #tables = new Map<string, TableShape>();
   readonly #views: NonNullable<Scope["views"]>[number][] = [];
+  readonly #sorted: boolean;
 
-  constructor(name: string) {
+  /** With `sorted`, a SELECT keeps what its ORDER BY needs. */
+  constructor(name: string, sorted = false) {
+    this.#sorted = sorted;
     this.plan = { name, tables: [], statements: [] };
   }
 
@@ -63,7 +66,7 @@ export class ScriptPlanner {
       case "select":
       case "explain":
         this.plan.statements.push({
-          ...this.#query(statement.query),
+          ...this.#query(statement.query, this.#sorted),
           target: statement.kind === "select" ? "print" : "explain",
           place,
         });
@@ -85,8 +88,8 @@ export class ScriptPlanner {
     }
   }
 
-  #query(query: string): PlannedQuery {
-    return planQuery(query, { tables: this.#tables, views: this.#views });
+  #query(query: string, sorted = false): PlannedQuery {
+    return planQuery(query, { tables: this.#tables, views: this.#views, sorted });
   }
 
   #set(key: string, value: string, place: string): void {

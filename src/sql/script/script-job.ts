@@ -107,7 +107,7 @@ class ScriptJob {
   edgeOf({ relation, names, target }: PlannedStatement): Edge {
     this.steps.prefix = typeof target === "object" ? target.table : RESULT;
     const edge = this.#lowering.edgeOf(relation);
-    return { ...edge, fields: edge.fields.map(({ type }, at) => ({ name: names[at], type })) };
+    return { ...edge, fields: edge.fields.map(({ name, type }, at) => ({ name: names[at] ?? name, type })) };
   }
 
   print(edge: Edge, output: ResultOutput): void {
@@ -148,7 +148,7 @@ class ScriptJob {
     const options = watermark && {
       eventTime: eventTimeOf(records, expressions[time]) as () => number,
       timeUnit: "ms" as const,
-      maxDelay: watermark.delayMs,
+      maxDelay: Number.isFinite(watermark.delayMs) ? watermark.delayMs : undefined,
     };
     const { node } = readNode(
       this.#builder,

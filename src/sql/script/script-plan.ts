@@ -1,6 +1,7 @@
 // A script's plan, as a job's bundle stores it. docs/formats.md describes it.
 import { MillraceError } from "../../base/errors.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
+import type { OrderKey } from "../plan/duckdb/last-order.ts";
 import type { Expression } from "../plan/expression.ts";
 import type { NamedType, Relation } from "../plan/relation.ts";
 
@@ -16,6 +17,8 @@ export interface PlannedTable extends DeclaredTable {
 export interface PlannedStatement {
   relation: Relation;
   names: string[];
+  /** What a session sorts the result by. These columns follow those of `names`, and are not shown. */
+  order?: OrderKey[];
   /** Where the rows go: to a table, whose columns `names` then are, to the output, or nowhere for an EXPLAIN. */
   target: { table: string } | "print" | "explain";
   place: string;
