@@ -8,7 +8,7 @@ const JAAS_PASSWORD = /(\bpassword\s*=\s*")((?:[^"\\]|\\.)*)(?=")/gi;
 // A statement that was refused is kept too. Its key or value may lack a quote, or have the wrong ones, and so may the "=".
 const KEY = String.raw`(?<key>(?<![\w.-])[\w.-]{1,200}(?=')|(?<=')[\w.-]{1,200}|(?<=["\x60])[\w-]{1,200}\.[\w.-]{1,200})['"\x60]?`;
 const GAP = String.raw`(?:\s|--[^\n]*\n|/\*[^*]{0,200}\*/)*`;
-const QUOTED = String.raw`[eE]?'(?<quoted>(?:[^']|''|'(?=[^\s,);]))*)'?`;
+const QUOTED = String.raw`[eE]?'(?<quoted>(?:[^']|''|'(?=[^\s,);]|;'| +\w+=))*)'?`;
 const BARE = String.raw`(?<bare>"[^"]*"?|(?<tag>\$\w*\$)[^]*?(?:\k<tag>|$)|[^\s,)]+)`;
 const OPTION = String.raw`${KEY}(?:${GAP}=${GAP}|(?<=')[ \t:]+(?='))(?=${QUOTED}|${BARE})`;
 

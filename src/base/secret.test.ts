@@ -50,6 +50,7 @@ test.each([
   ],
   [`"ssl.key.password" = 'x'`, `"ssl.key.password" = '******'`],
   ["'password' = /* new */ -- one\n E'x y')", "'password' = /* new */ -- one\n E'******')"],
+  ["'jaas' = 'M username='a' password='x';')", "'jaas' = '******')"],
   ["'password' = $$x y$$)", "'password' = ******)"],
   [
     `WHERE token = 'x' OR "token" = 'y' OR kind IN ('token', 'z')`,
