@@ -7,6 +7,7 @@ import {
   isTimestamp,
   multiply,
   rangeOf,
+  TIMESTAMPTZ,
   type Value,
   type ValueType,
 } from "../../../schema/values.ts";
@@ -63,6 +64,12 @@ function castOf(from: ValueType, to: ValueType): Native | undefined | false {
       : from.sql === "VARCHAR" && ((a: string) => (/^-?\d{1,15}(\.\d{1,15})?$/.test(a) ? +a : undefined));
   }
   if (to.sql === "VARCHAR" && from.id === "VARCHAR") return (a: string) => a;
+  if (to.sql === "VARCHAR" && isDouble(from))
+    // Beyond this range, the two write exponents in their own ways.
+    return (a: number) =>
+      Math.abs(a) >= 1e-4 && Math.abs(a) < 1e15 ? (Number.isInteger(a) ? `${a}.0` : `${a}`) : undefined;
+  if (to.sql === "VARCHAR" && from.id === TIMESTAMPTZ)
+    return (a: Integer) => (typeof a === "number" ? `${scalarText(a, from)}+00` : undefined);
   if (to.sql === "VARCHAR")
     return (
       (isWhole(from) ||
