@@ -97,7 +97,7 @@ class ScriptJob {
   edgeOf({ relation, names, target }: PlannedStatement): Edge {
     this.steps.prefix = typeof target === "object" ? target.table : RESULT;
     const edge = this.#lowering.edgeOf(relation);
-    return { ...edge, fields: edge.fields.map(({ type }, at) => ({ name: names[at], type })) };
+    return { ...edge, fields: edge.fields.map(({ name, type }, at) => ({ name: names[at] ?? name, type })) };
   }
 
   print(edge: Edge, output: ResultOutput): void {
