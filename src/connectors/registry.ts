@@ -4,6 +4,7 @@ import { blackholeTable } from "./blackhole/table.ts";
 import { datagenTable } from "./datagen/table.ts";
 import { filesystemTable } from "./file-source/table.ts";
 import { kafkaTable } from "./kafka/table.ts";
+import { upsertKafkaTable } from "./kafka/upsert-table.ts";
 import {
   badTable,
   type DeclaredTable,
@@ -19,6 +20,7 @@ import { printTable } from "./print/table.ts";
 const CONNECTORS = new Map<string, TableConnector>([
   ["filesystem", filesystemTable],
   ["kafka", kafkaTable],
+  ["upsert-kafka", upsertKafkaTable],
   ["postgres-cdc", postgresCdcTable],
   ["datagen", datagenTable],
   ["print", printTable],

@@ -1,143 +1,214 @@
 // Debezium's JSON: each message tells of one row's insert, update or delete.
-import { setField } from "../base/set-field.ts";
 import { show } from "../base/show.ts";
-import { isObject, NumberText } from "../schema/convert.ts";
+import { isObject } from "../schema/convert.ts";
+import type { Upsert } from "../schema/keyed-change.ts";
 import type { Change, Column, Row } from "../schema/types.ts";
+import {
+  bySchema,
+  byType,
+  type FieldSchema,
+  fieldsByType,
+  isUnavailable,
+  keyIn,
+  Undecodable,
+} from "./debezium-values.ts";
 import { jsonRows, problemOfMisfit } from "./declared-rows.ts";
 import type { Problem } from "./errors.ts";
 
-/** A field in Kafka Connect's schema. */
-interface FieldSchema {
-  field?: string;
-  name?: string;
-  fields?: FieldSchema[];
-  parameters?: { scale?: string };
+/** `isLoss` marks a change that cannot be applied. To leave it out would leave the table wrong, so it always fails. */
+export type Refusal = Problem & { isLoss?: boolean };
+
+/** `exact` gives the message again, with its numbers as they are written. */
+export type ChangesOf<Of = Change> = (message: unknown, exact: () => unknown) => Of[] | Refusal;
+
+/** The row before or after a change, as the message has it. */
+interface Image {
+  record: Row;
+  exact(): Row;
+  schema: FieldSchema | undefined;
 }
 
-/** `isLoss` marks a change that cannot be applied. To leave it out would leave the table wrong, so it always fails. */
-export type ChangesOf = (message: unknown, exact: () => unknown) => Change[] | (Problem & { isLoss?: boolean });
+interface Event {
+  op: "c" | "r" | "u" | "d" | "t";
+  before: Image | undefined;
+  after: Image | undefined;
+  /** Debezium's name for the kind of database. */
+  connector: unknown;
+}
 
-const SIDES: Record<string, ("before" | "after")[]> = {
-  c: ["after"],
-  r: ["after"],
-  u: ["before", "after"],
-  d: ["before"],
-};
 const FULL_ROWS =
-  "Have the database log whole rows: in PostgreSQL, ALTER TABLE … REPLICA IDENTITY FULL; in MySQL, binlog_row_image = FULL.";
-/** What Debezium puts for a large value that PostgreSQL left out of its log. */
-const UNAVAILABLE = "__debezium_unavailable_value";
-const DAY_NANOS = 86_400_000_000_000n;
+  "have the database log whole rows: in PostgreSQL, ALTER TABLE … REPLICA IDENTITY FULL; in MySQL, binlog_row_image = FULL.";
+const KEY_OR_FULL_ROWS = `Declare the table's PRIMARY KEY, or ${FULL_ROWS}`;
+const MOST_READERS = 1_000;
 
-/** Nanoseconds in the unit of each of the types that count time, and the part of a timestamp's text that they stand for. */
-const TIME_TYPES: Record<string, [nanos: bigint, part: "date" | "time" | "both"]> = {
-  Date: [DAY_NANOS, "date"],
-  Time: [1_000_000n, "time"],
-  MicroTime: [1_000n, "time"],
-  NanoTime: [1n, "time"],
-  Timestamp: [1_000_000n, "both"],
-  MicroTimestamp: [1_000n, "both"],
-  NanoTimestamp: [1n, "both"],
-};
+/** For a table without a key, whose deletes must equal their inserts. */
+export function debeziumChanges(columns: readonly Column[], nullsMisfits: boolean, defaults?: unknown[]): ChangesOf {
+  const rowOf = imageReader(columns, nullsMisfits, defaults);
+  return events(({ op, before, after, connector }) => {
+    if (op === "t")
+      return loss("is a TRUNCATE, which does not tell the rows that it deletes", "Declare the table's PRIMARY KEY.");
+    const changes: Change[] = [];
+    if (op === "u" || op === "d") {
+      if (!before || unavailableIn(before, columns).length > 0 || (after && lacksFields(before.record, after.record)))
+        return loss('has no whole "before" row', KEY_OR_FULL_ROWS);
+      if (op === "d" && connector === "postgresql" && looksLikeKeyAlone(before.record))
+        return loss("is a delete that may tell no more than its row's key", "Declare the table's PRIMARY KEY.");
+      changes.push({ kind: "delete", row: rowOf(before) });
+    }
+    if (!after) return changes;
+    const kept = unavailableIn(after, columns);
+    if (kept.length > 0 && op !== "u") return unknownValue(kept);
+    const row = rowOf(kept.length > 0 ? filledIn(after, kept, before) : after);
+    return [...changes, { kind: "insert", row }];
+  });
+}
+
+/** For a table that keeps its rows by `key`. Of the row before a change it needs that alone, and only for a delete. */
+export function debeziumUpserts(
+  columns: readonly Column[],
+  key: string[],
+  defaults: unknown[] = [],
+): ChangesOf<Upsert> {
+  const readerOf = (wanted: (name: string) => boolean): ((image: Image) => Row) => {
+    const own = [...columns.keys()].filter((at) => wanted(columns[at].name));
+    return imageReader(
+      own.map((at) => columns[at]),
+      false,
+      own.map((at) => defaults[at]),
+    );
+  };
+  const [rowOf, keyOf] = [readerOf(() => true), readerOf((name) => key.includes(name))];
+  const inMessages = key.filter((name) => defaults[columns.findIndex((column) => column.name === name)] === undefined);
+  // A query's result may have NULL in its key. From a database, null stands for a value that the log lacks.
+  const hasKey = ({ record }: Image, connector: unknown): boolean =>
+    inMessages.every((name) => {
+      const own = keyIn(record, name);
+      return own !== undefined && (record[own] !== null || connector === undefined);
+    });
+  const keyText = (row: Row): string => JSON.stringify(key.map((name) => row[name]));
+  const patchReaders = new Map<string, (image: Image) => Row>();
+
+  return events<Upsert>(({ op, before, after, connector }) => {
+    if (op === "t") return [{ kind: "clear" }];
+    const old = (op === "u" || op === "d") && before && hasKey(before, connector) ? keyOf(before) : undefined;
+    if (!after) {
+      if (old) return [{ kind: "delete", row: old }];
+      return loss(`is a delete without ${key.join(" and ")}`, `Declare the key that the database has, or ${FULL_ROWS}`);
+    }
+    if (!hasKey(after, connector))
+      return loss(`has no value for the key ${key.join(" and ")}`, "Declare the key that the database has.");
+    const kept = unavailableIn(after, columns);
+    const moves = old !== undefined && keyText(old) !== keyText(keyOf(after));
+    if (kept.length === 0) {
+      const insert: Upsert = { kind: "insert", row: rowOf(after) };
+      return moves ? [{ kind: "delete", row: old }, insert] : [insert];
+    }
+    if (op !== "u" || moves || kept.some((name) => key.includes(name))) return unknownValue(kept);
+    if (patchReaders.size > MOST_READERS) patchReaders.clear();
+    const id = JSON.stringify(kept);
+    const read = patchReaders.get(id) ?? readerOf((name) => !kept.includes(name));
+    patchReaders.set(id, read);
+    return [{ kind: "patch", row: read(after), kept }];
+  });
+}
+
+/** The delete that a tombstone stands for, given the key of its message. */
+export function deleteOfKey(key: unknown): unknown {
+  if (!isObject(key) || !("schema" in key && "payload" in key)) return { op: "d", before: key };
+  return {
+    schema: { fields: [{ ...(key.schema as object), field: "before" }] },
+    payload: { op: "d", before: key.payload },
+  };
+}
 
 /** A message may have Kafka Connect's envelope of `schema` and `payload`, or not. */
-export function debeziumChanges(columns: readonly Column[], nullsMisfits: boolean, defaults?: unknown[]): ChangesOf {
-  const rowOf = jsonRows(columns, nullsMisfits, defaults);
-  const dates = columns.filter(({ logicalType }) => logicalType.type === "DATE");
-  const ofDates = dates.map(({ name }): FieldSchema => ({ field: name, name: "io.debezium.time.Date" }));
+function events<Of>(changesOf: (event: Event) => Of[] | Refusal): ChangesOf<Of> {
   return (message, exact) => {
     const wrapped = isObject(message) && "payload" in message && !("op" in message);
-    const payloadOf = (whole: unknown): unknown => (wrapped ? (whole as Row).payload : whole);
+    const payloadOf = (whole: unknown): Row => (wrapped ? (whole as Row).payload : whole) as Row;
     const payload = payloadOf(message);
     // A tombstone follows a delete, so that Kafka can compact the key away.
     if (payload === null) return [];
     const op = isObject(payload) ? payload.op : undefined;
     if (op === "m") return [];
-    if (op === "t") {
-      const fix = "Start the job anew from a fresh snapshot. Empty a captured table with DELETE.";
-      return { cause: "is a TRUNCATE, which does not tell the rows that it deletes", excerpt: "", fix, isLoss: true };
+    if (op !== "c" && op !== "r" && op !== "u" && op !== "d" && op !== "t") {
+      const fix = "For plain rows, use the format 'json'.";
+      return { cause: 'has no "op" of Debezium\'s', excerpt: show(message), fix };
     }
-    if (typeof op !== "string" || !Object.hasOwn(SIDES, op))
-      return {
-        cause: 'has no "op" of Debezium\'s',
-        excerpt: show(message),
-        fix: "For plain rows, use the format 'json'.",
-      };
-    const changes: Change[] = [];
-    for (const side of SIDES[op]) {
-      const record = (payload as Row)[side];
-      if (!isObject(record) || (side === "before" && isPartial(record, (payload as Row).after)))
-        return { cause: `has no whole "${side}" row`, excerpt: "", fix: FULL_ROWS, isLoss: side === "before" };
-      const fields = (wrapped && fieldsOf((message as Row).schema, side)) || ofDates;
-      if (op === "u" && side === "after") fillUnavailable(record, changes[0].row);
-      try {
-        const exactRecord = (): Row => decoded((payloadOf(exact()) as Row)[side] as Row, fields);
-        changes.push({
-          kind: side === "before" ? "delete" : "insert",
-          row: rowOf(decoded(record, fields), exactRecord),
-        });
-      } catch (error) {
-        const problem = problemOfMisfit(error);
-        const isEncoded = !wrapped && /which is (TIME|DECIMAL)/.test(problem.cause);
-        const fix =
-          "Without its schema, Debezium's times and decimals have no unit. Set value.converter.schemas.enable=true.";
-        return isEncoded ? { ...problem, fix } : problem;
-      }
+    const imageOf = (side: "before" | "after"): Image | undefined => {
+      const record = payload[side];
+      if (!isObject(record)) return undefined;
+      const schema = wrapped ? schemaOf((message as Row).schema, side) : undefined;
+      return { record, exact: () => payloadOf(exact())[side] as Row, schema };
+    };
+    const after = op === "d" || op === "t" ? undefined : imageOf("after");
+    if (!after && op !== "d" && op !== "t") return { cause: 'has no "after" row', excerpt: "" };
+    try {
+      return changesOf({ op, before: imageOf("before"), after, connector: (payload.source as Row | null)?.connector });
+    } catch (error) {
+      return { ...problemOfMisfit(error), isLoss: error instanceof Undecodable };
     }
-    return changes;
   };
 }
 
-function isPartial(before: Row, after: unknown): boolean {
-  if (Object.values(before).includes(UNAVAILABLE)) return true;
-  return isObject(after) && Object.keys(after).some((name) => after[name] !== null && !Object.hasOwn(before, name));
+function schemaOf(envelope: unknown, side: string): FieldSchema | undefined {
+  const sides = (envelope as FieldSchema | null)?.fields;
+  const schema = Array.isArray(sides) ? sides.find((entry) => entry?.field === side) : undefined;
+  return Array.isArray(schema?.fields) ? { fields: schema.fields } : undefined;
 }
 
-/** An update leaves such a value as it was. */
-function fillUnavailable(after: Row, before: Row): void {
-  for (const name in after) if (after[name] === UNAVAILABLE) setField(after, name, before[name]);
+/** It leaves the image as it is, and throws a `Misfit`. */
+function imageReader(columns: readonly Column[], nullsMisfits: boolean, defaults?: unknown[]): (image: Image) => Row {
+  const rowOf = jsonRows(columns, nullsMisfits, defaults);
+  const byTypes = fieldsByType(columns.map(({ name, logicalType }) => [name, byType(logicalType, name)]));
+  return ({ record, exact, schema }) => {
+    const decoded = (given: Row): Row => (schema ? bySchema(given, schema) : byTypes(given, exact)) as Row;
+    let exactRecord: Row | undefined;
+    return rowOf(decoded(record), () => {
+      exactRecord ??= decoded(exact());
+      return exactRecord;
+    });
+  };
 }
 
-function fieldsOf(schema: unknown, side: string): FieldSchema[] | undefined {
-  const sides = (schema as FieldSchema | null)?.fields;
-  const fields = Array.isArray(sides) ? sides.find((entry) => entry?.field === side)?.fields : undefined;
-  return Array.isArray(fields) ? fields : undefined;
+/** The names of the columns whose values the image leaves out. */
+function unavailableIn({ record }: Image, columns: readonly Column[]): string[] {
+  if (!Object.values(record).some(isUnavailable)) return [];
+  return columns.map(({ name }) => name).filter((name) => isUnavailable(record[keyIn(record, name) ?? name]));
 }
 
-/** Puts text in the place of the times and decimals that Debezium writes as counts and bytes. */
-function decoded(record: Row, fields: FieldSchema[]): Row {
-  for (const schema of fields) {
-    if (typeof schema?.name !== "string" || !schema.field || !Object.hasOwn(record, schema.field)) continue;
-    const [value, type] = [record[schema.field], schema.name.slice(schema.name.lastIndexOf(".") + 1)];
-    const text = value instanceof NumberText ? value.text : String(value);
-    if (Object.hasOwn(TIME_TYPES, type) && /^-?\d+$/.test(text))
-      setField(record, schema.field, timeText(BigInt(text), ...TIME_TYPES[type]) ?? value);
-    else if (type === "Decimal" && typeof value === "string")
-      setField(record, schema.field, decimalText(value, Number(schema.parameters?.scale)));
-    else if (type === "VariableScaleDecimal" && isObject(value) && typeof value.value === "string") {
-      const scale = value.scale instanceof NumberText ? value.scale.text : value.scale;
-      setField(record, schema.field, decimalText(value.value, Number(scale)));
-    }
-  }
-  return record;
+/** The image with the values that it leaves out, taken from the one before it. */
+function filledIn(after: Image, names: string[], before: Image | undefined): Image {
+  const keys = names.map((name) => keyIn(after.record, name) as string);
+  const filled = (record: Row, old: Row = {}): Row => ({
+    ...record,
+    ...Object.fromEntries(keys.map((key) => [key, old[key]])),
+  });
+  return {
+    ...after,
+    record: filled(after.record, before?.record),
+    exact: () => filled(after.exact(), before?.exact()),
+  };
 }
 
-function timeText(count: bigint, unitNanos: bigint, part: "date" | "time" | "both"): string | undefined {
-  const nanos = count * unitNanos;
-  const fraction = ((nanos % 1_000_000_000n) + 1_000_000_000n) % 1_000_000_000n;
-  const date = new Date(Number((nanos - fraction) / 1_000_000n));
-  if (Number.isNaN(date.getTime()) || (part === "time" && (nanos < 0n || nanos >= DAY_NANOS))) return undefined;
-  const [day, clock] = date.toISOString().slice(0, -5).split("T");
-  const time = `${clock}.${String(fraction).padStart(9, "0")}`.replace(/\.?0+$/, "");
-  return part === "date" ? day : part === "time" ? time : `${day} ${time}`;
+function lacksFields(before: Row, after: Row): boolean {
+  return Object.keys(after).some((name) => after[name] !== null && !Object.hasOwn(before, name));
 }
 
-function decimalText(base64: string, scale: number): string {
-  const bytes = Buffer.from(base64, "base64");
-  const value = BigInt.asIntN(bytes.length * 8, BigInt(`0x0${bytes.toString("hex")}`));
-  if (!(scale > 0 && scale < 1_000)) return scale === 0 ? String(value) : `${value}e${-scale}`;
-  const digits = String(value < 0n ? -value : value).padStart(scale + 1, "0");
-  return `${value < 0n ? "-" : ""}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+/** Under the default replica identity, a delete has null for all but the key, or zero where a column is NOT NULL. */
+function looksLikeKeyAlone(before: Row): boolean {
+  const values = Object.values(before);
+  const isBlank = (value: unknown): boolean => !value || value === "AA==" || value === "1970-01-01T00:00:00.000000Z";
+  return values.length > 1 && values.filter((value) => !isBlank(value)).length <= 1;
+}
+
+function unknownValue(names: string[]): Refusal {
+  const cause = `gives a row a new key, but not its large value in ${names.join(" and ")}`;
+  return loss(cause, `Leave that column out of the table, or take a new snapshot and ${FULL_ROWS}`);
+}
+
+function loss(cause: string, fix: string): Refusal {
+  return { cause, excerpt: "", fix, isLoss: true };
 }
 
 /** An update goes out as a delete and an insert, as Flink writes it. `row` is JSON. */

@@ -1,5 +1,12 @@
 // A change to a table whose source names rows by their key, and does not say what they were before.
+import type { Change, Row } from "./types.ts";
 import type { Value } from "./values.ts";
+
+/**
+ * The form in which a connector gives such changes. An insert replaces the row of its key, and a delete needs the key
+ * alone. A patch is an update that leaves the columns in `kept` as they were, and a clear removes all rows.
+ */
+export type Upsert = Change | { kind: "patch"; row: Row; kept: string[] } | { kind: "clear" };
 
 export const Op = {
   /** The key has this row from now on. */

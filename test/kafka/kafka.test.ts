@@ -6,11 +6,13 @@ import { freePort } from "../support/processes.ts";
 import { endTests } from "./ends.ts";
 import { jobTests } from "./jobs.ts";
 import { logTests } from "./logs.ts";
+import { oauthTests } from "./oauth.ts";
 import { recoveryTests } from "./recovery.ts";
 import { sinkTests } from "./sink.ts";
 import { sourceTests } from "./source.ts";
 import { kafka } from "./support.ts";
 import { tableTests } from "./tables.ts";
+import { upsertTests } from "./upserts.ts";
 
 describeWith(["jdk", "kafka", "openssl", "postgres", "minio"], "Kafka", () => {
   beforeAll(async () => void Object.assign(kafka, await startKafka(freePort)));
@@ -20,6 +22,8 @@ describeWith(["jdk", "kafka", "openssl", "postgres", "minio"], "Kafka", () => {
   describe("logs that change", logTests);
   describe("sink", sinkTests);
   describe("tables", tableTests);
+  describe("tables with a key", upsertTests);
+  describe("OAUTHBEARER", oauthTests);
   describe("recovery", recoveryTests);
   describe("jobs that end", endTests);
   describe("jobs", jobTests);

@@ -40,8 +40,8 @@ export function tableTests() {
         "properties.sasl.jaas.config": `PlainLoginModule required username="admin" password="\${secret:TABLE_PASSWORD}";`,
       },
     );
-    const readable = { ...table, columns: table.columns.slice(0, 2), metadata: undefined };
-    expect(() => readTable(table)).toThrow(/delete would differ/);
+    const readable = { ...table, columns: table.columns.slice(0, 2), metadata: undefined, key: undefined };
+    expect(() => readTable({ ...table, key: undefined })).toThrow(/delete would differ/);
     await expect(readTable(readable, contextOf())).rejects.toMatchObject({ code: "SECRET_MISSING" });
     vi.stubEnv("TABLE_PASSWORD", kafka.password);
     onTestFinished(() => void vi.unstubAllEnvs());

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import type { CsvLayout } from "../../formats/csv/csv.ts";
 import { declaredFields } from "../../formats/csv/header.ts";
 import { type TypedColumn, typedRows } from "../../formats/csv/typed-rows.ts";
-import { debeziumChanges } from "../../formats/debezium.ts";
+import { debeziumChanges, debeziumUpserts } from "../../formats/debezium.ts";
 import { checkedValue, csvValue, jsonRows, problemOfMisfit, renamedValue } from "../../formats/declared-rows.ts";
 import { badRecord, type Problem } from "../../formats/errors.ts";
 import type { Declared, RawBatch, Shortcut } from "../../formats/format.ts";
@@ -65,7 +65,9 @@ async function* batchesOf(
   const columns = storedColumns(table);
   const inFolders = folderTexts(columns, split);
   const nullsMisfits = isOn(table, "json.ignore-parse-errors");
-  const changesOf = format === "debezium-json" && debeziumChanges(columns, false, inFolders);
+  const changesOf =
+    format === "debezium-json" &&
+    (table.key ? debeziumUpserts(columns, table.key, inFolders) : debeziumChanges(columns, false, inFolders));
   const rowOf = format === "json" ? jsonRows(columns, nullsMisfits, inFolders) : rowMaker(columns, split, inFolders);
   const metadata = (table.metadata ?? []).map(({ column, key }) => [column, FILE_METADATA[key](split.file)] as const);
 
@@ -111,7 +113,10 @@ async function* batchesOf(
       }
     }
     for (const [column, value] of metadata)
-      for (const record of made.records) if (!Array.isArray(record)) setField(record as Row, column, value);
+      for (const record of made.records) {
+        const row = changesOf ? (record as { row?: Row }).row : record;
+        if (row && !Array.isArray(row)) setField(row as Row, column, value);
+      }
     yield made;
   }
 }

@@ -1,6 +1,7 @@
 // The connector 'filesystem': Flink's options, and what they are to `fileSource`.
 import { fileURLToPath } from "node:url";
 import { LIMITS } from "../../formats/format.ts";
+import type { Upsert } from "../../schema/keyed-change.ts";
 import type { Change, Row } from "../../schema/types.ts";
 import { LARGEST_FILE_BYTES } from "../file-sink/options.ts";
 import { fileTableSink } from "../file-sink/table.ts";
@@ -29,6 +30,7 @@ import {
   withTableAdvice,
   z,
 } from "../kit/index.ts";
+import { inOrder } from "./in-order.ts";
 import type { FileSourceOptions } from "./options.ts";
 import { createFileSource } from "./source.ts";
 import { FILE_METADATA, tableReading } from "./table-rows.ts";
@@ -90,10 +92,25 @@ function tableSource(table: DeclaredTable, used?: UsedColumns): TableSource {
   const path = withoutFileScheme(table.options.path);
   const options = { ...sourceOptionsOf(table), watch };
   const skipsBadRows = options.onBadRecord === "skip";
-  const files: Source<unknown> = createFileSource(path, options, LIMITS, tableReading(table, used));
+  const isKeyed = format === "debezium-json" && table.key !== undefined;
+  const ranges = createFileSource(path, options, LIMITS, tableReading(table, used));
+  const files: Source<unknown> = isKeyed ? inOrder(ranges) : ranges;
   const source = withTableAdvice({ ...files, readsFiles: path, skipsBadRecords: skipsBadRows }, format);
+  if (isKeyed) {
+    checkKeysStayInFolders(table);
+    return { skipsBadRows, changes: "upserts", source: source as Source<Upsert> };
+  }
   if (format === "debezium-json") return { skipsBadRows, changes: true, source: source as Source<Change> };
   return { skipsBadRows, changes: false, source: source as Source<Row> };
+}
+
+function checkKeysStayInFolders({ key = [], partitionBy = [] }: DeclaredTable): void {
+  const loose = partitionBy.find((name) => !key.includes(name));
+  if (loose === undefined) return;
+  throw badTable(
+    `The table is partitioned by ${loose}, so the changes of one key may lie in several folders, in no known order.`,
+    `Add ${loose} to the PRIMARY KEY, or read the table without one.`,
+  );
 }
 
 export function withoutFileScheme(path: string): string {

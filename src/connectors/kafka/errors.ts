@@ -40,6 +40,8 @@ export function isNetworkFailure(error: unknown): boolean {
 /** Whether the same request may work a moment later. */
 export function mayPass(error: unknown): boolean {
   if (isMillraceError(error)) return false;
+  const own = chainOf(error).find(isMillraceError);
+  if (own) return own.retry === "always";
   const root = chainOf(error).at(-1);
   return root?.apiId ? root.canRetry === true || PASSING.includes(root.apiId) : isNetworkFailure(error);
 }
@@ -58,7 +60,9 @@ export function assertReadable(what: string, format: number, newest: number): vo
 
 /** `doing` completes "Could not …", and names the topic, group or transaction. */
 export function explain(cause: unknown, doing: string, brokers: string, topicExisted = false): MillraceError {
-  if (isMillraceError(cause)) return cause;
+  // The client wraps what a login's own callbacks throw.
+  const own = chainOf(cause).find(isMillraceError);
+  if (own) return own;
   const answer = answerOf(cause) ?? "";
   const root = chainOf(cause).at(-1) ?? cause;
   const error = (code: string, reason: string, fix: string, retry?: ErrorDetails["retry"]): MillraceError =>
@@ -72,7 +76,7 @@ export function explain(cause: unknown, doing: string, brokers: string, topicExi
   if (answer.endsWith("AUTHORIZATION_FAILED"))
     return error("KAFKA_DENIED", `permission is denied (${answer})`, "Grant the permissions that docs/kafka.md lists.");
   if (answer.includes("SASL") || codeOf(root) === "PLT_KFK_AUTHENTICATION")
-    return error("KAFKA_LOGIN", said, "Check the mechanism, username and password in the sasl option.");
+    return error("KAFKA_LOGIN", said, "Check the mechanism and the credentials in the sasl option.");
   if (isTooLarge(cause))
     return error(
       "RECORD_TOO_LARGE",

@@ -34,8 +34,17 @@ const CONNECTION: Record<keyof KafkaConnection, Rule> = {
     .describe('host and port, such as "localhost:9092", or an array of those'),
   tls: z.union([z.boolean(), z.object({})]).describe("true, or { ca, cert, key } as PEM text"),
   sasl: z
-    .object({ mechanism: z.enum(MECHANISMS), username: TEXT, password: TEXT })
-    .describe(`{ mechanism, username, password }, with the mechanism ${listChoices(MECHANISMS)}`),
+    .union([
+      z.object({ mechanism: z.enum(MECHANISMS), username: TEXT, password: TEXT }),
+      z.object({
+        mechanism: z.literal("OAUTHBEARER"),
+        token: z.function(),
+        extensions: z.record(z.string().regex(/^[A-Za-z]+$/), TEXT).optional(),
+      }),
+    ])
+    .describe(
+      `{ mechanism, username, password }, with the mechanism ${listChoices(MECHANISMS)}, or { mechanism: "OAUTHBEARER", token }, with a function that gives a token`,
+    ),
 };
 
 const SOURCE: Record<keyof KafkaSourceOptions, Rule> = {

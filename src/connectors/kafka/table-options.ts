@@ -10,19 +10,22 @@ import {
   type TableConnector,
   z,
 } from "../kit/index.ts";
-import { JAAS_FORM, loginOf, type TableSasl } from "./credentials.ts";
+import { JAAS_FORM, loginOf, OAUTH_JAAS_FORM, oauthOf, type TableSasl } from "./credentials.ts";
+import { isTokenUrl } from "./oauth.ts";
 import { addressesOf } from "./options.ts";
 import type { KafkaConnection, KafkaSinkOptions, KafkaSourceOptions } from "./types.ts";
 
 const BROKERS = "properties.bootstrap.servers";
 const JAAS = "properties.sasl.jaas.config";
+const TOKEN_URL = "properties.sasl.oauthbearer.token.endpoint.url";
+const HANDLER = "properties.sasl.login.callback.handler.class";
 const PEMS = {
   ca: "properties.ssl.truststore.certificates",
   cert: "properties.ssl.keystore.certificate.chain",
   key: "properties.ssl.keystore.key",
   passphrase: "properties.ssl.key.password",
 };
-export const SECRET_OPTIONS = [BROKERS, JAAS, ...Object.values(PEMS)];
+export const SECRET_OPTIONS = [BROKERS, JAAS, TOKEN_URL, ...Object.values(PEMS)];
 
 const oneOf = (...values: string[]): TableConnector["options"][string] =>
   matching(new RegExp(`^(${values.join("|")})$`), values.map((value) => `'${value}'`).join(" or "));
@@ -43,7 +46,11 @@ export const OPTIONS: TableConnector["options"] = {
   "properties.max.request.size": matching(/^[1-9]\d{0,9}$/, "a number of bytes"),
   "properties.transaction.timeout.ms": matching(/^[1-9]\d{3,8}$/, "a number of milliseconds from 1000 on"),
   "properties.security.protocol": oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-  "properties.sasl.mechanism": oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+  "properties.sasl.mechanism": oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"),
+  [TOKEN_URL]: z
+    .custom((value) => holdsSecret(value) || isTokenUrl(String(value)))
+    .describe("an https:// URL without a password"),
+  [HANDLER]: matching(/\.OAuthBearerLoginCallbackHandler$/, "Kafka's OAuthBearerLoginCallbackHandler, or leave it out"),
   [JAAS]: TEXT,
   "properties.ssl.truststore.type": oneOf("PEM"),
   "properties.ssl.keystore.type": oneOf("PEM"),
@@ -101,9 +108,16 @@ function connectionOf({ options }: DeclaredTable): KafkaConnection {
   if (!mechanism)
     throw badTable(
       "The table has no 'properties.sasl.mechanism'.",
-      "Give 'PLAIN', 'SCRAM-SHA-256' or 'SCRAM-SHA-512'.",
+      "Give 'PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512' or 'OAUTHBEARER'.",
     );
   const jaas = options[JAAS] ?? "";
+  if ((mechanism === "OAUTHBEARER") !== TOKEN_URL in options)
+    throw badTable(`The mechanism 'OAUTHBEARER' and '${TOKEN_URL}' go together.`, "Give both or neither.");
+  if (mechanism === "OAUTHBEARER") {
+    const sasl = oauthOf(options[TOKEN_URL], jaas);
+    if (!sasl) throw badTable(`The table has no clientId and clientSecret in '${JAAS}'.`, OAUTH_JAAS_FORM);
+    return { ...connection, sasl };
+  }
   const login = isOneSecret(jaas) ? { username: jaas, password: jaas, jaas } : loginOf(jaas);
   if (!login) throw badTable(`The table has no user name and password in '${JAAS}'.`, JAAS_FORM);
   return { ...connection, sasl: { mechanism: mechanism as TableSasl["mechanism"], ...login } };

@@ -55,3 +55,22 @@ test("a message in CSV keeps NULL, empty text and quotes apart", async () => {
   expect(read(csvWriter(table.columns, csvDialectOf(table))(row))).toEqual([row]);
   expect(read("a,b")).toMatchObject({ cause: "has 2 fields, but the table has 4" });
 });
+
+const KEYED = "(a INT PRIMARY KEY NOT ENFORCED, b INT)";
+const OAUTH = { ...SASL, "properties.sasl.mechanism": "OAUTHBEARER" };
+const TOKEN_URL = "properties.sasl.oauthbearer.token.endpoint.url";
+
+test.each([
+  ["(a INT)", {}, /needs a PRIMARY KEY/],
+  [KEYED, { "scan.startup.mode": "latest-offset" }, /no option 'scan.startup.mode'/],
+  [KEYED, { "value.format": "debezium-json" }, /cannot be 'debezium-json'/],
+  [KEYED, { "key.fields-prefix": "k_" }, /EXCEPT_KEY/],
+  [KEYED, { "key.fields-prefix": "k_", "value.fields-include": "EXCEPT_KEY" }, /column a lacks/],
+  [KEYED, { "key.format": "raw" }, /one column of STRING or BYTES/],
+  [KEYED, { "key.csv.null-literal": "" }, /does not belong to the format 'json'/],
+  [KEYED, OAUTH, /go together/],
+  [KEYED, { ...OAUTH, [TOKEN_URL]: "https://localhost/token" }, /no clientId and clientSecret/],
+])("upsert-kafka refuses %s with %o", async (columns, options, expected) => {
+  const { format, ...given } = { ...BASE, "key.format": "json", "value.format": "json", ...options };
+  expect(await failure(() => declare(columns, { ...given, connector: "upsert-kafka" }))).toMatch(expected);
+});

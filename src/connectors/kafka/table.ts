@@ -21,6 +21,7 @@ import {
   type TableSource,
   withTableAdvice,
 } from "../kit/index.ts";
+import { debeziumSource } from "./debezium-source.ts";
 import { kafkaSink } from "./sink.ts";
 import { kafkaSource } from "./source.ts";
 import { OPTIONS, SECRET_OPTIONS, sinkOptionsOf, sourceOptionsOf, withShortNames } from "./table-options.ts";
@@ -30,7 +31,7 @@ type Message = KafkaRecord<unknown, unknown>;
 
 const TIMES = ["TIMESTAMP_LTZ", "TIMESTAMP"].flatMap((type) => [3, 6, 9].map((digits) => `${type}(${digits})`));
 
-const METADATA: Record<string, { types: string[]; of(message: Message): unknown }> = {
+export const METADATA: Record<string, { types: string[]; of(message: Message): unknown }> = {
   topic: { types: ["STRING"], of: ({ topic }) => topic },
   partition: { types: ["INT", "BIGINT"], of: ({ partition }) => partition },
   offset: { types: ["BIGINT"], of: ({ offset }) => offset },
@@ -60,6 +61,7 @@ export const kafkaTable: TableConnector = {
 };
 
 function tableSource(table: DeclaredTable): TableSource {
+  if (table.key && table.options.format === "debezium-json") return debeziumSource(table, table.key, METADATA);
   checkReadable(table);
   const { format } = table.options;
   const columns = storedColumns(table);
@@ -163,6 +165,6 @@ function bytesOf(value: unknown): unknown {
 }
 
 /** A TIMESTAMP is taken as UTC. NULL stands for the time of writing. */
-function epochMs(time: string | null): number {
+export function epochMs(time: string | null): number {
   return time ? Date.parse(`${time.replace(" ", "T").replace(/Z$/, "")}Z`) : Date.now();
 }

@@ -6,7 +6,15 @@ export interface KafkaConnection {
   brokers: string | readonly string[];
   /** `true` trusts Node's authorities. Certificates and keys are PEM text. */
   tls?: boolean | { ca?: string; cert?: string; key?: string; passphrase?: string; servername?: string };
-  sasl?: { mechanism: "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512"; username: string; password: string };
+  sasl?: { mechanism: "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512"; username: string; password: string } | KafkaOAuth;
+}
+
+export interface KafkaOAuth {
+  mechanism: "OAUTHBEARER";
+  /** Gives an access token. A worker calls it for each connection, and again before the token of one expires. */
+  token(): string | Promise<string>;
+  /** SASL extensions, such as Confluent Cloud's `logicalCluster`. */
+  extensions?: Record<string, string>;
 }
 
 /** A source needs `decode`, and a sink `encode`. */

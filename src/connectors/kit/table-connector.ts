@@ -5,6 +5,7 @@ import type { Capture } from "../../runtime/capture.ts";
 import type { Sink } from "../../runtime/sink.ts";
 import type { Source } from "../../runtime/source.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
+import type { Upsert } from "../../schema/keyed-change.ts";
 import type { Change, Column, Row } from "../../schema/types.ts";
 
 export type { DeclaredTable };
@@ -19,8 +20,8 @@ export type TableSource = {
 } & (
   | { changes: false; source: Source<Row> }
   | { changes: true; source: Source<Change> }
-  /** An insert replaces the row of its primary key, and a delete needs that key alone. */
-  | { changes: "upserts"; source: Source<Change> }
+  /** Rows are kept by the primary key, so one subtask must read all changes of a key, in their order. */
+  | { changes: "upserts"; source: Source<Upsert> }
   | { changes: "captured"; capture: Capture }
 );
 

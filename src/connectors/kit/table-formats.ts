@@ -57,12 +57,12 @@ export function checkFormat({ options }: DeclaredTable, columns: Column[]): void
 }
 
 /** A delete comes in another message than its insert, so with metadata it would name a row that never was. */
-export function checkReadable({ options, metadata = [] }: DeclaredTable): void {
-  const odd = options.format === "debezium-json" && metadata.find(({ key }) => key !== "topic");
+export function checkReadable({ options, metadata = [], key: primary }: DeclaredTable): void {
+  const odd = options.format === "debezium-json" && !primary && metadata.find(({ key }) => key !== "topic");
   if (!odd) return;
   throw badTable(
     `The metadata column ${odd.column} cannot be read with 'debezium-json': a row's delete would differ from its insert.`,
-    "Remove it. To see each message as a row, declare a table with the format 'json'.",
+    "Remove it, or declare the table's PRIMARY KEY. To see each message as a row, declare a table with the format 'json'.",
   );
 }
 

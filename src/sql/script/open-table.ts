@@ -5,10 +5,10 @@ import { MillraceError } from "../../base/errors.ts";
 import { connectorOf } from "../../connectors/registry.ts";
 import type { Source } from "../../runtime/source.ts";
 import { columnsOf } from "../plan/expression.ts";
-import { readUpserts } from "../stream/keyed-tables.ts";
+import { readUpserts, upsertMaker } from "../stream/keyed-tables.ts";
 import type { Readable } from "../stream/lower.ts";
 import { eventTimeOf, withoutMisfits } from "../stream/read-table.ts";
-import { readRecords } from "../stream/records.ts";
+import { readRecords, rowMaker } from "../stream/records.ts";
 import { projected, type Steps } from "../stream/steps.ts";
 import type { PlannedTable } from "./script-plan.ts";
 
@@ -37,7 +37,8 @@ function storedRows(builder: PlanBuilder, steps: Steps, table: PlannedTable, tim
   const source = given.source as Source<unknown>;
   if (given.changes === "upserts") {
     const indexes = key.map((own) => columns.findIndex((column) => column.name === own));
-    return { edge: readUpserts(steps, readNode(builder, name, source).node, table, indexes) };
+    const fitting = given.skipsBadRows ? withoutMisfits(source, upsertMaker(table, indexes)) : source;
+    return { edge: readUpserts(steps, readNode(builder, name, fitting).node, table, indexes) };
   }
   const records = { name, columns, changes: given.changes, typed: true };
   const options = watermark && {
@@ -45,7 +46,8 @@ function storedRows(builder: PlanBuilder, steps: Steps, table: PlannedTable, tim
     timeUnit: "ms" as const,
     maxDelay: watermark.delayMs,
   };
-  const { node } = readNode(builder, name, given.skipsBadRows ? withoutMisfits(source, records) : source, options);
+  const make = rowMaker(records, () => true);
+  const { node } = readNode(builder, name, given.skipsBadRows ? withoutMisfits(source, make) : source, options);
   return readRecords(steps, node, records, undefined, used);
 }
 

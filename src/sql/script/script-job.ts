@@ -14,6 +14,7 @@ import { fromJs, inField, valueTypeOf } from "../../schema/from-js.ts";
 import { toJs } from "../../schema/to-js.ts";
 import { type Column, MAX_LENGTH } from "../../schema/types.ts";
 import type { Value, ValueType } from "../../schema/values.ts";
+import { deletesFirst } from "../stream/deletes-first.ts";
 import { explain } from "../stream/explain.ts";
 import { Lowering, type Readable } from "../stream/lower.ts";
 import { changesRefused, fieldFrom, misfitError, type RecordForm, writeRecords } from "../stream/records.ts";
@@ -136,7 +137,7 @@ class ScriptJob {
     if (!target.changes && edges.some(({ changing }) => changing))
       throw changesRefused(
         `the table ${table.name}, which the INSERT at ${place} writes to,`,
-        "Give that table 'format' = 'debezium-json', which writes changes.",
+        "Give that table 'format' = 'debezium-json', which writes changes, or the connector 'upsert-kafka'.",
       );
     this.steps.prefix = table.name;
     const columns = table.columns.filter(
@@ -155,11 +156,11 @@ class ScriptJob {
         key,
       });
     });
-    this.#send(
-      table.name,
-      nodes.length === 1 ? nodes[0] : this.steps.union(nodes, `INSERT INTO ${table.name}`),
-      target.sink,
-    );
+    const words = `INSERT INTO ${table.name}`;
+    let node = nodes.length === 1 ? nodes[0] : this.steps.union(nodes, words);
+    if (nodes.length > 1 && table.key && edges.some(({ changing }) => changing))
+      node = deletesFirst(this.steps, node, table.key, words);
+    this.#send(table.name, node, target.sink);
   }
 }
 

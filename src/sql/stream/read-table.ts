@@ -31,9 +31,8 @@ export function eventTimeOf(table: RecordTable, time: Expression): (record: unkn
   };
 }
 
-/** The source without the records that do not fit the table. Each is counted, as one that cannot be parsed is. */
-export function withoutMisfits<Record>(source: Source<Record>, table: RecordTable): Source<Record> {
-  const make = rowMaker(table, () => true);
+/** The source without the records for which `make` throws. Each is counted, as one that cannot be parsed is. */
+export function withoutMisfits<Record>(source: Source<Record>, make: (record: unknown) => unknown): Source<Record> {
   return Object.assign(Object.create(source), {
     async *read(...[split, position, context]: Parameters<Source<Record>["read"]>) {
       for await (const batch of source.read(split, position, context)) {
