@@ -25,11 +25,11 @@ export function oauthTests() {
     const issued: number[] = [];
     const token = async () => {
       issued.push(Date.now());
-      return jwt(2);
+      return jwt(3);
     };
     const { prepare, commit } = await opened({ topic, ...withToken(token) });
     const first = await prepare(1);
-    const expiredMs = Date.now() + 2_000;
+    const expiredMs = Date.now() + 3_000;
     await expect.poll(() => issued.at(-1), { timeout: 20_000 }).toBeGreaterThan(expiredMs);
     await commit(first);
     await commit(await prepare(2));

@@ -9,7 +9,7 @@ interface Sequence extends Split {
   parts: FileSplit[];
 }
 
-type Position = [part: number, offset?: number];
+type Position = [part: number, offset: number];
 
 /** The start of a name that a file sink gave, which stands for the run. */
 const RUN = /^part-[\da-f]{12}-(?=[\da-f]{8}-\d{4,}-\d{3,}-\d{6,}\.)/;
@@ -24,7 +24,8 @@ export function inOrder<T>(files: Source<T, FileSplit, number>): Source<T> {
       assertOneRun(paths);
       return [{ id: "all", parts: inReadingOrder(ranges, paths).map(({ split }) => split) }];
     },
-    async *read({ parts }, [first, offset] = [0], context) {
+    async *read({ parts }, position, context) {
+      const [first, offset] = position ?? [0, undefined];
       for (let part = first; part < parts.length; part++)
         for await (const batch of files.read(parts[part], part === first ? offset : undefined, context))
           yield { ...batch, position: [part, batch.position] };

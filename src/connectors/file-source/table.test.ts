@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { connectorOf } from "../registry.ts";
 import { declare, readTable } from "../test-support.ts";
 import { failure, folderWith } from "./test-support.ts";
 
@@ -77,4 +78,25 @@ test("an update without its old row fails, even if parse errors are ignored", as
   const files = { "in/a.json": lines({ op: "u", before: null, after: { id: 1 } }) };
   const reading = read("(id INT)", "debezium-json", files, { "debezium-json.ignore-parse-errors": "true" });
   expect(await failure(reading)).toMatch(/a.json:1 .*REPLICA IDENTITY FULL/);
+});
+
+test("the changes of a table with a key resume in their order from any position", async () => {
+  const insert = (id: number) => ({ op: "c", after: { id } });
+  const files = { "in/9.json": lines(insert(1), insert(2)), "in/10.json": lines(insert(3), insert(4)) };
+  const context = { ...folderWith(files), batchSize: 1 };
+  const options = { connector: "filesystem", path: "in", format: "debezium-json" };
+  const table = declare("(id INT PRIMARY KEY NOT ENFORCED)", options);
+  const { source } = connectorOf(table).source(table);
+  const [split, ...others] = await source.splits(context);
+  const idsFrom = async (position) => {
+    const batches = [];
+    for await (const batch of source.read(split, position, context)) batches.push(batch);
+    return { batches, ids: batches.flatMap(({ records }) => records.map(({ row }) => row.id)) };
+  };
+  const { batches, ids } = await idsFrom(undefined);
+  expect([ids, others]).toEqual([[1, 2, 3, 4], []]);
+  for (const { records, position } of batches) {
+    ids.splice(0, records.length);
+    expect((await idsFrom(position)).ids).toEqual(ids);
+  }
 });

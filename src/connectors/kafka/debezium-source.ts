@@ -18,7 +18,7 @@ const UNORDERED_TRUNCATE: Outcome = {
 
 export function debeziumSource(table: DeclaredTable, key: string[], metadata: Metadata): TableSource {
   const skipsBadRows = isOn(table, `${FORMAT}.ignore-parse-errors`);
-  const messages = rawMessages(table);
+  const messages = rawMessages(table, skipsBadRows);
   const source = keyedSource(table, metadata, messages, skipsBadRows, (): UpsertsOf => {
     const changesOf = debeziumUpserts(storedColumns(table), key);
     return (message, context) => {

@@ -25,6 +25,11 @@ function causeOf({ errors, cause }: Link): unknown {
   return errors?.find((each) => (each as Link).apiId !== "OPERATION_NOT_ATTEMPTED") ?? errors?.[0] ?? cause;
 }
 
+/** The client wraps what a login's callbacks throw. */
+function ownErrorIn(error: unknown): MillraceError | undefined {
+  return chainOf(error).find((link): link is MillraceError => isMillraceError(link));
+}
+
 /** Kafka's name for what the broker answered, such as `OFFSET_OUT_OF_RANGE`. */
 export function answerOf(error: unknown): string | undefined {
   return chainOf(error).at(-1)?.apiId;
@@ -40,7 +45,7 @@ export function isNetworkFailure(error: unknown): boolean {
 /** Whether the same request may work a moment later. */
 export function mayPass(error: unknown): boolean {
   if (isMillraceError(error)) return false;
-  const own = chainOf(error).find(isMillraceError);
+  const own = ownErrorIn(error);
   if (own) return own.retry === "always";
   const root = chainOf(error).at(-1);
   return root?.apiId ? root.canRetry === true || PASSING.includes(root.apiId) : isNetworkFailure(error);
@@ -60,8 +65,7 @@ export function assertReadable(what: string, format: number, newest: number): vo
 
 /** `doing` completes "Could not …", and names the topic, group or transaction. */
 export function explain(cause: unknown, doing: string, brokers: string, topicExisted = false): MillraceError {
-  // The client wraps what a login's own callbacks throw.
-  const own = chainOf(cause).find(isMillraceError);
+  const own = ownErrorIn(cause);
   if (own) return own;
   const answer = answerOf(cause) ?? "";
   const root = chainOf(cause).at(-1) ?? cause;

@@ -19,10 +19,15 @@ export type Metadata = Record<string, { of(message: RawMessage): unknown }>;
 export const NOT_TEXT: Problem = { cause: "is not UTF-8 text", excerpt: "" };
 
 /** The messages as bytes. They start at the earliest offset unless the table says otherwise, whatever its group has. */
-export function rawMessages(table: DeclaredTable): Source<RawMessage> {
+export function rawMessages(table: DeclaredTable, skipsBadRows: boolean): Source<RawMessage> {
   const options = { "scan.startup.mode": "earliest-offset", ...table.options };
-  const format = { decode: (bytes: Uint8Array) => bytes as Buffer };
-  return kafkaSource<Buffer | null, Buffer>({ ...sourceOptionsOf({ ...table, options }), format, keyFormat: format });
+  const format = { decode: (bytes: Uint8Array): Uint8Array => bytes };
+  return kafkaSource<unknown, unknown>({
+    ...sourceOptionsOf({ ...table, options }),
+    format,
+    keyFormat: format,
+    onBadRecord: skipsBadRows ? "skip" : "fail",
+  }) as Source<RawMessage>;
 }
 
 /** `readerOf` is called once, by a worker. */

@@ -5,8 +5,10 @@ import type { Problem } from "../../formats/errors.ts";
 import { csvMessages, jsonMessages } from "../../formats/table-messages.ts";
 import { csvWriter, jsonWriter } from "../../formats/table-text.ts";
 import type { Column, Row } from "../../schema/types.ts";
-import { checkFormat, csvDialectOf, type DeclaredTable, isIso, isOn } from "../kit/index.ts";
+import { checkFormat, csvDialectOf, type DeclaredTable, isIso, isOn, matching, type Rule } from "../kit/index.ts";
 import { NOT_TEXT } from "./keyed-source.ts";
+
+export const ROW_FORMAT: Rule = matching(/^(json|csv|raw)$/, "'json', 'csv' or 'raw'");
 
 /** A row comes in a list of one, which tells it from a problem. */
 export type ReadRow = (bytes: Buffer) => Row[] | Problem | Promise<Row[] | Problem>;

@@ -19,7 +19,7 @@ import {
   z,
 } from "../kit/index.ts";
 import { keyedSource, type Outcome, rawMessages } from "./keyed-source.ts";
-import { type RowCodec, rowCodec } from "./row-codec.ts";
+import { ROW_FORMAT, type RowCodec, rowCodec } from "./row-codec.ts";
 import { kafkaSink } from "./sink.ts";
 import { epochMs, METADATA } from "./table.ts";
 import { OPTIONS, SECRET_OPTIONS, sinkOptionsOf, sourceOptionsOf, withShortNames } from "./table-options.ts";
@@ -44,7 +44,8 @@ export const upsertKafkaTable: TableConnector = {
   options: {
     ...Object.fromEntries(Object.entries(OPTIONS).filter(([name]) => !SPECIFIC.test(name))),
     ...Object.fromEntries(Object.entries(FORMAT_OPTIONS).map(([name, rule]) => [`key.${name}`, rule])),
-    "value.format": OPTIONS["key.format"],
+    "key.format": ROW_FORMAT,
+    "value.format": ROW_FORMAT,
     "value.fields-include": matching(/^(ALL|EXCEPT_KEY)$/, "'ALL' or 'EXCEPT_KEY'"),
     "key.fields-prefix": matching(/./s, "text"),
     // Flink merges a key's changes only with these. Here each checkpoint's always are.
@@ -101,7 +102,8 @@ function tableSource({ table, keyNames, key, value }: Layout): TableSource {
     const fix = `${problem.fix ?? `Correct the message, or '${part}.format'.`}${skip}`;
     return { ...problem, cause: `has a ${part} that ${problem.cause}`, fix, isLoss: !skipsBadRows };
   };
-  const source = keyedSource(table, METADATA, rawMessages(table), key.skipsBadRows || value.skipsBadRows, async () => {
+  const messages = rawMessages(table, value.skipsBadRows);
+  const source = keyedSource(table, METADATA, messages, key.skipsBadRows || value.skipsBadRows, async () => {
     const [readKey, readValue] = [await key.reader(), await value.reader()];
     return async (message) => {
       const keys = message.key ? await readKey(message.key) : { cause: "is missing", excerpt: "" };
