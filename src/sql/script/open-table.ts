@@ -45,7 +45,7 @@ function storedRows(builder: PlanBuilder, steps: Steps, table: PlannedTable, tim
     eventTime: eventTimeOf(records, expressions[time]) as () => number,
     timeUnit: "ms" as const,
     maxDelay: watermark.delayMs,
-idleAfter: table.options["scan.watermark.idle-timeout"],
+    idleAfter: table.options["scan.watermark.idle-timeout"],
   };
   const make = rowMaker(records, () => true);
   const { node } = readNode(builder, name, given.skipsBadRows ? withoutMisfits(source, make) : source, options);
