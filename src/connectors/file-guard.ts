@@ -4,6 +4,8 @@ import type { Store } from "./file-source/store.ts";
 import type { DeclaredTable } from "./kit/index.ts";
 
 export interface FileGuard {
+  /** Throws for a file that must not be read. */
+  check(path: string): void;
   store(store: Store): Store;
   disk(disk: Disk): Disk;
 }

@@ -3,6 +3,7 @@ import { utf8Text } from "../base/decode.ts";
 import { show } from "../base/show.ts";
 import { toJsonLines } from "./json/encode.ts";
 import { parseJson } from "./json/parse.ts";
+import { type Decode, type Encode, type FormatUse, isSchemaFormat, type SchemaFormat } from "./schema-format.ts";
 
 export const MESSAGE_FORMATS = ["json", "text", "bytes"] as const;
 
@@ -14,8 +15,14 @@ export interface Codec<T> {
 
 export type MessageFormat<T> = (typeof MESSAGE_FORMATS)[number] | Codec<T>;
 
-export type Decode = (bytes: Buffer) => unknown;
-export type Encode = (value: unknown) => Buffer | Promise<Buffer>;
+/** A schema is loaded here, so that what is wrong with it is not taken for the fault of a message. */
+export async function openDecoder(format: MessageFormat<unknown> | SchemaFormat, use: FormatUse): Promise<Decode> {
+  return isSchemaFormat(format) ? format.decoder(use) : decoderOf(format);
+}
+
+export async function openEncoder(format: MessageFormat<unknown> | SchemaFormat, use: FormatUse): Promise<Encode> {
+  return isSchemaFormat(format) ? format.encoder(use) : encoderOf(format);
+}
 
 export function decoderOf(format: MessageFormat<unknown>): Decode {
   if (format === "text") return textOf;

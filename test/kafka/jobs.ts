@@ -1,9 +1,7 @@
-import { once } from "node:events";
 import { cpSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
-import { createServer } from "node:http";
-import avro from "avsc";
 import { expect, onTestFinished, test } from "vitest";
-import { kafkaSink } from "../../src/connectors/kafka/index.ts";
+import { avroConfluent, kafkaSink } from "../../src/connectors/kafka/index.ts";
+import { startRegistry } from "../../src/formats/avro/test-support.ts";
 import { openS3Client } from "../../src/storage/s3-client.ts";
 import { S3_LIMITS, s3Options } from "../../src/storage/s3-options.ts";
 import { startMinio } from "../services/minio-server.ts";
@@ -60,17 +58,21 @@ export function jobTests() {
     await expect.poll(async () => (await consumed(output)).sort((a, b) => a - b)).toEqual(range(90));
   });
 
-  test("without the client package, the error gives the command that installs it", async () => {
+  test("without an optional package, the error gives the command that installs it", async () => {
     const cwd = project();
     for (const name of ["dist", "package.json"]) cpSync(ROOT + name, `${cwd}/${name}`, { recursive: true });
     mkdirSync(`${cwd}/node_modules`);
-    for (const name of readdirSync(`${ROOT}node_modules`).filter((name) => name !== "@platformatic"))
+    for (const name of readdirSync(`${ROOT}node_modules`).filter((name) => !/^(@platformatic|avsc|protobufjs)$/.test(name)))
       symlinkSync(`${ROOT}node_modules/${name}`, `${cwd}/node_modules/${name}`);
-    const script = `const { kafkaSource } = await import("./dist/connectors/kafka/index.js");
-      const source = kafkaSource({ brokers: "${kafka.brokers}", topics: "t" });
-      await source.splits(new AbortController()).catch((error) => console.log(error.code, error.fix));`;
+    const script = `const { avro, kafkaSource, protobuf } = await import("./dist/connectors/kafka/index.js");
+      for (const format of ["json", avro({ schema: "long" }), protobuf({ message: "M", schema: "message M {}" })]) {
+        const source = kafkaSource({ brokers: "${kafka.brokers}", topics: "t", format });
+        await source.splits(new AbortController()).catch((error) => console.log(error.code, error.fix));
+      }`;
     const { stdout } = await startProgram(process.execPath, ["--input-type=module", "-e", script], { cwd }).done;
     expect(stdout).toContain('PACKAGE_NOT_FOUND Run "npm install --save-exact @platformatic/kafka@2.15.0"');
+    expect(stdout).toContain('PACKAGE_NOT_FOUND Run "npm install avsc@5.7"');
+    expect(stdout).toContain('PACKAGE_NOT_FOUND Run "npm install protobufjs@8.8"');
   });
 
   test("a job finds new topics and partitions, sets bad records aside, and shows its offsets to lag tools", async () => {
@@ -92,26 +94,20 @@ export function jobTests() {
       { name: "id", type: "string" },
       { name: "amount", type: "double" },
     ];
-    const schema = { type: "record", name: "Order", fields };
-    const asked = [];
-    const registry = createServer((request, response) => {
-      response.statusCode = asked.push(request.url) === 1 ? 503 : 200;
-      response.end(JSON.stringify({ schema: JSON.stringify(schema) }));
-    }).listen(0, "127.0.0.1");
-    onTestFinished(() => void registry.close());
-    await once(registry, "listening");
-
-    const type = avro.Type.forSchema(schema);
-    const format = { encode: async (order) => Buffer.concat([Buffer.of(0, 0, 0, 0, 7), type.toBuffer(order)]) };
+    const registry = await startRegistry();
+    const format = avroConfluent({ url: registry.url, schema: { type: "record", name: "Order", fields } });
     const [topic, output] = [await newTopic([], 1, "orders"), await newTopic([], 1, "large-orders")];
     const orders = [250, 5, 100].map((amount) => ({ id: `o${amount}`, amount }));
     const sink = kafkaSink({ brokers: kafka.brokers, topic, format, guarantee: "at-least-once" });
     await (await sink.open(contextOf())).write(orders);
+    expect([...registry.subjects.keys()]).toEqual(["orders-value"]);
 
-    const args = ["--arg", `brokers=${kafka.brokers}`, "--arg", `registry=http://127.0.0.1:${registry.address().port}`];
+    // More failures than one attempt of the job rides out.
+    registry.failures = 4;
+    const args = ["--arg", `brokers=${kafka.brokers}`, "--arg", `registry=${registry.url}`];
     start(["run", `${ROOT}examples/kafka-avro.ts`, ...args, ...defines(QUICK)], { cwd: project() });
     await expect.poll(() => consumed(output)).toEqual([orders[0], orders[2]]);
-    expect(asked).toEqual(["/schemas/ids/7", "/schemas/ids/7"]);
+    expect(registry.failures).toBe(0);
   });
 
   test("windows reach Kafka, PostgreSQL and S3 exactly once through kill -9 of a worker, the leader and the broker, and a rescale", async () => {

@@ -4,6 +4,7 @@ import { startKafka } from "../services/kafka-server.ts";
 import { describeWith } from "../services/programs.ts";
 import { freePort } from "../support/processes.ts";
 import { endTests } from "./ends.ts";
+import { formatTests } from "./formats.ts";
 import { jobTests } from "./jobs.ts";
 import { logTests } from "./logs.ts";
 import { recoveryTests } from "./recovery.ts";
@@ -20,6 +21,7 @@ describeWith(["jdk", "kafka", "openssl", "postgres", "minio"], "Kafka", () => {
   describe("logs that change", logTests);
   describe("sink", sinkTests);
   describe("tables", tableTests);
+  describe("Avro and Protobuf", formatTests);
   describe("recovery", recoveryTests);
   describe("jobs that end", endTests);
   describe("jobs", jobTests);

@@ -22,6 +22,7 @@ const KAFKA_POM = fileURLToPath(new URL("../kafka/pom.xml", import.meta.url));
 export const POSTGRES_BIN = `${CACHE}/postgres/bin`;
 export const PGBOUNCER_ROOT = `${CACHE}/pgbouncer`;
 export const DATAFRAMES_PYTHON = `${CACHE}/dataframes/bin/python`;
+export const FASTAVRO_PYTHON = `${CACHE}/fastavro/bin/python`;
 
 const apt = (...packages: string[]) => [
   ["apt-get", "update", "-qq"],
@@ -99,6 +100,14 @@ const PROGRAMS = {
         "polars",
       ],
       ["touch", `${CACHE}/dataframes/installed`],
+    ],
+  },
+  fastavro: {
+    files: [`${CACHE}/fastavro/installed`],
+    commands: [
+      ["python3", "-m", "venv", `${CACHE}/fastavro`],
+      [FASTAVRO_PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "--only-binary=:all:", "fastavro"],
+      ["touch", `${CACHE}/fastavro/installed`],
     ],
   },
   jq: { files: ["/usr/bin/jq"], commands: apt("jq") },

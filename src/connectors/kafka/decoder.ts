@@ -1,4 +1,5 @@
-import { type Decode, decoderOf, textOrBytes } from "../../formats/message.ts";
+import { openDecoder, textOrBytes } from "../../formats/message.ts";
+import { type Decode, isSetupFailure } from "../../formats/schema-format.ts";
 import {
   describeIssues,
   isMillraceError,
@@ -19,26 +20,32 @@ type Decoded = KafkaRecord<unknown, unknown>;
 
 const MAX_RECORD_BYTES = 16 * 2 ** 20;
 
+export async function openDecoders(
+  { keyFormat = "text", format = "json" }: KafkaSourceOptions<unknown, unknown>,
+  directory: string,
+): Promise<[key: Decode, value: Decode]> {
+  return [await openDecoder(keyFormat, { directory }), await openDecoder(format, { directory })];
+}
+
 /** Turns what was fetched from one partition into the job's records. */
 export class Decoder {
   readonly #options: KafkaSourceOptions<unknown, unknown>;
   readonly #place: Partition;
   readonly #context: ReadContext;
-  readonly #key: Decode;
-  readonly #value: Decode;
+  #decoders: [key: Decode, value: Decode] | undefined;
 
   constructor(options: KafkaSourceOptions<unknown, unknown>, place: Partition, context: ReadContext) {
     this.#options = options;
     this.#place = place;
     this.#context = context;
-    this.#key = decoderOf(options.keyFormat ?? "text");
-    this.#value = decoderOf(options.format ?? "json");
   }
 
   /** Gives the records from offset `from` up to, but without, `to`. */
   async *batches(batches: UnpackedBatch[], from: number, to: Position): AsyncGenerator<SourceBatch<Decoded, Position>> {
     const { topic, partition } = this.#place;
     const { schema, maxRecordBytes = MAX_RECORD_BYTES } = this.#options;
+    this.#decoders ??= await openDecoders(this.#options, this.#context.directory);
+    const [decodeKey, decodeValue] = this.#decoders;
     let records: Decoded[] = [];
     let offsets: number[] = [];
     let room = this.#context.batchSize;
@@ -51,10 +58,10 @@ export class Decoder {
         if (size > maxRecordBytes) this.#bad(offset, `has ${size} bytes, and maxRecordBytes is ${maxRecordBytes}`);
         else {
           try {
-            let key = raw.key && this.#key(raw.key);
+            let key = raw.key && decodeKey(raw.key);
             if (key instanceof Promise) key = await key;
             part = "value";
-            let value = raw.value && this.#value(raw.value);
+            let value = raw.value && decodeValue(raw.value);
             if (value instanceof Promise) value = await value;
             if (schema) {
               const outcome = schema["~standard"].validate(value);
@@ -64,6 +71,7 @@ export class Decoder {
             offsets.push(offset);
           } catch (error) {
             // A codec that cannot reach its registry says nothing about the record.
+            if (isSetupFailure(error)) throw error;
             if (isMillraceError(error) ? error.retry !== "never" : isNetworkFailure(error)) throw error;
             this.#bad(offset, `has a ${part} that cannot be read (${messageOf(error)})`, raw);
           }

@@ -1,6 +1,7 @@
 // Turns a job's records into Kafka's messages.
 
-import { encoderOf } from "../../formats/message.ts";
+import { openEncoder } from "../../formats/message.ts";
+import type { Encode } from "../../formats/schema-format.ts";
 import { isMillraceError, MillraceError, messageOf, show } from "../kit/index.ts";
 import { isNetworkFailure } from "./errors.ts";
 import type { Message } from "./record-batch.ts";
@@ -10,12 +11,24 @@ export type SinkOptions = KafkaSinkOptions<unknown, unknown, unknown>;
 
 const MAX_RECORD_BYTES = 1_000_000;
 
-export function messageEncoder(options: SinkOptions): (record: unknown) => Promise<Message> {
+/** Registers the schemas, if the formats have a registry. */
+export async function openEncoders(
+  { topic, key, keyFormat = "text", format = "json" }: SinkOptions,
+  directory: string,
+): Promise<[key: Encode, value: Encode]> {
+  return [
+    await openEncoder(key ? keyFormat : "text", { subject: `${topic}-key`, directory }),
+    await openEncoder(format, { subject: `${topic}-value`, directory }),
+  ];
+}
+
+export function messageEncoder(options: SinkOptions, directory: string): (record: unknown) => Promise<Message> {
   const { topic, maxRecordBytes = MAX_RECORD_BYTES } = options;
-  const encodeKey = encoderOf(options.keyFormat ?? "text");
-  const encodeValue = encoderOf(options.format ?? "json");
+  let encoders: [key: Encode, value: Encode] | undefined;
 
   return async (record) => {
+    encoders ??= await openEncoders(options, directory);
+    const [encodeKey, encodeValue] = encoders;
     const key = options.key?.(record) ?? null;
     const value = options.value ? options.value(record) : record;
     const headers = options.headers?.(record);
@@ -31,6 +44,7 @@ export function messageEncoder(options: SinkOptions): (record: unknown) => Promi
       throw new MillraceError("BAD_RECORD", {
         message: `The record ${show(record)} cannot be written to topic "${topic}": ${messageOf(cause)}.`,
         fix: "Correct the record, or the sink's format or keyFormat.",
+        summary: `A record cannot be written to topic "${topic}".`,
         cause,
       });
     }

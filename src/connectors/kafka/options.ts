@@ -1,5 +1,6 @@
 import zlib from "node:zlib";
 import { MESSAGE_FORMATS } from "../../formats/message.ts";
+import { isSchemaFormat } from "../../formats/schema-format.ts";
 import {
   checkOptions,
   DURATION_HINT,
@@ -108,8 +109,8 @@ function duration(accepts: (ms: number) => boolean): Rule {
 }
 
 function format(method: string): Rule {
-  const codec = z.custom((value) => typeof Object(value)[method] === "function");
+  const codec = z.custom((value) => isSchemaFormat(value) || typeof Object(value)[method] === "function");
   return z
     .union([z.enum(MESSAGE_FORMATS), codec])
-    .describe(`${listChoices(MESSAGE_FORMATS)}, or an object with the method ${method}`);
+    .describe(`${listChoices(MESSAGE_FORMATS)}, what avro(), avroConfluent() or protobuf() gives, or an object with the method ${method}`);
 }

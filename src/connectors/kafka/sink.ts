@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { type Sink, type SinkContext, toMs } from "../kit/index.ts";
 import { Cluster } from "./cluster.ts";
-import type { SinkOptions } from "./encoder.ts";
+import { openEncoders, type SinkOptions } from "./encoder.ts";
 import { IdPool } from "./id-pool.ts";
 import { checkCompression, checkSinkOptions } from "./options.ts";
 import type { Pending } from "./pending.ts";
@@ -39,6 +39,7 @@ export function kafkaSink<T, Value = T, Key = string>(given: KafkaSinkOptions<T,
     checkCompression(options.compression);
     const cluster = clusterOf(context);
     await cluster.retrying(`write to topic "${topic}"`, () => cluster.topic(topic));
+    await openEncoders(options, context.directory);
   }
 
   if (options.guarantee === "at-least-once")

@@ -2,6 +2,7 @@
 
 import { ignore, MillraceError, type Source, type SourceContext, toMs } from "../kit/index.ts";
 import { Cluster, type Partition } from "./cluster.ts";
+import { openDecoders } from "./decoder.ts";
 import { Fetcher, READ_COMMITTED, READ_UNCOMMITTED } from "./fetcher.ts";
 import { commitOffsets, groupOffset, type Mark, offsetAt } from "./offsets.ts";
 import { checkSourceOptions } from "./options.ts";
@@ -33,6 +34,7 @@ export function kafkaSource<Value = unknown, Key = string>(
     discoverEveryMs: toMs(options.discoverEvery ?? "10s", "discoverEvery"),
 
     async splits(context) {
+      await openDecoders(options as KafkaSourceOptions<unknown, unknown>, context.directory);
       const cluster = clusterOf(context);
       const splits = await partitionsOf(cluster, topics);
       if (splits.length === 0) noMatch(topics, endAt !== undefined, context);

@@ -7,6 +7,9 @@ import {
   isOneSecret,
   matching,
   parseDuration,
+  SCHEMA_FORMAT_OPTIONS,
+  SCHEMA_FORMAT_SECRETS,
+  SCHEMA_FORMATS,
   type TableConnector,
   z,
 } from "../kit/index.ts";
@@ -22,13 +25,13 @@ const PEMS = {
   key: "properties.ssl.keystore.key",
   passphrase: "properties.ssl.key.password",
 };
-export const SECRET_OPTIONS = [BROKERS, JAAS, ...Object.values(PEMS)];
+export const SECRET_OPTIONS = [BROKERS, JAAS, ...Object.values(PEMS), ...SCHEMA_FORMAT_SECRETS];
 
 const oneOf = (...values: string[]): TableConnector["options"][string] =>
   matching(new RegExp(`^(${values.join("|")})$`), values.map((value) => `'${value}'`).join(" or "));
 const TEXT = matching(/./s, "text");
 const MILLISECONDS = matching(/^\d{1,15}$/, "a number of milliseconds");
-const FORMAT = oneOf("json", "csv", "raw", "debezium-json");
+const FORMAT = oneOf("json", "csv", "raw", "debezium-json", ...SCHEMA_FORMATS);
 
 export const OPTIONS: TableConnector["options"] = {
   topic: matching(/^[\w.-]{1,249}(;[\w.-]{1,249})*$/, "a topic's name, or several with semicolons between them"),
@@ -58,9 +61,10 @@ export const OPTIONS: TableConnector["options"] = {
   format: FORMAT,
   "value.format": FORMAT,
   "value.fields-include": oneOf("ALL"),
-  "key.format": oneOf("json", "csv", "raw"),
+  "key.format": oneOf("json", "csv", "raw", ...SCHEMA_FORMATS),
   "key.fields": TEXT,
   ...FORMAT_OPTIONS,
+  ...SCHEMA_FORMAT_OPTIONS,
   ...Object.fromEntries(Object.entries(FORMAT_OPTIONS).map(([key, rule]) => [`value.${key}`, rule])),
 };
 

@@ -13,7 +13,9 @@ import {
   type DeclaredTable,
   isIso,
   isOn,
+  SCHEMA_FORMATS,
   type Source,
+  schemaFormatOf,
   setField,
   storedColumns,
   type TableConnector,
@@ -53,7 +55,8 @@ export const kafkaTable: TableConnector = {
     if (!table.options.format) throw badTable("The table has no 'format'.", "Give it 'format' = 'json', for example.");
     checkFormat(table, storedColumns(table));
     sourceOptionsOf(table);
-    keyWriter(table);
+    schemaFormatOf(table, storedColumns(table));
+    schemaFormatOf(table, keyColumns(table) ?? [], "key");
   },
   source: (table) => tableSource(withShortNames(table)),
   sink: (table) => tableSink(withShortNames(table)),
@@ -66,7 +69,9 @@ function tableSource(table: DeclaredTable): TableSource {
   const [changes, skipsBadRows] = [format === "debezium-json", isOn(table, `${format}.ignore-parse-errors`)];
   const messages = kafkaSource<unknown, unknown>({
     ...sourceOptionsOf(table),
-    format: format === "raw" && columns[0].logicalType.type === "VARBINARY" ? "bytes" : "text",
+    format:
+      schemaFormatOf(table, columns) ??
+      (format === "raw" && columns[0].logicalType.type === "VARBINARY" ? "bytes" : "text"),
     keyFormat: { decode: () => null },
     onBadRecord: skipsBadRows ? "skip" : "fail",
   });
@@ -105,6 +110,7 @@ function tableSource(table: DeclaredTable): TableSource {
 
 async function readerOf(table: DeclaredTable, columns: Column[], nullsMisfits: boolean): Promise<MessageReader> {
   const { format } = table.options;
+  if (SCHEMA_FORMATS.includes(format)) return (row: unknown) => [row as Row];
   if (format === "raw") return (value) => [{ [columns[0].name]: value }];
   if (format === "csv") return csvMessages(columns, csvDialectOf(table));
   return format === "json" ? jsonMessages(columns, nullsMisfits) : debeziumMessages(columns);
@@ -116,14 +122,15 @@ function tableSink(table: DeclaredTable): TableSink {
   const changes = format === "debezium-json";
   const rowOf = (record: unknown): Row => (changes ? (record as Change).row : (record as Row));
   const write = writerOf(table, format, storedColumns(table));
-  const writeKey = keyWriter(table);
+  const key = keyColumns(table);
+  const writeKey = key && writerOf(table, table.options["key.format"] ?? "json", key);
   const written = (key: string): string | undefined =>
     table.metadata?.find((entry) => entry.key === key && !entry.virtual)?.column;
   const [time, headers] = [written("timestamp"), written("headers")];
   const sink = kafkaSink<unknown, unknown, unknown>({
     ...sinkOptionsOf(table),
-    format: "bytes",
-    keyFormat: "bytes",
+    format: schemaFormatOf(table, storedColumns(table)) ?? "bytes",
+    keyFormat: schemaFormatOf(table, key ?? [], "key") ?? "bytes",
     key: writeKey && ((record) => bytesOf(writeKey(rowOf(record)))),
     value(record) {
       const value = write(rowOf(record));
@@ -136,12 +143,13 @@ function tableSink(table: DeclaredTable): TableSink {
 }
 
 function writerOf(table: DeclaredTable, format: string, columns: Column[]): (row: Row) => unknown {
+  if (SCHEMA_FORMATS.includes(format)) return (row) => row;
   if (format === "raw") return (row) => row[columns[0].name] ?? null;
   return format === "csv" ? csvWriter(columns, csvDialectOf(table)) : jsonWriter(columns, isIso(table, format));
 }
 
 /** Without `key.fields`, the primary key is the message's, so that a row's changes stay in one partition, in order. */
-function keyWriter(table: DeclaredTable): ((row: Row) => unknown) | undefined {
+function keyColumns(table: DeclaredTable): Column[] | undefined {
   const { "key.fields": fields, "key.format": format } = table.options;
   const stored = storedColumns(table);
   const columns = (fields?.split(";") ?? table.key)?.map((name) => {
@@ -155,7 +163,7 @@ function keyWriter(table: DeclaredTable): ((row: Row) => unknown) | undefined {
       "A key in the format 'raw' is one column of STRING or BYTES.",
       "Use the 'key.format' 'csv' or 'json'.",
     );
-  return columns && writerOf(table, format ?? "json", columns);
+  return columns;
 }
 
 function bytesOf(value: unknown): unknown {

@@ -1,3 +1,4 @@
+import type { SchemaFormat } from "../../formats/schema-format.ts";
 import type { Duration, StandardSchema } from "../kit/index.ts";
 
 /** Any text in it may be, or hold, a `secret()`. */
@@ -15,7 +16,7 @@ export interface KafkaCodec<T> {
   encode?(value: T): Uint8Array | Promise<Uint8Array>;
 }
 
-export type Format<T> = "json" | "text" | "bytes" | KafkaCodec<T>;
+export type Format<T> = "json" | "text" | "bytes" | SchemaFormat<T> | KafkaCodec<T>;
 
 /** A header's value is text if it is UTF-8, and else bytes. */
 export type Headers = Record<string, string | Uint8Array | null>;

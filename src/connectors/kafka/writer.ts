@@ -28,13 +28,14 @@ export class KafkaWriter implements SinkWriter<unknown, KeptTransaction> {
   #unkeptBytes = 0;
   #kept: string[] = [];
 
-  constructor(options: SinkOptions, cluster: Cluster, pool: IdPool | undefined, { subtask, store }: SinkContext) {
+  constructor(options: SinkOptions, cluster: Cluster, pool: IdPool | undefined, context: SinkContext) {
+    const { subtask, store, directory } = context;
     this.#options = options;
     this.#cluster = cluster;
     this.#pool = pool;
     this.#store = store;
     this.#producer = new Producer(cluster, options.topic, options.compression, subtask);
-    this.#encode = messageEncoder(options);
+    this.#encode = messageEncoder(options, directory);
   }
 
   async write(records: unknown[]): Promise<void> {

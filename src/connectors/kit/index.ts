@@ -38,3 +38,4 @@ export { differentNames, NAMES, SCHEMA, TEXT, wholeNumberFrom } from "./option-r
 export * from "./table-advice.ts";
 export * from "./table-connector.ts";
 export * from "./table-formats.ts";
+export * from "./table-schema-formats.ts";

@@ -50,7 +50,7 @@ export function adviceFor(fix: string, path: string, format?: string): string {
 export function withTableAdvice<T>(source: Source<T>, format: string): Source<T> {
   const reword = (error: unknown): never => {
     if (!isMillraceError(error) || !/fileSource|onBadRecord/.test(`${error.message} ${error.fix}`)) throw error;
-    const skips = /^(csv|json|debezium-json)$/.test(format);
+    const skips = /^(csv|json|debezium-json|avro|avro-confluent|protobuf)$/.test(format);
     const fix = error.fix
       ?.replace(/, or set onBadRecord.*/, '. To leave bad records out, pass onBadRecord: "skip" to fileSource.')
       .replace(/ To leave bad records out.*/, (advice) => (skips ? advice : ""));

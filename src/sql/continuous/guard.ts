@@ -15,10 +15,12 @@ export function pathOf({ options }: DeclaredTable): string | undefined {
 /** Refuses a table whose own path is not allowed. The guard then sees to all that lies under it. */
 export function guardFor(table: DeclaredTable, sandbox: Sandbox, directory: string): FileGuard | undefined {
   const given = pathOf(table);
-  if (given === undefined) return undefined;
-  for (const choice of [given, ...expandBraces(given)])
-    sandbox.check(isS3Location(choice) ? choice : resolve(directory, choice));
+  const schemas = Object.keys(table.options).flatMap((key) => (key.endsWith("protobuf.file") ? table.options[key] : []));
+  const paths = given === undefined ? schemas : [given, ...expandBraces(given)];
+  if (paths.length === 0) return undefined;
+  for (const choice of paths) sandbox.check(isS3Location(choice) ? choice : resolve(directory, choice));
   return {
+    check: (path) => void sandbox.check(path),
     store: (store) => ({
       ...store,
       list: async (input, watching) => onlyAllowed(await store.list(input, watching), input, sandbox),
