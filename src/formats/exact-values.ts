@@ -3,7 +3,7 @@ import { show } from "../base/show.ts";
 import { Misfit } from "../schema/convert.ts";
 import { fromJs } from "../schema/from-js.ts";
 import { fitsDouble, fitsFloat } from "../schema/numbers.ts";
-import { INSTANT, type LogicalType, TIME, TIMESTAMP } from "../schema/types.ts";
+import { INSTANT, type LogicalType, TIME, type TIMESTAMP } from "../schema/types.ts";
 import { padded, timeText } from "../schema/value-text.ts";
 import { type Integer, integer, plainType } from "../schema/values.ts";
 
@@ -75,7 +75,9 @@ export function holds(floating: number, whole: Integer): boolean {
 export function fromFloating(value: number, column: LogicalType | undefined): unknown {
   if (!column || column.type === "DOUBLE") return value;
   if (Object.is(value, -0)) return "-0.0";
-  return Math.abs(value) >= 2 ** 53 && Number.isFinite(value) && /INT|DECIMAL/.test(column.type) ? BigInt(value) : value;
+  return Math.abs(value) >= 2 ** 53 && Number.isFinite(value) && /INT|DECIMAL/.test(column.type)
+    ? BigInt(value)
+    : value;
 }
 
 export function toText(value: unknown): string {
@@ -121,6 +123,11 @@ export function toTime({ type, digits }: TimeUnit, name: string): (value: unknow
     const micros = count(value);
     return typeof micros === "number" ? micros / 1000 : integer(micros / 1000n);
   };
+}
+
+/** A column without a zone gets an instant's time in UTC. */
+export function instantFor(column: LogicalType | undefined, digits: number): TimeUnit {
+  return { type: column?.type === TIMESTAMP ? TIMESTAMP : INSTANT, digits };
 }
 
 /** ISO 8601 with every digit. A count that lies outside the years 1 to 9999, or outside a day, stays a count. */

@@ -62,7 +62,9 @@ export function jobTests() {
     const cwd = project();
     for (const name of ["dist", "package.json"]) cpSync(ROOT + name, `${cwd}/${name}`, { recursive: true });
     mkdirSync(`${cwd}/node_modules`);
-    for (const name of readdirSync(`${ROOT}node_modules`).filter((name) => !/^(@platformatic|avsc|protobufjs)$/.test(name)))
+    for (const name of readdirSync(`${ROOT}node_modules`).filter(
+      (name) => !/^(@platformatic|avsc|protobufjs)$/.test(name),
+    ))
       symlinkSync(`${ROOT}node_modules/${name}`, `${cwd}/node_modules/${name}`);
     const script = `const { avro, kafkaSource, protobuf } = await import("./dist/connectors/kafka/index.js");
       for (const format of ["json", avro({ schema: "long" }), protobuf({ message: "M", schema: "message M {}" })]) {

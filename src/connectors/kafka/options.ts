@@ -112,5 +112,7 @@ function format(method: string): Rule {
   const codec = z.custom((value) => isSchemaFormat(value) || typeof Object(value)[method] === "function");
   return z
     .union([z.enum(MESSAGE_FORMATS), codec])
-    .describe(`${listChoices(MESSAGE_FORMATS)}, what avro(), avroConfluent() or protobuf() gives, or an object with the method ${method}`);
+    .describe(
+      `${listChoices(MESSAGE_FORMATS)}, what avro(), avroConfluent() or protobuf() gives, or an object with the method ${method}`,
+    );
 }

@@ -26,7 +26,7 @@ function formatOf(columns: string, options: object) {
 
 test("every type of column is read back from Avro as it was written, and so is NULL", async () => {
   const { write, read } = formatOf(
-    `(b BOOLEAN, t TINYINT, n BIGINT, f FLOAT, z FLOAT, d DOUBLE, p DECIMAL(38, 10), s STRING, y BYTES, dt DATE, tm TIME(6),
+    `(b BOOLEAN, t TINYINT, n BIGINT, f FLOAT, z DOUBLE, d DOUBLE, p DECIMAL(38, 10), s STRING, y BYTES, dt DATE, tm TIME(6),
       ts TIMESTAMP(3), ns TIMESTAMP(9), ltz TIMESTAMP_LTZ(6), m MAP<INT, ARRAY<BIGINT>>, a ROW<b ROW<c INT>>, a_b ROW<c INT>)`,
     { format: "avro" },
   );
@@ -61,7 +61,8 @@ test("columns find a writer's fields by spelling or alias, and are NULL where it
   });
   const value = { orderId: 1, title: Buffer.from("é"), at: 5, unused: { a: "b" }, wide: 2 ** 60 };
   const bytes = (await avroConfluent({ url, schema }).encoder({ subject: "s" }))(value);
-  const read = (columns: string) => formatOf(columns, { format: "avro-confluent", "avro-confluent.url": url }).read(bytes);
+  const read = (columns: string) =>
+    formatOf(columns, { format: "avro-confluent", "avro-confluent.url": url }).read(bytes);
   expect(await read("(added STRING, `at` BIGINT, name STRING, order_id DOUBLE, wide BIGINT)")).toEqual({
     added: null,
     at: 5,

@@ -15,8 +15,14 @@ const decoded = async (schema, bytes) => (await avro({ schema }).decoder({}))(by
 describe("values", () => {
   test.each([
     ["long", [0, -1, 2 ** 48, -(2 ** 52), 2 ** 53 - 1, 2n ** 53n, 2n ** 63n - 1n, -(2n ** 63n)]],
-    [["null", "double", "long", "string"], [null, 0.5, -0, 2n ** 60n, "12"]],
-    [["float", "double"], [0.1, -0, Number.NaN]],
+    [
+      ["null", "double", "long", "string"],
+      [null, 0.5, -0, 2n ** 60n, "12"],
+    ],
+    [
+      ["float", "double"],
+      [0.1, -0, Number.NaN],
+    ],
     [{ type: "array", items: ["null", "long"] }, [[], [null, 2n ** 62n + 1n]]],
     [{ type: "map", values: "long" }, [{ ["__proto__"]: 2n ** 62n + 1n, "": 1 }]],
     [record({ ["__proto__"]: "int", constructor: ["null", "int"] }), [{ ["__proto__"]: 1, constructor: null }]],
@@ -30,7 +36,10 @@ describe("values", () => {
     [logical("long", "local-timestamp-micros"), ["9999-12-31T23:59:59.999999"]],
     [logical("long", "local-timestamp-nanos"), ["2026-02-03T04:05:06.123456789"]],
     ["bytes", [Uint8Array.of(0, 255)]],
-    [[record({ a: "int" }, "A"), record({ b: "int" }, "B"), enumOf(["X"])], [{ a: 1 }, { b: 2 }, "X"]],
+    [
+      [record({ a: "int" }, "A"), record({ b: "int" }, "B"), enumOf(["X"])],
+      [{ a: 1 }, { b: 2 }, "X"],
+    ],
     [LIST, [{ next: { next: null } }]],
   ])("%j keeps its values", async (schema, values) => {
     for (const value of values) expect(await decoded(schema, await encoded(schema, value))).toEqual(value);
@@ -55,7 +64,9 @@ describe("values", () => {
     [{ type: "fixed", name: "F", size: 2 }, Uint8Array.of(1)],
   ])("%j refuses %o, and names its place", async (type, value) => {
     const schema = record({ all: { type: "array", items: record({ one: type }, "Inner") } });
-    await expect(encoded(schema, { all: [{ one: value }] })).rejects.toThrow(/the field all\[0\].one is .* cannot hold/);
+    await expect(encoded(schema, { all: [{ one: value }] })).rejects.toThrow(
+      /the field all\[0\].one is .* cannot hold/,
+    );
   });
 
   test("a field that the schema lacks is not dropped, and a missing one takes its default", async () => {
@@ -104,13 +115,15 @@ describe("damage", () => {
   });
 
   const CODE = "a=globalThis.ran=1;//";
-  test.each([
-    record({ [CODE]: "int" }),
-    record({}, CODE),
-    [{ ...record({}), namespace: `x'];${CODE}` }],
-    [{ type: "fixed", name: `x.${CODE}`, size: 1 }],
-    [{ type: "array", name: CODE, items: "int" }],
-  ].map((schema) => [schema]))("the name in %j never becomes code", async (schema) => {
+  test.each(
+    [
+      record({ [CODE]: "int" }),
+      record({}, CODE),
+      [{ ...record({}), namespace: `x'];${CODE}` }],
+      [{ type: "fixed", name: `x.${CODE}`, size: 1 }],
+      [{ type: "array", name: CODE, items: "int" }],
+    ].map((schema) => [schema]),
+  )("the name in %j never becomes code", async (schema) => {
     await decoded(schema, Buffer.of(0, 0)).catch(() => {});
     expect(globalThis.ran).toBeUndefined();
   });
@@ -125,7 +138,13 @@ describe("a registry", () => {
 
   test("fields are added, removed, reordered, renamed and promoted", async () => {
     const writer = record(
-      { gone: { type: "array", items: "string" }, n: "int", old: "string", e: enumOf(["X", "Z"]), u: ["null", "float"] },
+      {
+        gone: { type: "array", items: "string" },
+        n: "int",
+        old: "string",
+        e: enumOf(["X", "Z"]),
+        u: ["null", "float"],
+      },
       "Before",
     );
     const fields = {
@@ -202,7 +221,10 @@ describe("a registry", () => {
     expect(await register({ url: basic.url, userInfo: `\${secret:LOGIN}` })).toBe(1);
     expect(await register({ url: basic.url.replace("//", "//ann:p%40ss@") })).toBe(1);
     expect(await register({ url: bearer.url, token: `\${secret:LOGIN}` })).toBe(1);
-    for (const wrong of [{ url: basic.url.replace("//", "//ann:hunter2@") }, { url: bearer.url, token: "hunter2\nx" }]) {
+    for (const wrong of [
+      { url: basic.url.replace("//", "//ann:hunter2@") },
+      { url: bearer.url, token: "hunter2\nx" },
+    ]) {
       const error = await register(wrong).catch((error) => error);
       expect([error.code, error.message.includes("hunter2")]).toEqual(["REGISTRY_LOGIN", false]);
     }

@@ -33,7 +33,7 @@ export interface AvroTable {
 const HEADER_BYTES = 5;
 const MAX_SCHEMAS = 1_000;
 
-const SCHEMA: Rule = z.union([z.string().min(1), z.array(z.unknown()), z.looseObject({})]).describe("an Avro schema");
+const SCHEMA: Rule = z.union([z.string().min(1), z.array(z.unknown()), z.object({})]).describe("an Avro schema");
 const TEXT: Rule = z.string().min(1).describe("text that is not empty");
 
 export const REGISTRY_URL: Rule = z
@@ -138,7 +138,10 @@ function textOf(schema: string | object): string {
 }
 
 /** A schema that is no record, as that of a key often is, stands for a table's only column. */
-function onlyColumn(type: AvroType, row: LogicalType | undefined): { name: string; fieldType: LogicalType } | undefined {
+function onlyColumn(
+  type: AvroType,
+  row: LogicalType | undefined,
+): { name: string; fieldType: LogicalType } | undefined {
   return row?.fields?.length === 1 && !holdsRecords(type) ? row.fields[0] : undefined;
 }
 

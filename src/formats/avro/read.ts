@@ -1,10 +1,10 @@
 // Reads what one Avro schema wrote as the values of another, by the specification's rules of resolution.
 import { setField } from "../../base/set-field.ts";
 import { matchNames } from "../../schema/names.ts";
-import { type LogicalType, type Row, typeText } from "../../schema/types.ts";
+import { INSTANT, type LogicalType, type Row, typeText } from "../../schema/types.ts";
 import { decimalText } from "../../schema/value-text.ts";
 import type { Integer } from "../../schema/values.ts";
-import { fromFloating, fromTime, holds } from "../exact-values.ts";
+import { fromFloating, fromTime, holds, instantFor } from "../exact-values.ts";
 import { Input, unscaledOf } from "./binary.ts";
 import type { AvroField, AvroType } from "./schema.ts";
 import { defaultOf } from "./write.ts";
@@ -174,7 +174,8 @@ function integerReader(writer: AvroType, reader: AvroType, column: LogicalType |
   const read: (input: Input) => Integer = writer.kind === "int" ? (input) => input.int() : (input) => input.long();
   // The writer's unit is the one that its counts have. A column of integers gets the count.
   const time = reader.time && !/INT/.test(column?.type ?? "") && (writer.time ?? reader.time);
-  if (time) return (input) => fromTime(read(input), time);
+  const unit = time && time.type === INSTANT ? instantFor(column, time.digits) : time;
+  if (unit) return (input) => fromTime(read(input), unit);
   if (reader.kind !== "float" && reader.kind !== "double") return read;
   return (input) => {
     const whole = read(input);

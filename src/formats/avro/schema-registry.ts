@@ -98,7 +98,8 @@ export class SchemaRegistry {
 
   async #ask(doing: string, path: string, content?: object): Promise<Answer> {
     const urls = revealSecrets(this.#connection.url);
-    if (!isRegistryUrl(urls)) throw this.#error("REFUSED", doing, "that is no URL", "Give http:// or https:// and a host.");
+    if (!isRegistryUrl(urls))
+      throw this.#error("REFUSED", doing, "that is no URL", "Give http:// or https:// and a host.");
     let reason = "";
     for (const delayMs of DELAYS_MS) {
       if (delayMs > 0) await sleep(delayMs);
@@ -121,7 +122,8 @@ export class SchemaRegistry {
           const cause = (error as Error).cause ?? error;
           reason = codeOf(cause) ?? messageOf(cause);
           if (/CERT|SIGNATURE|^ERR_SSL_WRONG/.test(reason)) {
-            const fix = "Check the URL. Name a private authority's certificate in NODE_EXTRA_CA_CERTS, on every machine.";
+            const fix =
+              "Check the URL. Name a private authority's certificate in NODE_EXTRA_CA_CERTS, on every machine.";
             throw this.#error("TLS", doing, reason, fix);
           }
         }

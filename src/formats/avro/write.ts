@@ -154,7 +154,8 @@ function recordWriter(type: AvroType, records: Map<AvroType, Write>): Write {
   };
   // A record may hold itself.
   records.set(type, write);
-  for (const field of type.fields) parts.push({ field, key: field.name, write: writerOf(field.type, undefined, records) });
+  for (const field of type.fields)
+    parts.push({ field, key: field.name, write: writerOf(field.type, undefined, records) });
   return write;
 }
 

@@ -16,7 +16,11 @@ const WRAPPER = /^\.google\.protobuf\.(Double|Float|U?Int(32|64)|Bool|String|Byt
 /** A well-known message stands for one value, unless its column is a ROW. */
 export function formOf(type: Message, column: LogicalType | undefined): "timestamp" | "wrapper" | "record" {
   if (column?.fields) return "record";
-  return type.fullName === ".google.protobuf.Timestamp" ? "timestamp" : WRAPPER.test(type.fullName) ? "wrapper" : "record";
+  return type.fullName === ".google.protobuf.Timestamp"
+    ? "timestamp"
+    : WRAPPER.test(type.fullName)
+      ? "wrapper"
+      : "record";
 }
 
 export function membersOf(type: Message, row: LogicalType | undefined): Member[] {
@@ -43,7 +47,11 @@ export function membersOf(type: Message, row: LogicalType | undefined): Member[]
 function columnsFor({ type, resolvedType }: Field, column: LogicalType): RegExp {
   if (isMessage(resolvedType)) {
     const form = formOf(resolvedType, column);
-    return form === "wrapper" ? columnsFor(resolvedType.fieldsArray[0], column) : form === "record" ? /ROW/ : /TIMESTAMP/;
+    return form === "wrapper"
+      ? columnsFor(resolvedType.fieldsArray[0], column)
+      : form === "record"
+        ? /ROW/
+        : /TIMESTAMP/;
   }
   if (resolvedType) return /VARCHAR|INT/;
   if (type === "string") return /VARCHAR/;

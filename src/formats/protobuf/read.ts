@@ -1,8 +1,8 @@
 // Turns a message that protobufjs has decoded into plain, exact values.
 import { setField } from "../../base/set-field.ts";
-import { INSTANT, type LogicalType, type Row } from "../../schema/types.ts";
+import type { LogicalType, Row } from "../../schema/types.ts";
 import { type Integer, integer } from "../../schema/values.ts";
-import { fromFloating, fromTime } from "../exact-values.ts";
+import { fromFloating, fromTime, instantFor, type TimeUnit } from "../exact-values.ts";
 import { formOf, isUnsigned, type Member, membersOf } from "./columns.ts";
 import { type Field, isMessage, type Message } from "./schema.ts";
 
@@ -17,7 +17,7 @@ export interface Reading {
 
 export function messageReader(type: Message, column: LogicalType | undefined, reading: Reading): Read {
   const form = formOf(type, column);
-  if (form === "timestamp") return (message) => timestampOf(message as Row);
+  if (form === "timestamp") return (message) => timestampOf(message as Row, instantFor(column, 9));
   if (form === "wrapper") {
     const read = valueReader(type.fieldsArray[0], column, reading);
     return (message) => read((message as Row).value);
@@ -30,7 +30,11 @@ export function messageReader(type: Message, column: LogicalType | undefined, re
     const record: Row = {};
     for (let at = 0; at < members.length; at++) {
       const { field, name } = members[at];
-      setField(record, name, fields[at](Object.hasOwn(message as Row, field.name) ? (message as Row)[field.name] : null));
+      setField(
+        record,
+        name,
+        fields[at](Object.hasOwn(message as Row, field.name) ? (message as Row)[field.name] : null),
+      );
     }
     return record;
   };
@@ -78,9 +82,9 @@ function keyOf(key: string, type: string): string {
   return String(isUnsigned(type) ? bytes.readBigUInt64LE() : bytes.readBigInt64LE());
 }
 
-function timestampOf(message: Row): unknown {
+function timestampOf(message: Row, unit: TimeUnit): unknown {
   const [seconds, nanos] = [integerOf(message.seconds, false), message.nanos as number];
-  const text = fromTime(BigInt(seconds) * 1_000_000_000n + BigInt(nanos), { type: INSTANT, digits: 9 });
+  const text = fromTime(BigInt(seconds) * 1_000_000_000n + BigInt(nanos), unit);
   if (typeof text === "string" && nanos >= 0 && nanos < 1e9) return text;
   throw new Error(`it has a Timestamp of ${seconds} seconds and ${nanos} nanoseconds, which is out of range`);
 }

@@ -32,7 +32,8 @@ export function messageWriter(type: Message, column: LogicalType | undefined, kn
   if (!column && known.has(type)) return known.get(type) as Write;
   const members = membersOf(type, column);
   const lacking = type.fieldsArray.find((field) => field.required && !members.some((each) => each.field === field));
-  if (lacking) throw badSchema(`The table has no column for ${type.name}.${lacking.name}, which is required.`, "Add one.");
+  if (lacking)
+    throw badSchema(`The table has no column for ${type.name}.${lacking.name}, which is required.`, "Add one.");
   const [names, title] = [new Set(members.map(({ name }) => name)), `the message ${type.name}`];
   const fields: Write[] = [];
   const write: Write = (record) => {
@@ -87,7 +88,11 @@ function fieldWriter({ field, item }: Member, known: Map<Message, Write>): Write
   };
 }
 
-function valueWriter({ type, resolvedType }: Field, column: LogicalType | undefined, known: Map<Message, Write>): Write {
+function valueWriter(
+  { type, resolvedType }: Field,
+  column: LogicalType | undefined,
+  known: Map<Message, Write>,
+): Write {
   if (isMessage(resolvedType)) return messageWriter(resolvedType, column, known);
   if (resolvedType) return enumWriter(resolvedType);
   if (type === "string") return toText;
@@ -116,7 +121,8 @@ function enumWriter({ name, values, valuesById, _features }: Enum): Write {
 
 function keyOf(key: unknown, type: string): string {
   if (type === "string") return toText(key);
-  if (type !== "bool") return String(toInteger(key, type.endsWith("64") ? 64 : 32, !isUnsigned(type), `a key of ${type}`));
+  if (type !== "bool")
+    return String(toInteger(key, type.endsWith("64") ? 64 : 32, !isUnsigned(type), `a key of ${type}`));
   if (String(key) === "true" || String(key) === "false") return String(key);
   throw unfit(key, "a key of bool");
 }

@@ -15,7 +15,9 @@ export function pathOf({ options }: DeclaredTable): string | undefined {
 /** Refuses a table whose own path is not allowed. The guard then sees to all that lies under it. */
 export function guardFor(table: DeclaredTable, sandbox: Sandbox, directory: string): FileGuard | undefined {
   const given = pathOf(table);
-  const schemas = Object.keys(table.options).flatMap((key) => (key.endsWith("protobuf.file") ? table.options[key] : []));
+  const schemas = Object.keys(table.options).flatMap((key) =>
+    key.endsWith("protobuf.file") ? table.options[key] : [],
+  );
   const paths = given === undefined ? schemas : [given, ...expandBraces(given)];
   if (paths.length === 0) return undefined;
   for (const choice of paths) sandbox.check(isS3Location(choice) ? choice : resolve(directory, choice));
