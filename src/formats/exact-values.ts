@@ -3,7 +3,7 @@ import { show } from "../base/show.ts";
 import { Misfit } from "../schema/convert.ts";
 import { fromJs } from "../schema/from-js.ts";
 import { fitsDouble, fitsFloat } from "../schema/numbers.ts";
-import { INSTANT, type LogicalType, TIME, type TIMESTAMP } from "../schema/types.ts";
+import { INSTANT, type LogicalType, TIME, TIMESTAMP } from "../schema/types.ts";
 import { padded, timeText } from "../schema/value-text.ts";
 import { type Integer, integer, plainType } from "../schema/values.ts";
 
