@@ -57,6 +57,36 @@ export function formatTests() {
     expect([...subjects.keys()]).toEqual([`${input}-value`, `${output}-key`]);
   });
 
+  test("upsert-kafka has Avro keys and values, and refuses a key that lacks its column", async () => {
+    const [{ url, subjects, schemas }, topic] = [await startRegistry(), await newTopic()];
+    const formats = ["key", "value"].flatMap((part) => [
+      [`${part}.format`, "avro-confluent"],
+      [`${part}.avro-confluent.url`, url],
+    ]);
+    const options = optionsOf(topic, { connector: "upsert-kafka", ...Object.fromEntries(formats) });
+    const table = declare("(id BIGINT PRIMARY KEY NOT ENFORCED, price DECIMAL(4, 2))", options);
+    const [{ sink }, context] = [connectorOf(table).sink(table), contextOf()];
+    const writer = await sink.open(context);
+    const [row, id] = [{ id: 1, price: "1.50" }, 2n ** 60n + 1n];
+    await writer.write([
+      { kind: "delete", row: { id, price: null } },
+      { kind: "insert", row },
+    ]);
+    await sink.commit(await writer.flush(), context);
+    await expect
+      .poll(() => readTable(table, contextOf()))
+      .toEqual([
+        { kind: "insert", row },
+        { kind: "delete", row: { id } },
+      ]);
+    expect([...subjects.keys()]).toEqual([`${topic}-key`, `${topic}-value`]);
+    expect(schemas.map(({ schema }) => JSON.parse(schema).fields[0])).toEqual(
+      Array(2).fill({ name: "id", type: "long" }),
+    );
+    const other = declare("(code BIGINT PRIMARY KEY NOT ENFORCED)", options);
+    await expect(readTable(other, contextOf())).rejects.toThrow(/offset 0 has a key .*lacks the field code/);
+  });
+
   test("a damaged message names its place or is skipped, but none is skipped for a registry's refusal", async () => {
     const [{ url }, locked, topic] = [await startRegistry(), await startRegistry("Bearer x"), await newTopic()];
     const format = avroConfluent({ url, schema: record({ a: "int" }) });

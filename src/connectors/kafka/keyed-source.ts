@@ -31,7 +31,7 @@ export function keyedSource(
   known: Metadata,
   messages: Source<RawMessage>,
   skipsBadRows: boolean,
-  readerOf: () => UpsertsOf | Promise<UpsertsOf>,
+  readerOf: (directory: string) => UpsertsOf | Promise<UpsertsOf>,
 ): Source<Upsert> {
   const metadata = (table.metadata ?? []).map(({ column, key }) => [column, known[key].of] as const);
   let reader: UpsertsOf | undefined;
@@ -39,7 +39,7 @@ export function keyedSource(
     ...messages,
     skipsBadRecords: skipsBadRows,
     async *read(split, position, context) {
-      reader ??= await readerOf();
+      reader ??= await readerOf(context.directory);
       for await (const batch of messages.read(split, position, context)) {
         const placeOf = (at: number): string => batch.locate?.(at) ?? split.id;
         const records: Upsert[] = [];

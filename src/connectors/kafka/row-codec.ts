@@ -2,10 +2,21 @@
 import { isUtf8 } from "node:buffer";
 import { keyIn } from "../../formats/debezium-values.ts";
 import type { Problem } from "../../formats/errors.ts";
+import { isSetupFailure, type SchemaFormat } from "../../formats/schema-format.ts";
 import { csvMessages, jsonMessages } from "../../formats/table-messages.ts";
 import { csvWriter, jsonWriter } from "../../formats/table-text.ts";
 import type { Column, Row } from "../../schema/types.ts";
-import { checkFormat, csvDialectOf, type DeclaredTable, isIso, isOn } from "../kit/index.ts";
+import {
+  checkFormat,
+  csvDialectOf,
+  type DeclaredTable,
+  isIso,
+  isOn,
+  MillraceError,
+  messageOf,
+  schemaFormatOf,
+  show,
+} from "../kit/index.ts";
 import { NOT_TEXT } from "./keyed-source.ts";
 
 /** A row comes in a list of one, which tells it from a problem. */
@@ -17,8 +28,9 @@ export type WriteRow = (row: Row) => Buffer | null | Promise<Buffer>;
 export interface RowCodec {
   format: string;
   skipsBadRows: boolean;
-  reader(): Promise<ReadRow>;
-  writer(): Promise<WriteRow>;
+  /** A relative path in the options starts at `directory`. */
+  reader(directory: string): Promise<ReadRow>;
+  writer(directory: string): Promise<WriteRow>;
 }
 
 /** The value's options are under their short names. It refuses a format that cannot hold `columns`. */
@@ -27,6 +39,10 @@ export function rowCodec(table: DeclaredTable, columns: Column[], part: "key" | 
   const { format } = own.options;
   checkFormat(own, columns);
   const skipsBadRows = isOn(own, `${format}.ignore-parse-errors`);
+  // A schema has the columns as they are declared, whatever a value may leave out.
+  const declared = part === "key" ? columns : table.columns.filter(({ name }) => columns.some((c) => c.name === name));
+  const withSchema = schemaFormatOf(table, declared, part);
+  if (withSchema) return { format, skipsBadRows, ...schemaCodec(withSchema, table.options.topic, part) };
   return {
     format,
     skipsBadRows,
@@ -35,6 +51,37 @@ export function rowCodec(table: DeclaredTable, columns: Column[], part: "key" | 
       if (format === "raw") return (row) => bytesOf(row[columns[0].name] ?? null);
       const write = format === "csv" ? csvWriter(columns, csvDialectOf(own)) : jsonWriter(columns, isIso(own, format));
       return (row) => Buffer.from(write(row));
+    },
+  };
+}
+
+function schemaCodec(format: SchemaFormat, topic: string, part: string): Pick<RowCodec, "reader" | "writer"> {
+  return {
+    async reader(directory) {
+      const decode = await format.decoder({ directory });
+      return async (bytes) => {
+        try {
+          const row = await decode(bytes);
+          return row === null ? { cause: "is null", excerpt: "" } : [row as Row];
+        } catch (error) {
+          if (isSetupFailure(error)) throw error;
+          return { cause: `cannot be read (${messageOf(error)})`, excerpt: "" };
+        }
+      };
+    },
+    async writer(directory) {
+      const encode = await format.encoder({ directory, subject: `${topic}-${part}` });
+      return (row) => {
+        try {
+          return encode(row);
+        } catch (error) {
+          throw new MillraceError("BAD_OUTPUT", {
+            message: `The row ${show(row)} cannot be written as a ${part} of topic "${topic}": ${messageOf(error)}.`,
+            summary: `A row cannot be written to topic "${topic}".`,
+            fix: "Correct the query, or the schema.",
+          });
+        }
+      };
     },
   };
 }

@@ -101,17 +101,23 @@ function tableSource({ table, keyNames, key, value }: Layout): TableSource {
     const fix = `${problem.fix ?? `Correct the message, or '${part}.format'.`}${skip}`;
     return { ...problem, cause: `has a ${part} that ${problem.cause}`, fix, isLoss: !skipsBadRows };
   };
-  const source = keyedSource(table, METADATA, rawMessages(table), key.skipsBadRows || value.skipsBadRows, async () => {
-    const [readKey, readValue] = [await key.reader(), await value.reader()];
-    return async (message) => {
-      const keys = message.key ? await readKey(message.key) : { cause: "is missing", excerpt: "" };
-      if (!Array.isArray(keys)) return refusal(keys, "key");
-      const rows = message.value === null ? [{}] : await readValue(message.value);
-      if (!Array.isArray(rows)) return refusal(rows, "value");
-      for (const [column, field] of keyNames) setField(rows[0], column, keys[0][field]);
-      return [{ kind: message.value === null ? "delete" : "insert", row: rows[0] }];
-    };
-  });
+  const source = keyedSource(
+    table,
+    METADATA,
+    rawMessages(table),
+    key.skipsBadRows || value.skipsBadRows,
+    async (directory) => {
+      const [readKey, readValue] = [await key.reader(directory), await value.reader(directory)];
+      return async (message) => {
+        const keys = message.key ? await readKey(message.key) : { cause: "is missing", excerpt: "" };
+        if (!Array.isArray(keys)) return refusal(keys, "key");
+        const rows = message.value === null ? [{}] : await readValue(message.value);
+        if (!Array.isArray(rows)) return refusal(rows, "value");
+        for (const [column, field] of keyNames) setField(rows[0], column, keys[0][field]);
+        return [{ kind: message.value === null ? "delete" : "insert", row: rows[0] }];
+      };
+    },
+  );
   return { skipsBadRows: value.skipsBadRows, changes: "upserts", source: withTableAdvice(source, "") };
 }
 
@@ -137,8 +143,8 @@ function tableSink({ table, keyNames, key, value }: Layout): TableSink {
       fix: `Replace NULL in the query, or use the '${part}.format' 'json'.`,
     });
   };
-  const encoderOf = async (): Promise<RowEncoder> => {
-    const [writeKey, writeValue] = [await key.writer(), await value.writer()];
+  const encoderOf = async (directory: string): Promise<RowEncoder> => {
+    const [writeKey, writeValue] = [await key.writer(directory), await value.writer(directory)];
     const keyOf = (row: Row): Row => Object.fromEntries(keyNames.map(([column, field]) => [field, row[column]]));
     return {
       key: async (row) => (await writeKey(keyOf(row))) ?? refuseNull(row, "key", "name no row"),

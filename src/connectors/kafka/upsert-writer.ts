@@ -16,11 +16,14 @@ export interface RowEncoder {
 
 const TOMBSTONES_AT_ONCE = 1_024;
 
-export function upsertSink(messages: Sink<KeyedMessage>, encoderOf: () => Promise<RowEncoder>): Sink<Change> {
+export function upsertSink(
+  messages: Sink<KeyedMessage>,
+  encoderOf: (directory: string) => Promise<RowEncoder>,
+): Sink<Change> {
   return {
     ...messages,
     async open(context) {
-      const encoder = await encoderOf();
+      const encoder = await encoderOf(context.directory);
       return new UpsertWriter(await messages.open(context), encoder);
     },
   };

@@ -82,7 +82,7 @@ export function schemaFormatOf(
   }
 
   const isLocal = option("timestamp_mapping.legacy")?.toLowerCase() === "false";
-  const avro: AvroTable = { row, derivedSchema: () => schemaOfRow(row, isLocal) };
+  const avro: AvroTable = { row, isKey: part === "key", derivedSchema: () => schemaOfRow(row, isLocal) };
   if (format === "avro") return bareAvro(schema ?? avro.derivedSchema(), avro);
   const url = required("url", "http://localhost:8081");
   if (option("basic-auth.credentials-source") === "USER_INFO") required("basic-auth.user-info", "user:password");

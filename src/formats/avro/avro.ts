@@ -26,6 +26,7 @@ export interface AvroConfluentOptions extends RegistryConnection {
 /** For a table: the type of its rows, and the schema that it writes with unless it has been given one. */
 export interface AvroTable {
   row: LogicalType;
+  isKey?: boolean;
   derivedSchema(): string;
 }
 
@@ -72,7 +73,7 @@ export function bareAvro(schema: string | object, table?: AvroTable): SchemaForm
   return {
     async decoder() {
       const type = await parsed(undefined);
-      const decode = decoderOf(type, type, table?.row, 0);
+      const decode = decoderOf(type, type, table, 0);
       return (bytes) => {
         try {
           return decode(bytes);
@@ -95,7 +96,7 @@ export function registryAvro(options: AvroConfluentOptions, table?: AvroTable): 
   async function lookUp(id: number, reader: AvroType | undefined): Promise<Decode> {
     const { text, references } = await registry.schema(id);
     const writer = await parseSchema(text, `The registry's schema ${id}`, references);
-    const decode = decoderOf(writer, reader ?? writer, table?.row, HEADER_BYTES);
+    const decode = decoderOf(writer, reader ?? writer, table, HEADER_BYTES);
     if (decoders.size >= MAX_SCHEMAS) decoders.clear();
     decoders.set(id, decode);
     return decode;
@@ -145,9 +146,10 @@ function onlyColumn(
   return row?.fields?.length === 1 && !holdsRecords(type) ? row.fields[0] : undefined;
 }
 
-function decoderOf(writer: AvroType, reader: AvroType, row: LogicalType | undefined, start: number): Decode {
+function decoderOf(writer: AvroType, reader: AvroType, table: AvroTable | undefined, start: number): Decode {
+  const { row, isKey } = table ?? {};
   const only = onlyColumn(reader, row);
-  const read = readerOf(writer, reader, only?.fieldType ?? row);
+  const read = readerOf(writer, reader, only?.fieldType ?? row, isKey);
   return (bytes) => {
     const input = new Input(bytes, start);
     const value = read(input);

@@ -20,13 +20,19 @@ const PROMOTIONS: Record<string, string[] | undefined> = {
 };
 
 /** With `column`, a record has that type's fields, and a value the form that is meant for its column. */
-export function readerOf(writer: AvroType, reader: AvroType, column?: LogicalType): Read {
-  return new Resolver().resolve(writer, reader, column);
+export function readerOf(writer: AvroType, reader: AvroType, column?: LogicalType, isKey = false): Read {
+  return new Resolver(isKey).resolve(writer, reader, column);
 }
 
 class Resolver {
   /** By the writer's type and then the reader's, since a record may hold itself. A column cannot. */
   readonly #records = new Map<AvroType, Map<AvroType, Read>>();
+  /** Keys that lack a column would all be the same, which is NULL. */
+  readonly #isKey: boolean;
+
+  constructor(isKey: boolean) {
+    this.#isKey = isKey;
+  }
 
   /** What cannot be resolved fails only the messages that hold such a value. */
   resolve(writer: AvroType, reader: AvroType, column?: LogicalType): Read {
@@ -88,11 +94,12 @@ class Resolver {
       steps.push({ name, read: this.resolve(source.type, field.type, type) });
     }
     for (const { name, field, type } of wanted) {
-      if (!field || sources.has(field)) continue;
-      if (field.fallback !== undefined) {
+      if (field && sources.has(field)) continue;
+      if (field?.fallback !== undefined) {
         const readDefault = this.resolve(field.type, field.type, type);
         steps.push({ name, read: () => readDefault(new Input(defaultOf(field))) });
-      } else if (!column) steps.push({ name, read: failing(`it lacks the field ${name}, which has no default`) });
+      } else if (!column || this.#isKey)
+        steps.push({ name, read: failing(`it lacks the field ${name}, which has no default`) });
     }
     return read;
   }
