@@ -1,8 +1,11 @@
 import { expect, test } from "vitest";
+import { project } from "../../../test/support/files.ts";
 import { avroConfluent } from "../../formats/avro/avro.ts";
 import { field, record, startRegistry } from "../../formats/avro/test-support.ts";
 import { fromJs, valueTypeOf } from "../../schema/from-js.ts";
 import { toJs } from "../../schema/to-js.ts";
+import { Sandbox } from "../../sql/batch/sandbox.ts";
+import { guardFor } from "../../sql/continuous/guard.ts";
 import { failure } from "../file-source/test-support.ts";
 import { declare } from "../test-support.ts";
 import { schemaFormatOf } from "./index.ts";
@@ -92,6 +95,21 @@ test("Protobuf's fields fill columns of their kind", async () => {
   const m = { "-9007199254740993": { all: ["B"] } };
   const row = { big: "18446744073709551615", e: 1, sent_at: "2026-01-01T00:00:00.000000001Z", w: null, m };
   expect(await read(await write(row))).toEqual(row);
+});
+
+test("a session's .proto file, and what it imports, must lie in the allowed directories", async () => {
+  const root = project({
+    "open/m.proto": 'syntax = "proto3"; import "../closed.proto"; message M { int32 a = 1; }',
+    "closed.proto": 'syntax = "proto3";',
+  });
+  const open = async (file: string, allowed: string) => {
+    const table = declare("(a INT)", { ...BASE, ...PROTO, "protobuf.file": file });
+    const guard = guardFor(table, new Sandbox([allowed], []), root);
+    return schemaFormatOf({ ...table, guard }, table.columns).decoder({ directory: root });
+  };
+  for (const file of ["closed.proto", "open/m.proto"])
+    await expect(open(file, `${root}/open`)).rejects.toMatchObject({ code: "SQL_FORBIDDEN" });
+  expect((await open("open/m.proto", root))(Buffer.of(8, 1))).toEqual({ a: 1 });
 });
 
 const avroWith = (fields) => ({ format: "avro", "avro.schema": JSON.stringify(record(fields)) });

@@ -67,7 +67,12 @@ export function schemaFormatOf(
     if (value !== undefined) return value;
     throw badTable(`The table has no '${keyOf(name)}'.`, `Add '${keyOf(name)}' = '${example}'.`);
   };
-  const fields = columns.map(({ name, logicalType }) => ({ name, fieldType: logicalType }));
+  // To Flink a primary key is NOT NULL, and Avro's bytes differ for a field that may be null.
+  const keyPrefix = (part === "key" && table.options["key.fields-prefix"]) || "";
+  const fields = columns.map(({ name, logicalType }) => ({
+    name,
+    fieldType: table.key?.includes(keyPrefix + name) ? { ...logicalType, nullable: false } : logicalType,
+  }));
   const row: LogicalType = { type: "ROW", nullable: false, fields };
   const schema = option("schema");
 
