@@ -13,11 +13,21 @@ import {
   isIso,
   isOn,
   MillraceError,
+  matching,
   messageOf,
+  type Rule,
+  SCHEMA_FORMATS,
   schemaFormatOf,
   show,
 } from "../kit/index.ts";
 import { NOT_TEXT } from "./keyed-source.ts";
+
+const ROW_FORMATS = ["json", "csv", "raw", ...SCHEMA_FORMATS];
+
+export const ROW_FORMAT: Rule = matching(
+  new RegExp(`^(${ROW_FORMATS.join("|")})$`),
+  ROW_FORMATS.map((name) => `'${name}'`).join(" or "),
+);
 
 /** A row comes in a list of one, which tells it from a problem. */
 export type ReadRow = (bytes: Buffer) => Row[] | Problem | Promise<Row[] | Problem>;
