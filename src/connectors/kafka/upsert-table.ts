@@ -103,8 +103,8 @@ function tableSource({ table, keyNames, key, value }: Layout): TableSource {
     return { ...problem, cause: `has a ${part} that ${problem.cause}`, fix, isLoss: !skipsBadRows };
   };
   const messages = rawMessages(table, value.skipsBadRows);
-  const source = keyedSource(table, METADATA, messages, key.skipsBadRows || value.skipsBadRows, async () => {
-    const [readKey, readValue] = [await key.reader(), await value.reader()];
+  const source = keyedSource(table, METADATA, messages, key.skipsBadRows || value.skipsBadRows, async (directory) => {
+    const [readKey, readValue] = [await key.reader(directory), await value.reader(directory)];
     return async (message) => {
       const keys = message.key ? await readKey(message.key) : { cause: "is missing", excerpt: "" };
       if (!Array.isArray(keys)) return refusal(keys, "key");
@@ -139,8 +139,8 @@ function tableSink({ table, keyNames, key, value }: Layout): TableSink {
       fix: `Replace NULL in the query, or use the '${part}.format' 'json'.`,
     });
   };
-  const encoderOf = async (): Promise<RowEncoder> => {
-    const [writeKey, writeValue] = [await key.writer(), await value.writer()];
+  const encoderOf = async (directory: string): Promise<RowEncoder> => {
+    const [writeKey, writeValue] = [await key.writer(directory), await value.writer(directory)];
     const keyOf = (row: Row): Row => Object.fromEntries(keyNames.map(([column, field]) => [field, row[column]]));
     return {
       key: async (row) => (await writeKey(keyOf(row))) ?? refuseNull(row, "key", "name no row"),
