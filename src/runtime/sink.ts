@@ -28,6 +28,10 @@ export interface SinkContext {
   readonly runId: string;
   /** The attempt's number, which grows with every restart. A replaced attempt may still be running somewhere. */
   readonly attempt: number;
+  /** The id of the checkpoint or savepoint that this attempt restored, if any. */
+  readonly restoredId?: number;
+  /** The `runId`s of the unfinished runs that `--fresh` has given up for this one. */
+  readonly replaces?: readonly string[];
   readonly subtask: number;
   readonly parallelism: number;
   /** The client's directory. Resolve relative paths against it. */
@@ -50,9 +54,10 @@ export interface SinkWriter<T, Pending> {
   write(records: T[]): void | Promise<void>;
   /**
    * Called at every checkpoint and at the end of input. Makes all that was written durable. A sink with `commit`
-   * keeps it hidden, and returns plain data that describes it, or nothing if there was none.
+   * keeps it hidden, and returns plain data that describes it, or nothing if there was none. At the end of
+   * input there is no `checkpoint`. A `provisional` one falls within a first snapshot, ahead of any answer.
    */
-  flush?(): Pending | undefined | Promise<Pending | undefined>;
+  flush?(checkpoint?: { readonly id: number; readonly provisional?: boolean }): Pending | undefined | Promise<Pending | undefined>;
   /**
    * Takes the place of `flush` at a checkpoint that the job goes on from: neither a savepoint nor the end of input. The
    * writer may keep output hidden past its commit, if a later attempt can show it from what this returns.

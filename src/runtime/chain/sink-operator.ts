@@ -30,7 +30,7 @@ export class SinkOperator implements Operator {
   #commits: Promise<unknown> = Promise.resolve();
 
   constructor(node: SinkNode, task: TaskContext, inputFiles: readonly string[]) {
-    const { runId, attempt, subtask, directory } = task.deployment;
+    const { runId, attempt, subtask, directory, restore, replaces } = task.deployment;
     this.#node = node;
     this.#task = task;
     this.#files = new SinkFiles(node.name, task);
@@ -38,6 +38,8 @@ export class SinkOperator implements Operator {
       id: node.name,
       runId,
       attempt,
+      restoredId: restore?.id,
+      replaces,
       subtask,
       parallelism: task.parallelism,
       directory,
@@ -107,7 +109,7 @@ export class SinkOperator implements Operator {
     barrier.add(this.#node.name, handle.promise);
     barrier.count(this.counts);
     this.#enqueue(async () => {
-      await this.#flush(barrier.id > this.#closingId);
+      await this.#flush(barrier);
       for (const pending of this.#pending) pending.listedBy = Math.min(pending.listedBy, barrier.id);
       this.#files.barrierPassed(barrier.id);
       const data = valueToBase64(this.#pending.map(({ value }) => value));
@@ -118,7 +120,7 @@ export class SinkOperator implements Operator {
 
   end(): void {
     this.#enqueue(async () => {
-      await this.#flush(false);
+      await this.#flush(undefined);
       await this.#close();
       this.ended.resolve();
     });
@@ -142,9 +144,11 @@ export class SinkOperator implements Operator {
     return commits;
   }
 
-  async #flush(mayHold: boolean): Promise<void> {
+  async #flush(barrier: Barrier | undefined): Promise<void> {
+    const mayHold = barrier && barrier.id > this.#closingId;
+    const checkpoint = barrier && { id: barrier.id, provisional: barrier.provisional };
     const writer = this.#writer;
-    const value = await (mayHold && writer?.hold ? writer.hold() : writer?.flush?.());
+    const value = await (mayHold && writer?.hold ? writer.hold() : writer?.flush?.(checkpoint));
     const files = this.#files.takeKept();
     if (value !== undefined && (this.#node.sink.commit ?? this.#node.sink.committer))
       this.#pending.push({ listedBy: Number.POSITIVE_INFINITY, value, files });
