@@ -35,6 +35,10 @@ export class Doubts {
     return this.#at.lsn < this.until || this.wantsRows;
   }
 
+  get commitLsn(): number {
+    return this.#at.lsn;
+  }
+
   get wantsRows(): boolean {
     return this.#wanted.size > 0;
   }

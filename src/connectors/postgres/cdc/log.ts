@@ -31,6 +31,7 @@ export interface LogPosition {
 }
 
 export interface LogSplit extends Split {
+  format: number;
   slot: string;
   /** Names the server's history, if this user may know. */
   system: string;
