@@ -3,6 +3,7 @@ import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
 import { checkCallback } from "../runtime/callbacks.ts";
+import { isResultSink } from "../runtime/result-sink.ts";
 import { asyncCallback, isThenable } from "../runtime/step.ts";
 import { Misfit } from "../schema/convert.ts";
 import { fromJs, valueTypeOf } from "../schema/from-js.ts";
@@ -128,7 +129,8 @@ export function tableOfEdge(
 function tableOf(known: Known, streamOf: StreamOf): Table<never> {
   const { edge, steps, builder } = known;
   const records = (changes: boolean): Stream<never> => {
-    if (edge.changing && !changes) throw changesRefused("a stream of rows", "Take changes() instead.");
+    if (edge.changing && !changes)
+      throw changesRefused("a stream of rows", "Take changes() instead, or write the table to postgresTableSink().");
     known.use?.(edge.fields.keys());
     const fields = edge.fields.map(({ type }, index) => fieldFrom(index, toJs(type)));
     return streamOf(
@@ -138,7 +140,10 @@ function tableOf(known: Known, streamOf: StreamOf): Table<never> {
   const table: Table<never> = {
     changes: () => records(true),
     rows: () => records(false),
-    write: (id, sink) => records(false).write(id, sink),
+    write(id, sink) {
+      if (!isResultSink(sink)) return records(false).write(id, sink);
+      records(true).write(id, sink.sinkFor({ columns: edge.fields, changing: edge.changing }));
+    },
     explain: () => explain(steps, edge),
   };
   tables.set(table, known);

@@ -5,6 +5,7 @@ import type { TimeWindow, Window } from "../operators/windows/kinds.ts";
 import type { NotAsync } from "../runtime/callbacks.ts";
 import type { CallContext, DeadLetter } from "../runtime/chain/map-async.ts";
 import type { KeyedContext, SideOutput } from "../runtime/keyed-logic.ts";
+import type { ResultSink } from "../runtime/result-sink.ts";
 import type { Sink } from "../runtime/sink.ts";
 import type { BadRecord } from "../runtime/source.ts";
 import type { Key } from "../runtime/state/keys.ts";
@@ -116,11 +117,11 @@ export interface Table<Row = Record<string, unknown>> {
    */
   rows(): Stream<Row>;
   /**
-   * Sends the rows of a table that only appends to a sink.
+   * Sends the table to a sink. A table that changes needs a sink that keeps a copy of it, such as `postgresTableSink`.
    * @example
-   * hourly.write("report", fileSink("out"))
+   * revenue.write("out", postgresTableSink({ url: secret("SHOP_URL"), table: "revenue" }))
    */
-  write(id: string, sink: Sink<Row>): void;
+  write(id: string, sink: Sink<Row> | ResultSink): void;
   /** The steps that keep state, and which of that state has no bound. */
   explain(): string;
 }

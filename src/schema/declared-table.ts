@@ -1,6 +1,16 @@
 // What CREATE TABLE says of a table. The catalog stores it.
 import type { Column } from "./types.ts";
 
+/** Whether a computed column is `PROCTIME()`, the time at which its row is read. */
+export function isProcessingTime(expression: string): boolean {
+  return /^PROCTIME\s*\(\s*\)$/i.test(expression);
+}
+
+/** A computed column as DuckDB can bind it. */
+export function bindable(expression: string): string {
+  return isProcessingTime(expression) ? "now()" : expression;
+}
+
 export interface DeclaredTable {
   /** The columns that the connector reads and writes, metadata columns among them. */
   columns: Column[];

@@ -4,10 +4,11 @@ import { type Rule, z } from "../../base/known-options.ts";
 import type { Capture } from "../../runtime/capture.ts";
 import type { Sink } from "../../runtime/sink.ts";
 import type { Source } from "../../runtime/source.ts";
+import type { TableLookup } from "../../runtime/table-lookup.ts";
 import type { DeclaredTable } from "../../schema/declared-table.ts";
 import type { Change, Column, Row } from "../../schema/types.ts";
 
-export type { DeclaredTable };
+export type { DeclaredTable, TableLookup };
 
 /**
  * A table's rows, with a field for each of its `columns` under exactly that name, unless it is NULL. A value may be in
@@ -58,7 +59,10 @@ export interface TableConnector {
    * `[1, …values]`, in the form of `schema/values.ts`, which nothing checks again.
    */
   source?(table: DeclaredTable, used?: UsedColumns): TableSource;
-  sink?(table: DeclaredTable): TableSink;
+  /** For a join `FOR SYSTEM_TIME AS OF` the time of processing. It connects to nothing yet. */
+  lookup?(table: DeclaredTable): TableLookup;
+  /** `inserted` tells whether any INSERT's rows change, and which columns any of them names. */
+  sink?(table: DeclaredTable, inserted?: { changing: boolean; columns: string[] }): TableSink;
 }
 
 /** A table's options are all text. `expected` completes "Give …". */

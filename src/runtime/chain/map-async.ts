@@ -33,6 +33,8 @@ export interface AsyncMapping {
   name: string;
   step: Step;
   timed: boolean;
+  /** What a checkpoint must have been taken of, if more than any `mapAsync()`. */
+  signature?: string;
   callback(record: unknown, context: CallContext): unknown;
   concurrency: number;
   ordered: boolean;
@@ -114,7 +116,7 @@ export class MapAsyncOperator implements StatefulOperator {
     barrier.redoing ||= calls.some(({ restored, outcome }) => restored && !outcome);
     barrier.add(this.#mapping.name, {
       kind: "stateful",
-      signature: MAP_ASYNC_SIGNATURE,
+      signature: this.#mapping.signature ?? MAP_ASYNC_SIGNATURE,
       data: valueToBase64(held.length > 0 ? held : undefined),
     });
     this.#next.barrier(barrier);

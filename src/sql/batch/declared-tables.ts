@@ -1,6 +1,6 @@
 // Which declared tables a short query can read and write, and the query that stands for one.
 import { MillraceError } from "../../base/errors.ts";
-import type { DeclaredTable } from "../../schema/declared-table.ts";
+import { bindable, type DeclaredTable } from "../../schema/declared-table.ts";
 import { duckTypeText } from "../syntax/data-types.ts";
 import { edited } from "../syntax/edits.ts";
 import { quoteName } from "../syntax/quoting.ts";
@@ -23,7 +23,7 @@ export async function tableQuery(table: Table, around: Surroundings): Promise<st
   if (computed.length === 0) return stored;
   const list = columns.map(({ name }) => quoteName(name));
   for (const { name, expression, position } of computed)
-    list.splice(position, 0, `(${edited(expression, patternEdits(expression)).text}) AS ${quoteName(name)}`);
+    list.splice(position, 0, `(${edited(bindable(expression), patternEdits(expression)).text}) AS ${quoteName(name)}`);
   return `SELECT ${list} FROM (${stored})`;
 }
 

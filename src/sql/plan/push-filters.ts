@@ -70,7 +70,7 @@ export function pushFilters(relation: Relation, conditions: Expression[] = []): 
       return { ...relation, inputs: [pushed, pushFilters(body, kept)] };
     }
     case "join":
-      return relation.join === "inner" && !relation.asOf
+      return relation.join === "inner" && !relation.asOf && !relation.lookup
         ? innerJoins(relation, conditions)
         : otherJoin(relation, conditions);
     default:
@@ -133,7 +133,8 @@ function otherJoin(relation: RelationOf<"join">, conditions: Expression[]): Rela
   const test =
     kind === "mark" && conditions.find((each) => isMark(each) || (isCall(each, "$not") && isMark(each.args[0])));
   const lefts = kind === "right" || kind === "full" ? [] : conditions.filter(onLeft);
-  const inOn = relation.asOf || kind === "right" || kind === "full" ? [] : relation.conditions.filter(onRight);
+  const inOn =
+    relation.asOf || relation.lookup || kind === "right" || kind === "full" ? [] : relation.conditions.filter(onRight);
   const rights = [...inOn, ...(kind === "right" ? conditions.filter(onRight) : [])];
   const inputs = [
     pushFilters(left, lefts),
@@ -154,7 +155,7 @@ function innerJoins(relation: Relation, given: Expression[]): Relation {
   const tables: { relation: Relation; columns: number[] }[] = [];
   let waiting = [...given];
   const collect = (node: Relation, first: number): void => {
-    if (node.kind !== "join" || node.join !== "inner" || node.asOf)
+    if (node.kind !== "join" || node.join !== "inner" || node.asOf || node.lookup)
       return void tables.push({ relation: node, columns: range(node.fields.length, first) });
     waiting.push(...node.conditions.map((each) => renumber(each, (index) => index + first)));
     collect(node.inputs[0], first);

@@ -59,8 +59,18 @@ type Detail =
   | { kind: "union" }
   /** Has a row for each group that has rows, so it has none for no input, also without `groups`. */
   | { kind: "aggregate"; groups: Expression[]; folds: FoldPlan[] }
-  /** `asOf` is the left and the right time. With `unique`, a left row has one match at most. */
-  | { kind: "join"; join: JoinKind; conditions: Expression[]; asOf?: [Expression, Expression]; unique?: boolean }
+  /**
+   * `asOf` is the left and the right time. With `unique`, a left row has one match at most. With `lookup`,
+   * the right input is a table under projections, which is asked for each left row and never read.
+   */
+  | {
+      kind: "join";
+      join: JoinKind;
+      conditions: Expression[];
+      asOf?: [Expression, Expression];
+      unique?: boolean;
+      lookup?: true;
+    }
   | { kind: "top"; partition: Expression[]; order: SortKey[]; ranking: Ranking; limit: number; numbered: boolean }
   /** Adds a column for each call. */
   | { kind: "over"; partition: Expression[]; order: SortKey[]; calls: OverPlan[] }

@@ -4,7 +4,8 @@ import { capturedEdge, readNode } from "../../api/read.ts";
 import { MillraceError } from "../../base/errors.ts";
 import { connectorOf } from "../../connectors/registry.ts";
 import type { Source } from "../../runtime/source.ts";
-import { columnsOf } from "../plan/expression.ts";
+import { isProcessingTime } from "../../schema/declared-table.ts";
+import { cannotRun, columnsOf, constant } from "../plan/expression.ts";
 import { readUpserts } from "../stream/keyed-tables.ts";
 import type { Readable } from "../stream/lower.ts";
 import { eventTimeOf, withoutMisfits } from "../stream/read-table.ts";
@@ -13,9 +14,14 @@ import { projected, type Steps } from "../stream/steps.ts";
 import type { PlannedTable } from "./script-plan.ts";
 
 export function openTable(builder: PlanBuilder, steps: Steps, table: PlannedTable): Readable {
-  const { name, fields, expressions, watermark } = table;
+  const { name, fields, watermark } = table;
   const time = fields.findIndex((field) => field.name === watermark?.column);
   const { edge, use } = storedRows(builder, steps, table, time);
+  // A row that leaves would not have the time with which it came.
+  const clocks = (edge.changing && table.computed?.filter(({ expression }) => isProcessingTime(expression))) || [];
+  const expressions = table.expressions.map((each, index) =>
+    clocks.some(({ position }) => position === index) ? constant(null, each.type) : each,
+  );
   const computed = projected(edge, expressions, fields);
   use?.(columnsOf(...expressions.filter(({ op }) => op === "call")));
   const times = fields.map((_, index) =>
@@ -23,7 +29,13 @@ export function openTable(builder: PlanBuilder, steps: Steps, table: PlannedTabl
   );
   return {
     edge: { ...computed, node: steps.nodeOf(computed), given: fields, stages: [], times },
-    use: (used) => use?.(columnsOf(...[...used].map((index) => expressions[index]))),
+    use(columns) {
+      const used = [...columns];
+      const clock = clocks.find(({ position }) => used.includes(position));
+      if (clock)
+        throw cannotRun(`${clock.name}, the PROCTIME() of ${name}, whose rows change,`, undefined, "Leave it out.");
+      use?.(columnsOf(...used.map((index) => expressions[index])));
+    },
   };
 }
 

@@ -1,7 +1,8 @@
 // Plans a script of SQL statements as one job. Its tables and views are its own.
 import { MillraceError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
-import type { DeclaredTable } from "../../schema/declared-table.ts";
+import { connectorOf } from "../../connectors/registry.ts";
+import { bindable, type DeclaredTable, isProcessingTime } from "../../schema/declared-table.ts";
 import { valueTypeOf } from "../../schema/from-js.ts";
 import { sameText } from "../catalog/catalog.ts";
 import { timeZoneOf, withSettings } from "../catalog/settings.ts";
@@ -126,6 +127,8 @@ export class ScriptPlanner {
       fields: table.fields,
       key: table.key?.map(indexOf),
       time: table.watermark && indexOf(table.watermark.column),
+      clocks: table.computed?.filter(({ expression }) => isProcessingTime(expression)).map(({ position }) => position),
+      looksUp: connectorOf(table).lookup !== undefined,
     });
   }
 
@@ -165,8 +168,9 @@ function plannedTable(name: string, declared: DeclaredTable, place: string): Pla
   };
   for (const { name: own, expression, position } of declared.computed ?? []) {
     const [computed] = flattened(
-      planQuery(`SELECT ${expression}\nFROM ${quoteName(name)}`, { tables: new Map([[name, { fields: stored }]]) })
-        .relation,
+      planQuery(`SELECT ${bindable(expression)}\nFROM ${quoteName(name)}`, {
+        tables: new Map([[name, { fields: stored }]]),
+      }).relation,
     );
     fields.splice(position, 0, { name: own, type: computed.type });
     expressions.splice(position, 0, computed);

@@ -4,7 +4,7 @@ import type { PlanBuilder } from "../../api/plan-builder.ts";
 import { readNode } from "../../api/read.ts";
 import { streamOf } from "../../api/stream.ts";
 import { fromArray } from "../../connectors/from-array.ts";
-import type { TableSink } from "../../connectors/kit/index.ts";
+import type { TableLookup, TableSink } from "../../connectors/kit/index.ts";
 import { printChanges } from "../../connectors/print/table.ts";
 import { connectorOf } from "../../connectors/registry.ts";
 import type { Row } from "../../operators/tables/rows.ts";
@@ -16,6 +16,7 @@ import { type Column, MAX_LENGTH } from "../../schema/types.ts";
 import type { Value, ValueType } from "../../schema/values.ts";
 import { explain } from "../stream/explain.ts";
 import { Lowering, type Readable } from "../stream/lower.ts";
+import { inputsRead } from "../stream/lower-lookup.ts";
 import { changesRefused, fieldFrom, misfitError, type RecordForm, writeRecords } from "../stream/records.ts";
 import { type Edge, Steps } from "../stream/steps.ts";
 import { openTable, wrongWay } from "./open-table.ts";
@@ -74,6 +75,10 @@ class ScriptJob {
       this.steps,
       (name) => this.#readable(name),
       () => this.#anchorNode(),
+      (name) => {
+        const table = plan.tables.find((each) => each.name === name) as PlannedTable;
+        return { ...table, lookup: connectorOf(table).lookup?.(table) as TableLookup };
+      },
     );
   }
 
@@ -114,7 +119,7 @@ class ScriptJob {
   /** A table that the script reads anyway, or else a source of nothing. */
   #anchorNode(): number {
     const scans = new Set(this.#plan.statements.map(({ relation }) => relation));
-    for (const { inputs } of scans) for (const input of inputs) scans.add(input);
+    for (const relation of scans) for (const input of inputsRead(relation)) scans.add(input);
     const first = [...scans].find((relation) => relation.kind === "scan");
     if (first) return this.#readable(first.table).edge.node;
     this.#anchor ??= readNode(this.#builder, "no table", fromArray([])).node;
@@ -131,7 +136,10 @@ class ScriptJob {
   }
 
   #write(table: PlannedTable, edges: Edge[], place: string): void {
-    const target = connectorOf(table).sink?.(table);
+    const target = connectorOf(table).sink?.(table, {
+      changing: edges.some(({ changing }) => changing),
+      columns: edges.flatMap(({ fields }) => fields.map(({ name }) => name)),
+    });
     if (!target) throw wrongWay(table, "written to");
     if (!target.changes && edges.some(({ changing }) => changing))
       throw changesRefused(

@@ -8,6 +8,7 @@ import { type EventTime, timeOf, united } from "./event-times.ts";
 import { lowerFilter } from "./lower-filter.ts";
 import { combines, lowerAggregate, lowerOver, lowerSession, lowerTop } from "./lower-groups.ts";
 import { lowerJoin } from "./lower-join.ts";
+import { inputsRead, type LookupTable, lowerLookup } from "./lower-lookup.ts";
 import { type Panes, panesOf } from "./panes.ts";
 import { Columns, type Edge, edgeAt, filtered, projected, type Steps } from "./steps.ts";
 
@@ -22,10 +23,17 @@ export class Lowering {
   readonly #steps: Steps;
   readonly #tableOf: (name: string) => Readable;
   readonly #anchorOf: () => number;
+  readonly #lookupOf: ((name: string) => LookupTable) | undefined;
   readonly #edges = new Map<string, Edge>();
 
   /** `anchorOf` gives any node that barriers reach. */
-  constructor(steps: Steps, tableOf: (name: string) => Readable, anchorOf: () => number) {
+  constructor(
+    steps: Steps,
+    tableOf: (name: string) => Readable,
+    anchorOf: () => number,
+    lookupOf?: (name: string) => LookupTable,
+  ) {
+    this.#lookupOf = lookupOf;
     this.#steps = steps;
     this.#tableOf = tableOf;
     this.#anchorOf = anchorOf;
@@ -42,7 +50,7 @@ export class Lowering {
     if (!this.#edges.has(hash)) {
       const reads = relation.kind === "project" ? columnsOf(...relation.expressions) : undefined;
       const panes = relation.kind === "aggregate" && combines(relation) ? panesOf(relation) : undefined;
-      const inputs = (panes ? [panes.input] : relation.inputs).map((input) => this.edgeOf(input, reads));
+      const inputs = (panes ? [panes.input] : inputsRead(relation)).map((input) => this.edgeOf(input, reads));
       const edge = this.#lower(relation, inputs, panes);
       // All readers of a random value must get the same one.
       const once = expressionsOf(relation).some(volatileIn);
@@ -64,6 +72,7 @@ export class Lowering {
       case "aggregate":
         return lowerAggregate(steps, relation, input, panes?.spread);
       case "join":
+        if (relation.lookup && this.#lookupOf) return lowerLookup(steps, relation, input, this.#lookupOf);
         return lowerJoin(steps, relation, inputs);
       case "top":
         return lowerTop(steps, relation, input);

@@ -226,7 +226,7 @@ export class Steps {
   ): Edge {
     const { fields, changing, times } = output;
     const account = inputs.map((edge) => edge.account.join(" of "));
-    const { named, signature } = this.#hold(holder, account);
+    const { named, signature } = this.hold(holder, account);
     const shuffled = this.exchange(inputOf(named.step), keyOf, named.step);
     const table = tableEdgeOf(fields, changing);
     const { node } = this.builder.add({
@@ -269,7 +269,7 @@ export class Steps {
       bounded: true,
       relation,
     };
-    const { named, signature } = this.#hold(holder, []);
+    const { named, signature } = this.hold(holder, []);
     return edgeAt(this.#constant(anchor, named, signature, rows), relation.fields, false, [], "VALUES");
   }
 
@@ -296,7 +296,8 @@ export class Steps {
     }).node;
   }
 
-  #hold(holder: Holder, account: string[]): { named: Named; signature: string } {
+  /** Names a step that has state. */
+  hold(holder: Holder, account: string[]): { named: Named; signature: string } {
     const stem = `${this.prefix}/${holder.kind}-`;
     const id = stem + (this.holders.filter((each) => each.id.startsWith(stem)).length + 1);
     const named = this.builder.identified("sql", id);

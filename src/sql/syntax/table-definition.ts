@@ -1,7 +1,7 @@
 // Reads the columns, constraints and options of CREATE TABLE.
 import { checkTable } from "../../connectors/registry.ts";
 import type { TableDefinition } from "../../protocol/sql.ts";
-import type { DeclaredTable } from "../../schema/declared-table.ts";
+import { type DeclaredTable, isProcessingTime } from "../../schema/declared-table.ts";
 import { type Column, INSTANT, isNested, TIMESTAMP, typeText } from "../../schema/types.ts";
 import type { Cursor } from "./cursor.ts";
 import { parseType } from "./data-types.ts";
@@ -132,6 +132,13 @@ function storedColumns(cursor: Cursor, draft: Draft, mentions: Mention[], clause
 /** A computed column's type is not known before a query is planned. */
 function timeColumn(cursor: Cursor, draft: Draft, mentioned: Mention): string {
   const [name, column] = find(cursor, draft, mentioned, "WATERMARK");
+  if (draft.computed.some((own) => own.name === name && isProcessingTime(own.expression)))
+    throw refusedAt(
+      cursor,
+      mentioned.index,
+      `WATERMARK names ${name}, which is PROCTIME()`,
+      "Name a time that the rows have, which a restart does not change.",
+    );
   if (!column || [TIMESTAMP, INSTANT].includes(column.logicalType.type)) return name;
   throw refusedAt(
     cursor,

@@ -33,6 +33,10 @@ export function refusedAt(cursor: Cursor, index: number, cause: string, fix: str
 export function parseComputed(cursor: Cursor): string {
   const first = cursor.peek();
   const from = cursor.index;
+  if (["PROCTIME ( ) ,", "PROCTIME ( ) )", "PROCTIME ( ) COMMENT"].some((words) => cursor.sees(words))) {
+    cursor.expect("PROCTIME ( )");
+    return "PROCTIME()";
+  }
   for (let depth = 0, token = first; token; cursor.index++, token = cursor.peek()) {
     const commented = cursor.sees("COMMENT") && cursor.peek(1)?.kind === "string";
     const symbol = token.kind === "symbol" ? token.value : "";
@@ -51,7 +55,7 @@ function checkComputedToken(cursor: Cursor): void {
     refusedAt(cursor, cursor.index, cause, fix, "SQL_NOT_SUPPORTED");
   if (isWord(token, "PROCTIME") && isSymbol(next, "(")) {
     throw refuse(
-      "PROCTIME() is not supported, since a restart would give the same rows other times",
+      "PROCTIME() can only be a column by itself, for a lookup, since a restart would give the same rows other times",
       "Use a time that the rows have, such as a column or Kafka's ts TIMESTAMP_LTZ(3) METADATA FROM 'timestamp', and declare WATERMARK FOR ts AS ts.",
     );
   }

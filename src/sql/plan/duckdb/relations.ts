@@ -3,6 +3,7 @@
 import type { JoinKind } from "../../../operators/tables/join.ts";
 import { BIGINT, isTimestamp, listType, type Value } from "../../../schema/values.ts";
 import { type AggregateCall, groupingSets } from "../aggregates.ts";
+import { isClock } from "../clock-columns.ts";
 import {
   type Call,
   call,
@@ -40,6 +41,10 @@ export interface TableShape {
   /** The indexes of the primary key's columns, and of the column that has the watermark. */
   key?: number[];
   time?: number;
+  /** The indexes of the columns that are `PROCTIME()`. */
+  clocks?: number[];
+  /** Whether a join can ask it for rows by key. */
+  looksUp?: boolean;
 }
 
 const JOINS: Record<string, JoinKind | undefined> = {
@@ -271,7 +276,20 @@ export class Relations {
     if (given.kind === "filter")
       conditions.push(call("$coalesce", [renumber(given.condition, (index) => index + left.fields.length)]));
     const scan = right.kind === "project" ? right.inputs[0] : right;
-    const { key, time } = (scan.kind === "scan" && this.#tables.get(scan.table)) || {};
+    const { key, time, looksUp } = (scan.kind === "scan" && this.#tables.get(scan.table)) || {};
+    const isNow = isClock(found.args[0], left, {
+      clocksOf: (table) => this.#tables.get(table)?.clocks,
+      definitionOf: (id) => this.#definitions.get(id)?.relation,
+    });
+    if (looksUp && isNow) return { ...join(plain.join, left, right, conditions), lookup: true, place };
+    if (isNow || (looksUp && time === undefined))
+      throw cannotRun(
+        "FOR SYSTEM_TIME AS OF",
+        place,
+        isNow
+          ? "As of the time of processing, only a 'jdbc' table can be joined, by its own name. Join any other without that clause."
+          : "A 'jdbc' table has only its present rows. Give the left table a column proc_time AS PROCTIME(), and join as of that.",
+      );
     if (!key || time === undefined)
       throw cannotRun(
         "FOR SYSTEM_TIME AS OF",

@@ -1,0 +1,26 @@
+// The contract for a destination that keeps a copy of a table, and so must know its columns.
+import type { Change } from "../schema/types.ts";
+import type { ValueType } from "../schema/values.ts";
+import type { Sink } from "./sink.ts";
+
+export interface ResultColumn {
+  name: string;
+  type: ValueType;
+  /** How many digits of a second its times have, if that is known to be fewer than `type` counts. */
+  secondDigits?: number;
+}
+
+export interface ResultShape {
+  columns: ResultColumn[];
+  /** Whether rows can leave. */
+  changing: boolean;
+}
+
+export interface ResultSink {
+  /** The sink gets each checkpoint's net changes, on any subtask, with rows in the form of `schema/to-js.ts`. */
+  sinkFor(result: ResultShape): Sink<Change>;
+}
+
+export function isResultSink(given: unknown): given is ResultSink {
+  return typeof (given as Partial<ResultSink> | undefined)?.sinkFor === "function";
+}
