@@ -16,12 +16,14 @@ import {
   z,
 } from "./kit/index.ts";
 import { postgresCdcTable } from "./postgres/cdc/index.ts";
+import { jdbcTable } from "./postgres/jdbc/table.ts";
 import { printTable } from "./print/table.ts";
 
 const CONNECTORS = new Map<string, TableConnector>([
   ["filesystem", filesystemTable],
   ["kafka", kafkaTable],
   ["postgres-cdc", postgresCdcTable],
+  ["jdbc", jdbcTable],
   ["datagen", datagenTable],
   ["print", printTable],
   ["blackhole", blackholeTable],

@@ -1,6 +1,6 @@
 // What arrives in a table, and in which order, on a server that is not in UTC.
 import pg from "pg";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import {
   postgresLookup,
   postgresSink,
@@ -11,7 +11,9 @@ import { checkSource } from "../../src/testing/index.ts";
 import { type Postgres, startPostgres } from "../services/postgres-server.ts";
 import { describeWith } from "../services/programs.ts";
 import { until } from "../support/processes.ts";
+import { jdbcTests } from "./jdbc.ts";
 import { attemptOf, context, refusal, stage, write } from "./sinks.ts";
+import { tableSinkTests } from "./table-sink.ts";
 
 const SINKS = [postgresSink, postgresUpsertSink].map((sink) => ({ name: sink.name, sink }));
 
@@ -236,5 +238,11 @@ describeWith(["postgres"], "PostgreSQL's rows", () => {
       await Promise.all([stale, fresh]);
       expect(await total()).toEqual([{ total: 2 }]);
     });
+  });
+
+  describe("tables", () => {
+    beforeEach(() => server.query("DROP SCHEMA public CASCADE; CREATE SCHEMA public"));
+    tableSinkTests(() => server);
+    jdbcTests(() => server);
   });
 });

@@ -36,7 +36,7 @@ const OTHERS: Record<string, string | undefined> = { bool: "BOOLEAN", date: "DAT
 const DOT = 0x2e;
 
 /** The numbers in brackets after the type beneath the column's domains. */
-function sizesOf({ baseType }: Column): (number | undefined)[] {
+export function sizesOf({ baseType }: Column): (number | undefined)[] {
   return (
     /\((\d+)(?:,(-?\d+))?\)/
       .exec(baseType)

@@ -38,15 +38,16 @@ export interface Session extends Transactions {
 
 /** Connects when first used. Idle connections end by themselves, as sources and commits have no moment to close. */
 export class Database implements Transactions {
-  readonly #url: string | undefined;
+  readonly #url: string | undefined | (() => string);
   readonly #owner: string;
   #server: Server | undefined;
   #connections: Promise<Connections> | undefined;
 
-  constructor(url: string | undefined, owner: string) {
+  /** A `url` that is a function is called only in a worker, so it may reveal secrets. */
+  constructor(url: string | undefined | (() => string), owner: string) {
     this.#url = url;
     this.#owner = owner;
-    if (url !== undefined && !holdsSecret(url)) this.#server = serverOf(url, owner);
+    if (url !== undefined && typeof url !== "function" && !holdsSecret(url)) this.#server = serverOf(url, owner);
   }
 
   transaction<T>(mode: Mode, signal: AbortSignal | undefined, work: (query: Query) => Promise<T>): Promise<T> {
@@ -121,7 +122,7 @@ export class Database implements Transactions {
 
   async #explaining<T>(signal: AbortSignal | undefined, work: (server: Server) => Promise<T>): Promise<T> {
     signal?.throwIfAborted();
-    const server = this.#server ?? serverOf(this.#url, this.#owner);
+    const server = this.#server ?? serverOf(typeof this.#url === "function" ? this.#url() : this.#url, this.#owner);
     try {
       return await work(server);
     } catch (error) {

@@ -1,4 +1,5 @@
 export { type PostgresCdcOptions, postgresCdc } from "./cdc/index.ts";
+export { type PostgresTableSinkOptions, postgresTableSink } from "./jdbc/sink.ts";
 export { type PostgresLookup, postgresLookup } from "./lookup.ts";
 export type {
   PostgresLookupOptions,

@@ -11,6 +11,8 @@ const DEFINITIONS = {
     batches jsonb NOT NULL`,
   writers: `writer uuid PRIMARY KEY, format int NOT NULL DEFAULT 1, run text NOT NULL, sink text NOT NULL,
     target text NOT NULL, attempt bigint NOT NULL`,
+  targets: `run text, sink text, target text, format int NOT NULL DEFAULT 1, attempt bigint NOT NULL, checkpoint bigint,
+    digest numeric NOT NULL, PRIMARY KEY (run, sink, target)`,
 };
 
 export type OwnTable = keyof typeof DEFINITIONS;

@@ -11,6 +11,7 @@ const SUMMARIES: Record<OwnTable, { select: string; unit: string }> = {
   commits: { select: "count(*)", unit: "commit mark" },
   receipts: { select: "count(*), max(ending), floor(extract(epoch FROM max(ended)) * 1000)", unit: "receipt" },
   writers: { select: "count(*)", unit: "upsert writer" },
+  targets: { select: "count(*)", unit: "table claim" },
 };
 
 type Holdings = Map<OwnTable, TextRow>;

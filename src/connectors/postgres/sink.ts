@@ -1,9 +1,9 @@
 // The exactly-once sink.
 import { randomUUID } from "node:crypto";
-import { ignore, isMillraceError, MillraceError, type Sink, type SinkContext, type SinkWriter } from "../kit/index.ts";
+import { isMillraceError, MillraceError, type Sink, type SinkContext, type SinkWriter } from "../kit/index.ts";
 import { Database, type Query } from "./database.ts";
 import { checkedTableName, type PostgresOptions, SINK_RULES } from "./options.ts";
-import { type Ending, endRun, resumeRun } from "./receipts.ts";
+import { type Ending, resumeRun } from "./receipts.ts";
 import { CHUNK_BYTES, chunksOf, findUnreadable, type Row, toRow } from "./rows.ts";
 import {
   BATCH_FORMAT,
@@ -16,19 +16,9 @@ import {
   stage,
 } from "./staging.ts";
 import { type Column, describeTable, quote, type Table } from "./table.ts";
+import { endCommits, inTurn } from "./task-commits.ts";
 
 const OWNER = "postgresSink()";
-
-/** What the sinks of one task share, as they may share their tables. */
-interface TaskCommits {
-  /** Those with a committed batch. In the task that ends an interrupted job, those that its last checkpoint lists. */
-  writers: Set<string>;
-  /** The latest commit. They take turns, so that the rows of a later sink can refer to those of an earlier one. */
-  last: Promise<void>;
-}
-
-/** By the task's signal. */
-const commitsByTask = new WeakMap<AbortSignal, TaskCommits>();
 
 /**
  * Inserts each record as a row, exactly once. Rows appear when a checkpoint completes.
@@ -43,34 +33,19 @@ export function postgresSink<T extends object>(options: PostgresOptions): Sink<T
   const withTable = <R>({ signal }: SinkContext, work: (query: Query, table: Table) => Promise<R>): Promise<R> =>
     database.transaction("write", signal, async (query) => work(query, await prepare(query, name)));
 
-  function end(ending: Ending, context: SinkContext): Promise<void> {
-    const { runId, signal } = context;
-    const needed = ending === "interrupted" ? [...commitsOf(signal).writers] : [];
-    return withTable(context, async (query, { name: [schema] }) => {
-      const command = `\`millrace postgres clear ${runId}\``;
-      if (!(await endRun(query, schema, runId, ending, needed))) {
-        context.warn(
-          `${OWNER} cannot clear this job's rows from millrace_commits. Grant its user CREATE on schema ${quote(schema)} and DELETE on the sink's tables, or run ${command} as another.`,
-        );
-      } else if (needed.length > 0) {
-        context.warn(`PostgreSQL keeps what this job needs to resume. If it never will, run ${command}.`);
-      }
-    });
-  }
+  const end = (ending: Ending, context: SinkContext): Promise<void> =>
+    withTable(context, (query, table) => endCommits(query, table.name[0], ending, context));
 
   const sink: Sink<T, Batch> = {
     check: (context) => withTable(context, (query, table) => resumeRun(query, table.name[0], context.runId)),
     open: (context) => withTable(context, async (_, table) => writerOf(database, table, context)),
     async commit(batch, { signal, runId }) {
       assertKnownFormat(batch);
-      const commits = commitsOf(signal);
-      const commit = commits.last.then(() =>
+      const commit = inTurn(signal, [batch.writer], () =>
         database.transaction("write", signal, async (query) =>
           move(query, await prepare(query, batch.table), batch, runId),
         ),
       );
-      commits.writers.add(batch.writer);
-      commits.last = commit.catch(ignore);
       await commit.catch((error) => {
         if (!isMillraceError(error, "BAD_RECORD")) throw error;
         throw new MillraceError("BAD_RECORD", {
@@ -84,12 +59,6 @@ export function postgresSink<T extends object>(options: PostgresOptions): Sink<T
     release: end,
   };
   return sink;
-}
-
-function commitsOf(task: AbortSignal): TaskCommits {
-  const commits = commitsByTask.get(task) ?? { writers: new Set(), last: Promise.resolve() };
-  commitsByTask.set(task, commits);
-  return commits;
 }
 
 async function prepare(query: Query, name: string[]): Promise<Table> {

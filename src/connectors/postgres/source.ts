@@ -26,6 +26,11 @@ interface KeyRange extends Split {
   upTo: TextRow | undefined;
 }
 
+export interface Verdict {
+  record?: unknown;
+  problem?: string;
+}
+
 /**
  * Reads a table once, in parallel, by ranges of its primary key.
  *
@@ -38,7 +43,7 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
   const { rowsPerSplit = 100_000, onBadRecord = "fail" } = options;
   const database = new Database(options.url, OWNER);
 
-  async function judge(row: TextRow, columns: Column[]): Promise<{ record?: unknown; problem?: string }> {
+  async function judge(row: TextRow, columns: Column[]): Promise<Verdict> {
     if (Number(row[columns.length]) > MAX_RECORD_BYTES) return { problem: TOO_LARGE };
     const record = decodeRow(row, columns);
     if (!options.schema) return { record };
@@ -47,12 +52,36 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
     return { record, problem: `does not fit the schema (${describeIssues(result.issues)})` };
   }
 
+  return rangeSource<T>({
+    database,
+    describe: (query) => describeTable(query, name, ["SELECT"]),
+    columnsIn: (table) => columnsOf(table, wanted),
+    judge,
+    rowsPerSplit,
+    onBadRecord,
+  });
+}
+
+export interface RangeReading {
+  database: Database;
+  describe(query: Query): Promise<Table>;
+  columnsIn(table: Table): Column[];
+  /** `row` has the texts of `columns`, and then its size. */
+  judge(row: TextRow, columns: Column[]): Verdict | Promise<Verdict>;
+  rowsPerSplit: number;
+  onBadRecord: "fail" | "skip";
+  /** What to do about a bad row, for a user who has no `onBadRecord`. */
+  fix?: string;
+}
+
+export function rangeSource<T>(reading: RangeReading): Source<T> {
+  const { database, describe, columnsIn, judge, rowsPerSplit, onBadRecord } = reading;
   const source: Source<T, KeyRange, TextRow> = {
     bounded: true,
     skipsBadRecords: onBadRecord === "skip",
     splits: ({ signal }) =>
       database.transaction("read", signal, async (query) => {
-        const table = await describeTable(query, name, ["SELECT"]);
+        const table = await describe(query);
         const key = keyOf(table, undefined, NO_KEY);
         if (table.hasHeirs) await assertKeysPresent(query, table, key);
         const fields = key.map((_, index) => `k${index}`);
@@ -69,10 +98,8 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
         }));
       }),
     async *read(split, position, context) {
-      const table = await database.transaction("read", context.signal, (query) =>
-        describeTable(query, name, ["SELECT"]),
-      );
-      const [columns, key] = [columnsOf(table, wanted), columnsOf(table, split.key)];
+      const table = await database.transaction("read", context.signal, describe);
+      const [columns, key] = [columnsIn(table), columnsOf(table, split.key)];
       const keyIn = (row: TextRow): TextRow => row.slice(columns.length + 1);
       const placeOf = (row: TextRow): string => `${table.quoted} at ${show(decodeRow(keyIn(row), key))}`;
       for (let after = position ?? split.after, affordable = FIRST_PAGE_ROWS; ; ) {
@@ -90,7 +117,7 @@ export function postgresSource<T = Record<string, unknown>>(options: PostgresSou
             records.push(record as T);
             kept.push(row);
           } else if (onBadRecord === "skip") context.skipped(`The row of ${placeOf(row)} ${problem}`, record);
-          else throw badRow(placeOf(row), problem);
+          else throw badRow(placeOf(row), problem, reading.fix);
         }
         const bytes = rows.reduce((sum, row) => sum + Number(row[columns.length]), 1);
         affordable = Math.ceil((PAGE_BYTES * rows.length) / bytes);
@@ -133,9 +160,9 @@ function pageOf(
   ];
 }
 
-function badRow(place: string, problem: string): MillraceError {
+function badRow(place: string, problem: string, fix: string | undefined): MillraceError {
   return new MillraceError("BAD_RECORD", {
     message: `The row of ${place} ${problem}`,
-    fix: 'Correct the row. To leave bad rows out, pass onBadRecord: "skip" to postgresSource.',
+    fix: fix ?? 'Correct the row. To leave bad rows out, pass onBadRecord: "skip" to postgresSource.',
   });
 }
