@@ -17,6 +17,7 @@ import {
   z,
 } from "./kit/index.ts";
 import { postgresCdcTable } from "./postgres/cdc/index.ts";
+import { jdbcTable } from "./postgres/jdbc/table.ts";
 import { printTable } from "./print/table.ts";
 
 const CONNECTORS = new Map<string, TableConnector>([
@@ -24,6 +25,7 @@ const CONNECTORS = new Map<string, TableConnector>([
   ["kafka", kafkaTable],
   ["upsert-kafka", upsertKafkaTable],
   ["postgres-cdc", postgresCdcTable],
+  ["jdbc", jdbcTable],
   ["datagen", datagenTable],
   ["print", printTable],
   ["blackhole", blackholeTable],
