@@ -341,6 +341,13 @@ describeWith(["postgres"], "change capture", () => {
     await stops(at, /is gone/);
   });
 
+  test("a database is found whatever its name holds", async () => {
+    const name = "a+b/c@d é";
+    await sql(`CREATE DATABASE "${name}"`);
+    const hand = captureByHand(server.url.replace(/postgres$/, encodeURIComponent(name)), "missing", "id INT");
+    await expect(hand.snapshot()).rejects.toMatchObject({ message: expect.stringMatching(/no table "missing"/) });
+  });
+
   describe("nothing is made for", () => {
     const nothingMade = async () =>
       expect(

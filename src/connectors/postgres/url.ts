@@ -46,12 +46,19 @@ function serverAt(url: unknown, owner: string): Server {
   }
   const given = new Map(parsed.searchParams);
   // Of two parameters with one name, the client takes the later.
-  const start = `${(url as string).replace(/[?]?(#.*)?$/s, "")}${parsed.search ? "&" : "?"}`;
+  const start = `${withPlainPath((url as string).replace(/[?]?(#.*)?$/s, ""))}${parsed.search ? "&" : "?"}`;
   const systemRoots = given.get("sslrootcert") === "system" ? "&sslrootcert=" : "";
   return {
     place: `PostgreSQL at ${given.get("host") ?? parsed.host}${parsed.pathname}`,
     urls: encryptionsOf(given, owner).map((parameters) => `${start}${parameters}${systemRoots}`),
   };
+}
+
+/** The client leaves the escapes of `$&+,/:;=@` in a database's name as they are, and takes the characters themselves. */
+function withPlainPath(url: string): string {
+  return url.replace(/(?<=^\w+:\/\/[^/?]*\/)[^?]*/, (path) =>
+    path.replace(/%(2[46BCF]|3[ABD]|40)/gi, decodeURIComponent),
+  );
 }
 
 function encryptionsOf(given: Map<string, string>, owner: string): string[] {
