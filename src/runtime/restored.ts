@@ -48,7 +48,7 @@ export class RestoredState {
       if (node) {
         throw new MillraceError("STATE_INCOMPATIBLE", {
           message: `${path} holds state for "${id}" as ${signature}, but it is now ${node.signature}.`,
-          fix: `Change it back, or to start that step without its state, ${drop}.`,
+          fix: `Change it back, or start the whole job anew: with --fresh, or without --from. To start that step alone without its state, so that its results lack all that it has seen, ${drop}.`,
         });
       }
       throw new MillraceError("STATE_UNCLAIMED", {
