@@ -182,14 +182,9 @@ export class Subtask implements TaskCommands {
   async #run(): Promise<void> {
     const { scope, deployment } = this.#task;
     const { sources, coordinators, keyed, stateful, sinks, pumps } = this.#wiring;
-    const restored = await this.#readCheckpoint();
-    // Resources open first, since a sink may commit through one.
-    await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
-    if (deployment.subtask === 0) await this.#recoverSinks(restored);
-    if (deployment.settle) {
-      await this.#release("interrupted");
-      await this.#releaseSources(deployment.restore && !deployment.disposable ? "interrupted" : "gone");
-    } else {
+    if (deployment.settle) await this.#settle();
+    else {
+      const restored = await this.#recover();
       const [splits] = await Promise.all([this.#obtainSplits(restored), this.#restoreKeyed(restored)]);
       for (const [id, sink] of sinks) await this.#inTime(id, "open", sink.open());
       scope.throwIfClosed();
@@ -207,6 +202,28 @@ export class Subtask implements TaskCommands {
     }
     scope.throwIfClosed();
     this.#host.reached("ended");
+  }
+
+  async #recover(): Promise<RestoredState> {
+    const restored = await this.#readCheckpoint();
+    // Resources open first, since a sink may commit through one.
+    await openResources(this.#plan, this.#task, (close) => this.#closingLast.push(close));
+    if (this.#task.deployment.subtask === 0) await this.#recoverSinks(restored);
+    return restored;
+  }
+
+  /** The sources are released even if a sink fails again as it did in the job. */
+  async #settle(): Promise<void> {
+    const { restore, disposable } = this.#task.deployment;
+    const end = restore && !disposable ? "interrupted" : "gone";
+    try {
+      await this.#recover();
+      await this.#release("interrupted");
+    } catch (error) {
+      if (!this.#task.scope.closed) await this.#releaseSources(end).catch(ignore);
+      throw error;
+    }
+    await this.#releaseSources(end);
   }
 
   async #readCheckpoint(): Promise<RestoredState> {
@@ -289,14 +306,17 @@ export class Subtask implements TaskCommands {
     for (const [id, sink] of this.#wiring.sinks) await this.#inTime(id, "release", sink.release(end));
   }
 
+  /** One that fails keeps no other from its turn. */
   async #releaseSources(end: EarlyEnd | "gone"): Promise<void> {
+    const failures: unknown[] = [];
     for (const node of this.#plan.nodes) {
       try {
         if (node.kind === "source") await node.source.release?.(end, sourceContext(node, this.#task));
       } catch (error) {
-        throw failureIn(node.step, error);
+        failures.push(failureIn(node.step, error));
       }
     }
+    if (failures.length > 0) throw failures[0];
   }
 
   #inTime(sinkId: string, hook: string, work: Promise<void>): Promise<void> {

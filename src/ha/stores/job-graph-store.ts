@@ -27,6 +27,8 @@ export interface StoredJob extends JobProgress {
   /** Names the job's output and checkpoints. A job that continues another shares it. */
   runId: string;
   checkpointFolder: string;
+  /** For `millrace run`: the runs that `--fresh` has thrown away. */
+  replaces?: string[];
   /** The names of the job's spec and bundle in the blob store. */
   spec: string;
   bundle: string;

@@ -11,7 +11,13 @@ const FOLDER = "results";
 export interface JobResult {
   status: JobStatus;
   /** Where a later job can continue from, if this one did not finish. */
-  resume?: { runId: string; checkpointFolder: string; attempt: number; checkpoint?: CheckpointPointer };
+  resume?: {
+    runId: string;
+    checkpointFolder: string;
+    attempt: number;
+    checkpoint?: CheckpointPointer;
+    replaces?: string[];
+  };
   /** A folder of checkpoints that cleanup deletes. */
   discard?: string;
   /** Whether the job's cleanup is done. */

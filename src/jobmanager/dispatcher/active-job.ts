@@ -110,7 +110,7 @@ export class ActiveJob {
       return { ...result, status: await withFinalFigures(result.status, ended) };
     } catch (error) {
       this.#scope.throwIfClosed();
-      const { name, startTime, restarts, runId, attempt, checkpoint, checkpointFolder } = stored;
+      const { name, startTime, restarts, runId, attempt, checkpoint, checkpointFolder, replaces } = stored;
       const { status } = failedResult(this.id, this.#scope.clock.now(), error);
       const known = {
         name,
@@ -120,7 +120,7 @@ export class ActiveJob {
       };
       return {
         status: { ...status, ...known },
-        resume: { runId, checkpointFolder, attempt, checkpoint },
+        resume: { runId, checkpointFolder, attempt, checkpoint, replaces },
         clean: false,
       };
     }

@@ -7,6 +7,8 @@ import { folderOf } from "../../storage/checkpoint-files.ts";
 import { type DispatcherEnvironment, readStores } from "./dispatcher.ts";
 import { prepareJob } from "./submission.ts";
 
+const MOST_REPLACED = 100;
+
 export interface RunRequest {
   bundle: string;
   spec: JobSpec;
@@ -44,13 +46,12 @@ export async function stageRun(
   await stores.blobs.put(bundle);
   // Once the run has a checkpoint of its own, the savepoint that it came from may be gone.
   const own = last?.checkpoint && basename(folderOf(last.checkpoint.path)) === basename(last.checkpointFolder);
+  // A run may have ended before it cleared what its forerunners keep elsewhere, so the next one inherits that task.
+  const replaced = traces.flatMap(({ runId, replaces = [] }) => (fresh ? [runId, ...replaces] : replaces));
+  const replaces = spec.from || replaced.length === 0 ? undefined : [...new Set(replaced)].slice(0, MOST_REPLACED);
   const { stored } = await prepareJob(
     last ? basename(last.checkpointFolder) : jobId,
-    own
-      ? { ...spec, from: undefined }
-      : fresh && !spec.from
-        ? { ...spec, replaces: traces.map(({ runId }) => runId) }
-        : spec,
+    { ...spec, from: own ? undefined : spec.from, replaces },
     { storage, config, blobs: stores.blobs, checkpointRoot, now: term.scope.clock.now() },
   );
   const clear = async (): Promise<void> => {
@@ -65,7 +66,7 @@ export async function stageRun(
       ...results.flatMap(({ discard }) => discard ?? []),
     ];
     for (const folder of folders) await storage.removeFolder(folder);
-    await stores.graphs.put(jobId, stored);
+    await stores.graphs.put(jobId, { ...stored, replaces });
     return { jobId };
   }
   // The state folder may have moved along with its project.
@@ -74,6 +75,7 @@ export async function stageRun(
   const checkpoint = !moved ? stored.checkpoint : (await storage.read(moved.path)) ? moved : last.checkpoint;
   await stores.graphs.put(jobId, {
     ...stored,
+    replaces,
     runId: last.runId,
     attempt: Math.max(last.attempt, stored.attempt),
     checkpoint,

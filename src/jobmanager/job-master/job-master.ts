@@ -186,8 +186,9 @@ export class JobMaster {
     this.#checkpoints.latest = checkpoint;
     const status = { ...this.status(), state, endTime: this.#scope.clock.now(), waitingFor: undefined };
     if (state !== "FINISHED") {
-      const { runId, checkpointFolder } = stored;
-      return { status, resume: { runId, checkpointFolder, attempt: this.#job.attempt, checkpoint }, clean: false };
+      const { runId, checkpointFolder, replaces } = stored;
+      const resume = { runId, checkpointFolder, attempt: this.#job.attempt, checkpoint, replaces };
+      return { status, resume, clean: false };
     }
     const wroteFiles = this.#checkpoints.used || stored.attempt > 0;
     return {
