@@ -9,6 +9,18 @@ import type { Host } from "./host.ts";
 import { printResult, reportError, say, warn } from "./terminal.ts";
 
 const SLOTS_CHECK_MS = 500;
+const TIDY_TIMEOUT_MS = 10_000;
+
+/** Lets the sources of cancelled queries drop what they have made elsewhere, before the cluster goes. */
+export async function untilQueriesEnded(host: Host, http: ClusterHttp): Promise<void> {
+  const client = new HttpClient(http, warn);
+  const ending = (await client.list()).filter(({ query, state }) => query && !hasEnded(state));
+  await host.scope.within(
+    TIDY_TIMEOUT_MS,
+    Promise.all(ending.map(({ jobId }) => client.wait(jobId).catch(ignore))),
+    ignore,
+  );
+}
 
 export class OwnJobs {
   readonly #host: Host;

@@ -6,7 +6,7 @@ import { decodeText } from "../base/decode.ts";
 import { ignore } from "../base/deferred.ts";
 import { formatDuration } from "../base/duration.ts";
 import { badOption, codeOf, isMillraceError, MillraceError, messageOf } from "../base/errors.ts";
-import { stderrLog } from "../base/log.ts";
+import { Log, stderrLog } from "../base/log.ts";
 import { plural } from "../base/show.ts";
 import { gatewayLink } from "../client/sql-link.ts";
 import { type SqlPage, SqlSession } from "../client/sql-session.ts";
@@ -19,7 +19,7 @@ import type { Host } from "./host.ts";
 import { LiveTable } from "./sql-live.ts";
 import { resultPrinter, SQL_FORMATS, type SqlFormat } from "./sql-output.ts";
 import type { OwnJobs } from "./sql-own-jobs.ts";
-import { printResult, say } from "./terminal.ts";
+import { printResult, say, warn } from "./terminal.ts";
 
 const MAX_SCRIPT_BYTES = 16 * 1024 * 1024;
 
@@ -39,11 +39,15 @@ export async function sql(statement: string | undefined, flags: SqlFlags): Promi
   const stopped = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stopped.abort(signal));
   let ownJobs: OwnJobs | undefined;
+  /** How many statements have not come to their end. Their queries may still have to tidy up. */
+  let unfinished = 0;
   try {
     const run = async (text: string, signal: AbortSignal): Promise<void> => {
       if (embedded && /\binsert\b/i.test(text))
         ownJobs ??= new (await import("./sql-own-jobs.ts")).OwnJobs(embedded.host, http);
+      unfinished++;
       const jobId = await runStatement(session, text, format, signal);
+      unfinished--;
       if (jobId !== undefined) ownJobs?.follow(jobId, script === undefined);
     };
     if (script === undefined) {
@@ -60,6 +64,8 @@ export async function sql(statement: string | undefined, flags: SqlFlags): Promi
   } finally {
     await ownJobs?.cancel().catch(ignore);
     await session.close().catch(ignore);
+    if (embedded && unfinished > 0)
+      await (await import("./sql-own-jobs.ts")).untilQueriesEnded(embedded.host, http).catch(ignore);
     http.close();
     await embedded?.host.close();
   }
@@ -161,6 +167,13 @@ async function scriptFrom(statement: string | undefined, file: string | undefine
   return decodeText(Buffer.concat(chunks), file ?? "The script").replace(/\r\n?/g, "\n");
 }
 
+/** Errors, and what tasks warn of, such as a replication slot that stays. */
+function warningsLog(): Log {
+  return new Log((level, _summary, { slot, job }, message) => {
+    if (level === "error" || (level === "warn" && slot !== undefined && job !== undefined)) warn(message);
+  });
+}
+
 /** The same JobManager, supervisor and worker as on a cluster, for this command alone. */
 async function startEmbedded(given: Config): Promise<{ host: Host; url: string }> {
   const { Host } = await import("./host.ts");
@@ -189,7 +202,11 @@ async function startEmbedded(given: Config): Promise<{ host: Host; url: string }
     ...(!given.isSet("sql.fetch-timeout") && { "sql.fetch-timeout": "24d" }),
     "sql-gateway.session.idle-timeout": "24d",
   });
-  const host = new Host(config, stderrLog(given.isSet("log.level") ? given.get("log.level") : "error"), undefined);
+  const host = new Host(
+    config,
+    given.isSet("log.level") ? stderrLog(given.get("log.level")) : warningsLog(),
+    undefined,
+  );
   try {
     return { host, url: await (await import("./daemons.ts")).startCluster(host, ignore) };
   } catch (error) {

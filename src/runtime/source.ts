@@ -31,6 +31,8 @@ export interface SourceContext {
   readonly attempt: number;
   /** The runs whose state `--fresh` has thrown away. What their sources keep elsewhere is of no more use. */
   readonly replaces: readonly string[];
+  /** Set for a session's SELECT, which has one subtask and is never restarted, so that nothing need outlast its process. */
+  readonly disposable?: boolean;
   readonly parallelism: number;
   /** The client's directory. Resolve relative paths against it. */
   readonly directory: string;

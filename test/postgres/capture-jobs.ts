@@ -162,6 +162,54 @@ export function captureJobTests(serverOf: () => Postgres) {
     expect([code, parseLines(stdout), await slots()]).toEqual([0, [{ kind: "insert", row: { n: 2 } }], []]);
   });
 
+  /** The statements that declare a new table `name` with two rows, and `result`, which does not exist yet. */
+  async function declared(name: string) {
+    const { port, password, query } = serverOf();
+    await query(`CREATE TABLE ${name} (id int PRIMARY KEY); INSERT INTO ${name} VALUES (1), (2)`);
+    const login = `'username' = 'millrace', 'password' = '${password}'`;
+    return `CREATE TEMPORARY TABLE t (id INT) WITH ('connector' = 'postgres-cdc', 'hostname' = '127.0.0.1', 'port' = '${port}',
+      'database-name' = 'postgres', 'table-name' = '${name}', 'slot.name' = '${name}', ${login});
+      CREATE TEMPORARY TABLE totals (n BIGINT) WITH ('connector' = 'jdbc', 'url' = 'jdbc:postgresql://127.0.0.1:${port}/postgres',
+      'table-name' = '${name}_totals', ${login});`;
+  }
+  const publications = () => serverOf().query("SELECT pubname FROM pg_publication");
+
+  test("a SELECT at the prompt leaves no slot, whether it is killed or cancelled", async () => {
+    const script = `${await declared("peeked")} SELECT count(*) AS n FROM t`;
+    for (const signal of ["SIGKILL", "SIGINT"]) {
+      const running = start(["sql", "--json", script], { cwd: project() });
+      await until("it prints", () => running.stdout || running.child.exitCode !== null);
+      expect(await slots()).toEqual([expect.stringMatching(/^millrace_/)]);
+      running.kill(signal);
+      expect(parseLines((await running.done).stdout)).toEqual([{ kind: "insert", row: { n: 2 } }]);
+      await until("the slot is gone", async () => (await slots()).length === 0);
+    }
+    expect(await publications()).toEqual([]);
+  });
+
+  test("a run with --fresh that fails at its sink drops the old slot, and the next run still replaces the old rows", async () => {
+    const { query } = serverOf();
+    const script = `${await declared("redone")} INSERT INTO totals SELECT count(*) FROM t`;
+    await query("CREATE TABLE redone_totals (n bigint)");
+    const cwd = project({ "job.sql": script });
+    const runUntil = async (total: number, signal: string) => {
+      const running = start(["run", "job.sql", ...defines({ "execution.checkpointing.interval": "100ms" })], { cwd });
+      const isThere = async () => (await query("SELECT FROM redone_totals WHERE n = $1", [total])).length > 0;
+      await until("the total is written", () => running.child.exitCode !== null || isThere());
+      expect(running.child.exitCode).toBe(null);
+      running.kill(signal);
+      await running.done;
+    };
+    await runUntil(2, "SIGKILL");
+    await query("ALTER TABLE redone_totals RENAME TO redone_away; INSERT INTO redone VALUES (3)");
+    expect((await millrace(["run", "job.sql", "--fresh"], { cwd })).code).toBe(1);
+    expect(await slots()).toEqual([]);
+    await query("ALTER TABLE redone_away RENAME TO redone_totals");
+    await runUntil(3, "SIGINT");
+    await query("SELECT pg_drop_replication_slot('redone')");
+    await query("DROP PUBLICATION redone");
+  });
+
   test("the example runs against a URL", async () => {
     const server = serverOf();
     const running = start(["run", `${ROOT}examples/postgres-revenue.ts`], {

@@ -40,6 +40,7 @@ export function sourceContext(node: SourceNode, task: TaskContext): SourceContex
     runId: task.deployment.runId,
     attempt: task.deployment.attempt,
     replaces: task.deployment.replaces ?? [],
+    disposable: task.deployment.disposable,
     gauge: (name, value) => task.gauge(name, value),
     parallelism: task.parallelism,
     directory: task.deployment.directory,

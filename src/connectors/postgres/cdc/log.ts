@@ -15,7 +15,7 @@ import { Doubts, type Wanted } from "./doubts.ts";
 import { claimSlot, Replication, wentBack } from "./replication.ts";
 import type { SlotWatch } from "./slot-watch.ts";
 import { assertAllTold, captureBroken, type Seen } from "./untold.ts";
-import { COPY_DATA, endOf, HEADER_BYTES, READY } from "./wire.ts";
+import { COPY_DATA, endOf, HEADER_BYTES, READY, type Wire } from "./wire.ts";
 
 const [KEEPALIVE, COPY_DONE] = Buffer.from("kc");
 /** From the start of a message of the stream to that of `pgoutput` within it. */
@@ -75,8 +75,8 @@ export class LogReader {
     this.#last = position.last;
   }
 
-  /** With `once`, it ends when the tables are consistent. */
-  async *read(context: ReadContext, once: boolean): AsyncGenerator<Batch> {
+  /** With `once`, it ends when the tables are consistent. `holder` is the connection of a temporary slot, and stays open. */
+  async *read(context: ReadContext, once: boolean, holder?: Wire): AsyncGenerator<Batch> {
     const { slot, system } = this.#split;
     const confirmed = await this.#database.transaction("write", context.signal, (query) =>
       claimSlot(query, slot, system, this.#lsn, context),
@@ -84,7 +84,8 @@ export class LogReader {
     await this.look(context);
     this.#awaitsRepeat = this.#last !== undefined && confirmed <= this.#last[0];
     const from = this.#awaitsRepeat && this.#last ? this.#last[0] : confirmed;
-    const replication = await Replication.start(this.#database, slot, from, context);
+    const wire = holder ?? (await Replication.connect(this.#database, context));
+    const replication = Replication.start(wire, slot, from);
     this.#replication = replication;
     try {
       for (;;) {
@@ -104,10 +105,12 @@ export class LogReader {
       }
     } catch (error) {
       // The server's own words for a dropped publication or an invalidated slot say less than ours.
-      if (!context.signal.aborted) await this.#diagnose(context);
+      // A temporary slot goes with any error, so its absence explains none.
+      if (!context.signal.aborted) await (holder ? this.look(context) : this.#diagnose(context));
       throw error;
     } finally {
-      replication.close();
+      replication.stop();
+      if (!holder) wire.close();
       this.#doubts.close();
     }
   }

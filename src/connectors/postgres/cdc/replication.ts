@@ -71,9 +71,12 @@ export class Replication {
     }, STATUS_EVERY_MS).unref();
   }
 
-  static async start(database: Database, slot: string, from: number, context: SourceContext): Promise<Replication> {
+  static connect(database: Database, context: SourceContext): Promise<Wire> {
     const name = encodeURIComponent(`millrace ${context.runId} ${context.attempt}`);
-    const wire = await Wire.open(database, `replication=database&application_name=${name}`, context.signal);
+    return Wire.open(database, `replication=database&application_name=${name}`, context.signal);
+  }
+
+  static start(wire: Wire, slot: string, from: number): Replication {
     const options = `proto_version '1', publication_names '${quote(slot)}'`;
     wire.query(`START_REPLICATION SLOT ${quote(slot)} LOGICAL ${lsnText(from)} (${options})`);
     return new Replication(wire);
@@ -99,8 +102,8 @@ export class Replication {
     this.wire.send("d", body);
   }
 
-  close(): void {
+  /** The connection is its opener's to close. */
+  stop(): void {
     clearInterval(this.#timer);
-    this.wire.close();
   }
 }

@@ -5,6 +5,7 @@ import { MillraceError, type SourceContext } from "../../kit/index.ts";
 import type { Database, Query } from "../database.ts";
 import { literal, quote } from "../table.ts";
 import type { Root } from "./catalog.ts";
+import type { Wire } from "./wire.ts";
 
 const OWNER_FORMAT = 1;
 const POLL_MS = 20;
@@ -16,6 +17,8 @@ export interface Owner {
   run: string;
   source: string;
   attempt: number;
+  /** Its slot has been made, and ends with its connection. */
+  temporary?: boolean;
   /** How its job ended, and when. */
   ending?: string;
   ended?: number;
@@ -131,6 +134,7 @@ export async function dropForgotten(query: Query, name: string, context: SourceC
       });
     if (isOwn || context.replaces.includes(owned.run)) await dropSlot(query, owned.name);
   }
+  await dropOrphans(query);
   const [taken] = await query(
     "SELECT FROM pg_replication_slots WHERE slot_name = $1 UNION ALL SELECT FROM pg_publication WHERE pubname = $1",
     [name],
@@ -140,6 +144,19 @@ export async function dropForgotten(query: Query, name: string, context: SourceC
     message: `The slot or publication ${name} exists, and is not this job's.`,
     fix: `Leave 'slot.name' out. If an ended job keeps it, run: millrace postgres clear ${name}`,
   });
+}
+
+/** Drops the publications whose temporary slots have ended with a killed process, as far as this user may. */
+async function dropOrphans(query: Query): Promise<void> {
+  for (const { name, temporary } of await ownedSlots(query)) {
+    if (!temporary) continue;
+    const [orphan] = await query(
+      `SELECT FROM pg_publication WHERE pubname = $1 AND pg_has_role(pubowner, 'USAGE')
+      AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = pubname)`,
+      [name],
+    );
+    if (orphan) await query(`DROP PUBLICATION IF EXISTS ${quote(name)}`);
+  }
 }
 
 export async function publish(
@@ -158,19 +175,37 @@ export async function publish(
   });
 }
 
-/** Gives the position from which the slot has all changes. Every snapshot from then on sees those before it. */
-export async function createSlot(database: Database, name: string, { signal, warn }: SourceContext): Promise<number> {
+/**
+ * Gives the position from which the slot has all changes. Every snapshot from then on sees those before it. With a
+ * `holder`, the server drops the slot when that connection ends.
+ */
+export async function createSlot(
+  database: Database,
+  name: string,
+  { signal, warn }: SourceContext,
+  holder?: Wire,
+): Promise<number> {
   const slow = globalThis.setTimeout(
     () =>
       warn(`The slot ${name} waits for the transactions that are open in the database. pg_stat_activity lists them.`),
     SLOW_MS,
   );
   try {
+    await holder?.run(`CREATE_REPLICATION_SLOT ${quote(name)} TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT`);
     return await database.transaction("write", signal, async (query) => {
       await query("SET LOCAL statement_timeout = 0");
-      const [[lsn]] = await query("SELECT lsn FROM pg_create_logical_replication_slot($1, 'pgoutput')", [name]);
+      const [[lsn]] = await query(
+        holder
+          ? "SELECT min(confirmed_flush_lsn) FROM pg_replication_slots WHERE slot_name = $1"
+          : "SELECT lsn FROM pg_create_logical_replication_slot($1, 'pgoutput')",
+        [name],
+      );
+      if (lsn === null) throw new Error("Connection terminated");
       const open = await query("SELECT transactionid FROM pg_locks WHERE locktype = 'transactionid' AND granted");
       await untilVisible(query, open.flat().map(Number), signal);
+      // Only after the wait, which would otherwise be for this transaction too.
+      const owned = holder && (await ownedSlots(query)).find((each) => each.name === name);
+      if (owned) await noteOwner(query, { ...owned, temporary: true });
       return lsnOf(lsn as string);
     });
   } finally {

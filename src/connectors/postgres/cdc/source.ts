@@ -14,7 +14,7 @@ import { Database } from "../database.ts";
 import { type Facts, findRoot, type Part, partsOf, type Root } from "./catalog.ts";
 import { isConsistent, type LogPosition, LogReader, type LogSplit } from "./log.ts";
 import { type CaptureOptions, declaredOf } from "./options.ts";
-import { systemOf } from "./replication.ts";
+import { Replication, systemOf } from "./replication.ts";
 import {
   assertServerFits,
   createSlot,
@@ -55,13 +55,19 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
   const database = new Database(url, "change capture");
   const watch = new SlotWatch(warnBytes);
   let log: LogReader | undefined;
+  /** The connection that a temporary slot ends with. */
+  let holder: Wire | undefined;
   let lookedMs = Number.NEGATIVE_INFINITY;
 
   async function next(
     { state, open }: EnumeratorRound<AnySplit>,
     context: SourceContext,
   ): Promise<Enumerated<AnySplit, Plan>> {
-    let plan = (state as Plan | undefined) ?? (await begin(database, tables, context));
+    const hold = async (): Promise<Wire> => {
+      holder = await Replication.connect(database, context);
+      return holder;
+    };
+    let plan = (state as Plan | undefined) ?? (await begin(database, tables, context, hold));
 
     const { slot, roots, start } = plan.log;
     assertFits(plan.log, tables);
@@ -97,7 +103,7 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
       if ("slot" in split) {
         assertFits(split, tables);
         log = new LogReader(database, tables, split, position as LogPosition | undefined);
-        return yield* log.read(context, once);
+        return yield* log.read(context, once, holder);
       }
       const wire = await Wire.open(database, "", context.signal);
       try {
@@ -134,9 +140,15 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
 }
 
 /** Nothing is made until every table has passed: a publication of one without a usable key would break its updates. */
-async function begin(database: Database, tables: Tables, context: SourceContext): Promise<Plan> {
-  const { signal, parallelism } = context;
-  const slot = tables.map(({ options }) => options.slot).find(Boolean) ?? slotNameOf(context);
+async function begin(
+  database: Database,
+  tables: Tables,
+  context: SourceContext,
+  hold: () => Promise<Wire>,
+): Promise<Plan> {
+  const { signal, parallelism, disposable } = context;
+  // A SELECT leaves the given name to the job that may be running over the same tables.
+  const slot = (!disposable && tables.map(({ options }) => options.slot).find(Boolean)) || slotNameOf(context);
   await database.transaction("write", signal, (query) => dropForgotten(query, slot, context));
   const { roots, seen, system } = await database.transaction("write", signal, async (query) => {
     await assertServerFits(query, slot);
@@ -147,7 +159,7 @@ async function begin(database: Database, tables: Tables, context: SourceContext)
     const [families, publication] = [found.map(([, family]) => family), await publicationFacts(query, slot)];
     return { roots: own, seen: { families, publication }, system: await systemOf(query) };
   });
-  const lsn = await createSlot(database, slot, context);
+  const lsn = await createSlot(database, slot, context, disposable ? await hold() : undefined);
   return database.transaction("read", signal, async (query) => {
     // A partition that was made meanwhile may have rows from before the slot.
     const start = { lsn, consistentAt: lsn, wanted: [], seen: await assertAllTold(query, slot, roots, seen) };

@@ -59,6 +59,18 @@ export class Wire {
     this.send("Q", Buffer.from(`${sql}\0`));
   }
 
+  /** Runs a command, and passes over its rows. */
+  async run(sql: string): Promise<void> {
+    this.query(sql);
+    for (;;) {
+      const bytes = await this.read();
+      for (let at = 0; at < bytes.length; at = endOf(bytes, at)) {
+        if (bytes[at] === READY) return;
+        this.check(bytes, at);
+      }
+    }
+  }
+
   send(kind: string, body: Buffer): void {
     const head = Buffer.from(`${kind}0000`);
     head.writeUInt32BE(body.length + 4, 1);
