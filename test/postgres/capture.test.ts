@@ -341,6 +341,15 @@ describeWith(["postgres"], "change capture", () => {
     await stops(at, /is gone/);
   });
 
+  test("a job that ends does not advise dropping a slot that is still read", async () => {
+    const { capture } = await table("CREATE TABLE # (id int PRIMARY KEY)");
+    const hand = capture("id INT");
+    await hand.snapshot();
+    await hand.catchUp(server);
+    await hand.release("interrupted");
+    expect(hand.said.warnings).toEqual([expect.stringMatching(/read by another job/)]);
+  });
+
   test("a database is found whatever its name holds", async () => {
     const name = "a+b/c@d é";
     await sql(`CREATE DATABASE "${name}"`);

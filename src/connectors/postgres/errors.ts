@@ -39,7 +39,7 @@ export function explain(error: unknown, place: string): MillraceError {
   if (OUTAGE.test(state) || (!/^\d/.test(state) && LOST.test(reason))) {
     return new MillraceError("POSTGRES_UNAVAILABLE", {
       message: `${place} is unavailable: ${reason}`,
-      fix: "The job waits for it. Check that the server runs, and the host and port in url.",
+      fix: "A job waits for it, and a query must be run again. Check that the server runs, and the host and port in url.",
       retry: "always",
     });
   }

@@ -9,6 +9,7 @@ import type { Wire } from "./wire.ts";
 
 const OWNER_FORMAT = 1;
 const POLL_MS = 20;
+const LINGER_MS = 500;
 const SLOW_MS = 10_000;
 
 /** The comment of a publication. docs/formats.md describes it. */
@@ -123,6 +124,17 @@ export async function dropSlot(query: Query, name: string): Promise<void> {
   await query(`DROP PUBLICATION IF EXISTS ${quote(name)}`);
 }
 
+/** Whether some job goes on reading the slot. The connection of one that has just ended takes a moment to go. */
+export async function staysInUse(query: Query, name: string, signal: AbortSignal): Promise<boolean> {
+  const reader = `SELECT FROM pg_replication_slots JOIN pg_stat_get_activity(NULL) ON pid = active_pid
+    WHERE slot_name = $1 AND application_name LIKE 'millrace % %'`;
+  for (let waitedMs = 0; (await query(reader, [name])).length > 0; waitedMs += POLL_MS) {
+    if (waitedMs >= LINGER_MS) return true;
+    await setTimeout(POLL_MS, undefined, { signal });
+  }
+  return false;
+}
+
 /** Drops what an attempt without a checkpoint has left, and the slots of the runs that this one replaces. */
 export async function dropForgotten(query: Query, name: string, context: SourceContext): Promise<void> {
   for (const owned of await ownedSlots(query)) {
@@ -187,7 +199,9 @@ export async function createSlot(
 ): Promise<number> {
   const slow = globalThis.setTimeout(
     () =>
-      warn(`The slot ${name} waits for the transactions that are open in the database. pg_stat_activity lists them.`),
+      warn(
+        `The slot ${name} waits for the transactions that are open in any database of the server. pg_stat_activity lists them.`,
+      ),
     SLOW_MS,
   );
   try {

@@ -26,6 +26,7 @@ import {
   publicationFacts,
   publish,
   slotNameOf,
+  staysInUse,
 } from "./slot.ts";
 import { SlotWatch, WARN_BYTES } from "./slot-watch.ts";
 import { boundsOf, type Chunk, type KeyText, PartReader } from "./snapshot.ts";
@@ -127,6 +128,11 @@ export function captureSource(tables: Tables): Source<KeyedChange> {
         for (const owned of await ownedSlots(query)) {
           const isOwn = owned.run === context.runId && owned.source === context.id;
           if (context.replaces.includes(owned.run) || (isOwn && end === "gone")) await dropSlot(query, owned.name);
+          // Another job may have been started from the same savepoint.
+          else if (isOwn && end === "interrupted" && (await staysInUse(query, owned.name, context.signal)))
+            context.warn(
+              `The replication slot ${owned.name} stays, and seems to be read by another job. \`millrace postgres list\` shows whether it is.`,
+            );
           else if (isOwn) {
             await noteOwner(query, { ...owned, ending: end, ended: Date.now() });
             context.warn(
