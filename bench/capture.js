@@ -34,8 +34,8 @@ async function measure({ folder: scratch }) {
         rates.snapshot.push(await job("open"));
         const [{ pubname }] = await server.query("SELECT pubname FROM pg_publication");
         await server.query("SELECT pg_create_logical_replication_slot('peer', 'pgoutput')");
-        await server.query(`DO $$ BEGIN FOR first IN 1..${ROWS} BY ${TRANSACTION_ROWS} LOOP
-          UPDATE orders SET status = 'paid' WHERE id BETWEEN first AND first + ${TRANSACTION_ROWS - 1}; COMMIT; END LOOP; END $$`);
+        await server.query(`DO $$ BEGIN FOR n IN 1..${ROWS} BY ${TRANSACTION_ROWS} LOOP
+          UPDATE orders SET status = 'paid' WHERE id BETWEEN n AND n + ${TRANSACTION_ROWS - 1}; COMMIT; END LOOP; END $$`);
         const [{ end }] = await server.query("SELECT pg_logical_emit_message(true, 'end', '') AS end");
         const options = ["proto_version=1", `publication_names=${pubname}`].flatMap((option) => ["-o", option]);
         rates.received.push(

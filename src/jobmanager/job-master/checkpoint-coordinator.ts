@@ -26,6 +26,7 @@ const CATCH_UP_MS = 1_000;
  * rotated, is forgotten by a restart until a checkpoint holds it.
  */
 const FIRST_DELAYS_MS = [250, 1_000, 4_000];
+const PROVISIONAL_MS = 250;
 const SLOW_COMMIT_MS = 5_000;
 const SLOW_CHECKPOINT_MS = 30_000;
 const SLOW_STEP = "A sink may be slow, or one record may give outputs without end.";
@@ -126,7 +127,7 @@ export class CheckpointCoordinator {
       if (ended && taken) return true;
       if (ended) await execution.scope.sleep(catchUpMs);
       // Slow checkpoints still leave the job some time between them.
-      const everyMs = this.provisional ? catchUpMs : intervalMs;
+      const everyMs = this.provisional ? Math.min(intervalMs, PROVISIONAL_MS) : intervalMs;
       delayMs = taken ? Math.max(everyMs - (clock.monotonic() - startedMs), everyMs / 4) : catchUpMs;
     }
   }

@@ -7,7 +7,8 @@ import { joinStateFiles, readStateFile, type StateBlock } from "./state-file.ts"
 
 /** State this small is always written whole: one small file is cheaper than a chain. */
 const SMALL_KEYS = 1024;
-/** A snapshot writes this share of key groups whole, in turn, or twice as much as has changed if that is less. */
+/** A chain of more files is compacted though nothing is superseded: by this share, or by twice what has changed if that is less. */
+const LONG_CHAIN = 64;
 const USUAL_REWRITE = 1 / 40;
 /** A last file up to this size is written again with the next changes, so that small snapshots make no long chain. */
 const SMALL_FILE_BYTES = 256 * 1024;
@@ -30,6 +31,8 @@ export class Snapshots {
   #chain: Promise<StateChain>;
   /** The last file that was written or read, if it is small. */
   #tail: Tail | undefined;
+  /** About how many files the chain has. */
+  #files = 0;
   #mustWriteWhole = true;
   /** How many key groups have been written whole, with a fraction carried over. */
   #rewritten = 0;
@@ -60,6 +63,7 @@ export class Snapshots {
       }
       if (!change && folder === this.#folder && firstGroup === first && since.length === end - first) {
         this.#chain = Promise.resolve({ firstGroup, files, since });
+        this.#files = files.length;
         // The fraction is not stored. Rounding it up keeps a job that restarts often from never compacting.
         this.#rewritten = since.indexOf(Math.min(...since)) + 1 - 1e-9;
         this.#mustWriteWhole = false;
@@ -80,6 +84,7 @@ export class Snapshots {
         assert(since.length === whole.length, "a snapshot builds on a chain of other key groups");
         const starts = since.map((index, group) => (whole[group] ? files.length : index));
         const obsolete = Math.min(...starts);
+        this.#files = files.length + added.length - obsolete;
         return {
           firstGroup,
           files: [...files.filter((name) => name !== replaced), ...added].slice(obsolete),
@@ -135,7 +140,7 @@ export class Snapshots {
 
     const whole = new Uint8Array(this.#table.range.end - this.#table.range.first);
     // Compacting as much as was superseded keeps the chain within a few times the size of the state.
-    const least = Math.min(USUAL_REWRITE, (2 * changed) / size);
+    const least = this.#files > LONG_CHAIN ? Math.min(USUAL_REWRITE, (2 * changed) / size) : 0;
     const share = this.#mustWriteWhole || size <= SMALL_KEYS ? 1 : Math.min(1, Math.max(least, superseded / size));
     const from = Math.floor(this.#rewritten);
     this.#rewritten += share * whole.length;
