@@ -57,7 +57,10 @@ export interface SinkWriter<T, Pending> {
    * keeps it hidden, and returns plain data that describes it, or nothing if there was none. At the end of
    * input there is no `checkpoint`. A `provisional` one falls within a first snapshot, ahead of any answer.
    */
-  flush?(checkpoint?: { readonly id: number; readonly provisional?: boolean }): Pending | undefined | Promise<Pending | undefined>;
+  flush?(checkpoint?: {
+    readonly id: number;
+    readonly provisional?: boolean;
+  }): Pending | undefined | Promise<Pending | undefined>;
   /**
    * Takes the place of `flush` at a checkpoint that the job goes on from: neither a savepoint nor the end of input. The
    * writer may keep output hidden past its commit, if a later attempt can show it from what this returns.

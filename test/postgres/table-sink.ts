@@ -176,8 +176,8 @@ export function tableSinkTests(serverOf: () => Postgres): void {
   });
 
   test("what is missing is named with the statement that mends it", async () => {
-    await query("CREATE USER narrow PASSWORD 'secret'; GRANT USAGE ON SCHEMA public TO narrow");
-    const options = { url: `postgres://narrow:secret@127.0.0.1:${serverOf().port}/postgres`, key: "k" };
+    await query("CREATE USER newcomer PASSWORD 'secret'; GRANT USAGE ON SCHEMA public TO newcomer");
+    const options = { url: `postgres://newcomer:secret@127.0.0.1:${serverOf().port}/postgres`, key: "k" };
     const mend = async (statement: RegExp) => {
       const { fix } = await begin({ options }).catch((thrown) => thrown);
       expect(fix).toMatch(statement);
