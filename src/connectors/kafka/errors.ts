@@ -25,6 +25,11 @@ function causeOf({ errors, cause }: Link): unknown {
   return errors?.find((each) => (each as Link).apiId !== "OPERATION_NOT_ATTEMPTED") ?? errors?.[0] ?? cause;
 }
 
+/** The client wraps what a login's callbacks throw. */
+function ownErrorIn(error: unknown): MillraceError | undefined {
+  return chainOf(error).find((link): link is MillraceError => isMillraceError(link));
+}
+
 /** Kafka's name for what the broker answered, such as `OFFSET_OUT_OF_RANGE`. */
 export function answerOf(error: unknown): string | undefined {
   return chainOf(error).at(-1)?.apiId;
@@ -40,6 +45,8 @@ export function isNetworkFailure(error: unknown): boolean {
 /** Whether the same request may work a moment later. */
 export function mayPass(error: unknown): boolean {
   if (isMillraceError(error)) return false;
+  const own = ownErrorIn(error);
+  if (own) return own.retry === "always";
   const root = chainOf(error).at(-1);
   return root?.apiId ? root.canRetry === true || PASSING.includes(root.apiId) : isNetworkFailure(error);
 }
@@ -58,7 +65,8 @@ export function assertReadable(what: string, format: number, newest: number): vo
 
 /** `doing` completes "Could not …", and names the topic, group or transaction. */
 export function explain(cause: unknown, doing: string, brokers: string, topicExisted = false): MillraceError {
-  if (isMillraceError(cause)) return cause;
+  const own = ownErrorIn(cause);
+  if (own) return own;
   const answer = answerOf(cause) ?? "";
   const root = chainOf(cause).at(-1) ?? cause;
   const error = (code: string, reason: string, fix: string, retry?: ErrorDetails["retry"]): MillraceError =>
@@ -72,7 +80,7 @@ export function explain(cause: unknown, doing: string, brokers: string, topicExi
   if (answer.endsWith("AUTHORIZATION_FAILED"))
     return error("KAFKA_DENIED", `permission is denied (${answer})`, "Grant the permissions that docs/kafka.md lists.");
   if (answer.includes("SASL") || codeOf(root) === "PLT_KFK_AUTHENTICATION")
-    return error("KAFKA_LOGIN", said, "Check the mechanism, username and password in the sasl option.");
+    return error("KAFKA_LOGIN", said, "Check the mechanism and the credentials in the sasl option.");
   if (isTooLarge(cause))
     return error(
       "RECORD_TOO_LARGE",

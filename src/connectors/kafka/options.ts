@@ -1,5 +1,6 @@
 import zlib from "node:zlib";
 import { MESSAGE_FORMATS } from "../../formats/message.ts";
+import { isSchemaFormat } from "../../formats/schema-format.ts";
 import {
   checkOptions,
   DURATION_HINT,
@@ -34,8 +35,17 @@ const CONNECTION: Record<keyof KafkaConnection, Rule> = {
     .describe('host and port, such as "localhost:9092", or an array of those'),
   tls: z.union([z.boolean(), z.object({})]).describe("true, or { ca, cert, key } as PEM text"),
   sasl: z
-    .object({ mechanism: z.enum(MECHANISMS), username: TEXT, password: TEXT })
-    .describe(`{ mechanism, username, password }, with the mechanism ${listChoices(MECHANISMS)}`),
+    .union([
+      z.object({ mechanism: z.enum(MECHANISMS), username: TEXT, password: TEXT }),
+      z.object({
+        mechanism: z.literal("OAUTHBEARER"),
+        token: z.function(),
+        extensions: z.record(z.string().regex(/^[A-Za-z]+$/), TEXT).optional(),
+      }),
+    ])
+    .describe(
+      `{ mechanism, username, password }, with the mechanism ${listChoices(MECHANISMS)}, or { mechanism: "OAUTHBEARER", token }, with a function that gives a token`,
+    ),
 };
 
 const SOURCE: Record<keyof KafkaSourceOptions, Rule> = {
@@ -108,8 +118,10 @@ function duration(accepts: (ms: number) => boolean): Rule {
 }
 
 function format(method: string): Rule {
-  const codec = z.custom((value) => typeof Object(value)[method] === "function");
+  const codec = z.custom((value) => isSchemaFormat(value) || typeof Object(value)[method] === "function");
   return z
     .union([z.enum(MESSAGE_FORMATS), codec])
-    .describe(`${listChoices(MESSAGE_FORMATS)}, or an object with the method ${method}`);
+    .describe(
+      `${listChoices(MESSAGE_FORMATS)}, what avro(), avroConfluent() or protobuf() gives, or an object with the method ${method}`,
+    );
 }

@@ -1,3 +1,4 @@
+import type { SchemaFormat } from "../../formats/schema-format.ts";
 import type { Duration, StandardSchema } from "../kit/index.ts";
 
 /** Any text in it may be, or hold, a `secret()`. */
@@ -6,7 +7,15 @@ export interface KafkaConnection {
   brokers: string | readonly string[];
   /** `true` trusts Node's authorities. Certificates and keys are PEM text. */
   tls?: boolean | { ca?: string; cert?: string; key?: string; passphrase?: string; servername?: string };
-  sasl?: { mechanism: "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512"; username: string; password: string };
+  sasl?: { mechanism: "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512"; username: string; password: string } | KafkaOAuth;
+}
+
+export interface KafkaOAuth {
+  mechanism: "OAUTHBEARER";
+  /** Gives an access token. A worker calls it for each connection, and again before the token of one expires. */
+  token(): string | Promise<string>;
+  /** SASL extensions, such as Confluent Cloud's `logicalCluster`. */
+  extensions?: Record<string, string>;
 }
 
 /** A source needs `decode`, and a sink `encode`. */
@@ -15,7 +24,7 @@ export interface KafkaCodec<T> {
   encode?(value: T): Uint8Array | Promise<Uint8Array>;
 }
 
-export type Format<T> = "json" | "text" | "bytes" | KafkaCodec<T>;
+export type Format<T> = "json" | "text" | "bytes" | SchemaFormat<T> | KafkaCodec<T>;
 
 /** A header's value is text if it is UTF-8, and else bytes. */
 export type Headers = Record<string, string | Uint8Array | null>;

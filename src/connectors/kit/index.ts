@@ -39,3 +39,4 @@ export { differentNames, NAMES, SCHEMA, TEXT, wholeNumberFrom } from "./option-r
 export * from "./table-advice.ts";
 export * from "./table-connector.ts";
 export * from "./table-formats.ts";
+export * from "./table-schema-formats.ts";
