@@ -37,10 +37,11 @@ step("node_modules/.millrace-installed", ["package-lock.json"].filter(existsSync
 const sources = readdirSync("src", { recursive: true })
   .filter((file) => file.endsWith(".ts") && !file.endsWith(".test.ts"))
   .map((file) => `src/${file}`);
-step("dist/.built", ["tsconfig.json", ...sources.sort()], () => {
+step("dist/.built", ["tsconfig.json", "package.json", "scripts/build-code.js", ...sources.sort()], () => {
   console.error("Building…");
   rmSync("dist", { recursive: true, force: true });
-  run(process.execPath, "node_modules/typescript/bin/tsc");
+  run(process.execPath, "node_modules/typescript/bin/tsc", "--emitDeclarationOnly");
+  run(process.execPath, "scripts/build-code.js");
 });
 
 // The step above empties dist/, and this one's stamp with it.

@@ -6,7 +6,7 @@ import { withoutSecrets } from "../config/secrets.ts";
 import type { JobSpec } from "../protocol/job.ts";
 import { killTree } from "../supervisor/process-tree.ts";
 
-const MAIN = fileURLToPath(new URL("./application-build-main.js", import.meta.url));
+const MAIN = fileURLToPath(new URL("../cli/application-build-main.js", import.meta.url));
 
 export interface BuildRequest extends Pick<JobSpec, "args" | "settings" | "from" | "dropState"> {
   jobFile: string;

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { expect, test } from "vitest";
-import { buildBundle } from "../../dist/bundle/build.js";
+import { buildBundle } from "../../src/bundle/build.ts";
 import { slotsOf, startCluster } from "../support/cluster.ts";
 import { project } from "../support/files.ts";
 import { LEDGER_JOB } from "../support/ledger-job.ts";

@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { JobBundle } from "../../dist/client/job-bundle.js";
+import { JobBundle } from "../../src/client/job-bundle.ts";
 import { clientOf } from "../support/cluster.ts";
 import { parseLines, project } from "../support/files.ts";
 import { daemon, millrace, ROOT } from "../support/processes.ts";

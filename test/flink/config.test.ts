@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { loadConfig } from "../../dist/config/load.js";
+import { loadConfig } from "../../src/config/load.ts";
 import { project } from "../support/files.ts";
 import { daemon } from "../support/processes.ts";
 
