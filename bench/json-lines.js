@@ -2,9 +2,8 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
-import { fileSource } from "../dist/connectors/file-source/index.js";
-import { Shapes } from "../dist/formats/json/shapes.js";
-import { here, median, printTable, sandbox, spread } from "./harness.js";
+
+import { here, importTypeScript, median, printTable, sandbox, spread } from "./harness.js";
 
 const LINES = 300_000;
 const ROUNDS = Number(process.env.ROUNDS ?? 7);
@@ -59,7 +58,7 @@ export function jsonLines() {
 }
 
 /** Resolves to the milliseconds of CPU time that reading takes. */
-async function read(file) {
+async function read(fileSource, file) {
   const context = { directory: process.cwd(), options: {}, signal: new AbortController().signal, batchSize: 1024 };
   const before = process.cpuUsage();
   const source = fileSource(file);
@@ -76,10 +75,11 @@ async function read(file) {
 // Each measurement has a process of its own, so that neither way runs code that was optimised for the other.
 if (process.argv[1] === SELF) {
   const [file, way] = process.argv.slice(2);
+  const { fileSource, Shapes } = await importTypeScript("jobs/json-reader.ts", process.cwd());
   if (way === "plain") {
     Shapes.prototype.parse = (_bytes, _view, index) => index;
     Object.defineProperty(Shapes.prototype, "paused", { value: true });
   }
-  await read(file);
-  console.log(await read(file));
+  await read(fileSource, file);
+  console.log(await read(fileSource, file));
 }

@@ -1,7 +1,7 @@
 // npm run bench [-- SUITE... --no-flink --chart FILE]. docs/performance.md gives the method.
 import { cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
-import { capture } from "./capture.js";
+import { capture, captureMemory } from "./capture.js";
 import { failover } from "./failover.js";
 import { flink } from "./harness.js";
 import { jsonLines } from "./json-lines.js";
@@ -36,6 +36,7 @@ const SUITES = {
   "sql-changes": sqlChanges,
   "sql-memory": sqlMemory,
   capture,
+  "capture-memory": captureMemory,
   "json-lines": jsonLines,
   "large-state": largeState,
   kafka,
