@@ -28,7 +28,7 @@ export function sqlChanges() {
       const [small, large] = [microsOf(query, ROWS), microsOf(query, 10 * ROWS)];
       return [query, small.toFixed(1), large.toFixed(1), (large / small).toFixed(2)];
     });
-    printTable("Microseconds for each updated row, checkpoints included", [
+    printTable("Microseconds of CPU time for each updated row, checkpoints included", [
       ["Query", `${ROWS} rows`, `${10 * ROWS} rows`, "Ratio"],
       ...table,
     ]);

@@ -1,4 +1,4 @@
-// Fills a table with `rows` rows, and then updates rows all over it, one at a time. Prints how long the updates took.
+// Fills a table with `rows` rows, and then updates rows all over it, one at a time. Prints the updates' CPU time.
 import { defineJob, type Source } from "millrace";
 
 const BATCH = 1000;
@@ -7,6 +7,9 @@ const QUERIES: Record<string, string> = {
   join: "SELECT a.k, b.n FROM t a JOIN t b ON b.id = a.id + 1 WHERE a.n % 1000 = b.n % 1000",
   "top-N": "SELECT id, n FROM t ORDER BY n DESC LIMIT 10",
 };
+
+// Time by the clock would be mostly the wait for a checkpoint.
+const cpuMs = (): number => (process.cpuUsage().user + process.cpuUsage().system) / 1000;
 
 export default defineJob("sql-changes", (job) => {
   const [rows, updates] = [Number(job.args.rows), Number(job.args.updates)];
@@ -28,7 +31,7 @@ export default defineJob("sql-changes", (job) => {
       for (let from = 0; from < rows; from += BATCH)
         yield batchOf(from, (id) => [{ kind: "insert", row: rowOf(id, 0) }]);
       yield* untilStored();
-      began = performance.now();
+      began = cpuMs();
       for (let from = 0; from < updates; from += BATCH) {
         yield batchOf(from, (index) => {
           // 7,919 is a prime that divides no count of rows, so no row is updated twice.
@@ -40,7 +43,7 @@ export default defineJob("sql-changes", (job) => {
         });
       }
       yield* untilStored();
-      job.log.info(`updates took ${performance.now() - began} ms`);
+      job.log.info(`updates took ${cpuMs() - began} ms`);
     },
   };
   const t = job.table("t", { source, changes: true, columns: { id: "INT", k: "INT", n: "INT" } });

@@ -78,6 +78,8 @@ export class DueWork {
   flushDeferred(): boolean {
     const { logic, state, context } = this.#parts;
     return this.#repeat(context.deferred.length > 0, () => {
+      // Each key may bring much state back from disk.
+      if (logic.spills) this.#parts.afterHandlers();
       const key = context.deferred.pop();
       if (key !== undefined) this.#atSlot(state.main.slotOf(key), () => logic.onFlush?.(context));
       return key !== undefined;
