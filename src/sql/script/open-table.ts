@@ -56,7 +56,10 @@ function storedRows(builder: PlanBuilder, steps: Steps, table: PlannedTable, tim
   const options = watermark && {
     eventTime: eventTimeOf(records, expressions[time]) as () => number,
     timeUnit: "ms" as const,
-    ...(Number.isFinite(watermark.delayMs) && { maxDelay: watermark.delayMs, idleAfter: table.options["scan.watermark.idle-timeout"] }),
+    ...(Number.isFinite(watermark.delayMs) && {
+      maxDelay: watermark.delayMs,
+      idleAfter: table.options["scan.watermark.idle-timeout"],
+    }),
   };
   const make = rowMaker(records, () => true);
   const { node } = readNode(builder, name, given.skipsBadRows ? withoutMisfits(source, make) : source, options);
