@@ -1,37 +1,11 @@
 // Nexmark as scripts over a few hundred events of an auction site.
 import { beforeAll, expect, test } from "vitest";
+import { COLUMNS } from "../../bench/nexmark/sql-input.js";
 import { Q12, QUERIES } from "../../bench/nexmark/sql-queries.js";
 import { advanceClock, checkpoint, crash, runJob, sqlJob } from "../../src/testing/index.ts";
 import { ORACLES } from "./nexmark-queries.ts";
 import { answerOf, applied, load, seeded } from "./oracle.ts";
 
-const [ID, TEXT, TIME] = ["BIGINT", "STRING", "TIMESTAMP(3)"];
-const COLUMNS = {
-  person: {
-    id: ID,
-    name: TEXT,
-    emailAddress: TEXT,
-    creditCard: TEXT,
-    city: TEXT,
-    state: TEXT,
-    dateTime: TIME,
-    extra: TEXT,
-  },
-  auction: {
-    id: ID,
-    itemName: TEXT,
-    description: TEXT,
-    initialBid: "BIGINT",
-    reserve: "BIGINT",
-    dateTime: TIME,
-    expires: TIME,
-    seller: ID,
-    category: ID,
-    extra: TEXT,
-  },
-  bid: { auction: ID, bidder: ID, price: "BIGINT", channel: TEXT, url: TEXT, dateTime: TIME, extra: TEXT },
-  side_input: { key: ID, value: TEXT },
-};
 const WATERMARK = "WATERMARK FOR dateTime AS dateTime - INTERVAL '4' SECOND";
 function declared(name, more = COLUMNS[name].dateTime ? [WATERMARK] : []) {
   const columns = Object.entries(COLUMNS[name]).map(([column, type]) => `${column} ${type}`);
