@@ -10,7 +10,7 @@ import { guardClusterFolder } from "../ha/services.ts";
 import type { JobManager, JobManagerEnvironment } from "../jobmanager/job-manager.ts";
 import { TcpTransport } from "../rpc/tcp.ts";
 import { assertStorageInstalled, openStorage } from "../storage/open.ts";
-import { forkLauncher } from "../supervisor/fork-launcher.ts";
+import { forkLauncher, type Launching } from "../supervisor/fork-launcher.ts";
 import { Supervisor, type SupervisorEnvironment } from "../supervisor/supervisor.ts";
 
 /** With the backend out of reach, the lease and the locks run out by themselves. */
@@ -25,7 +25,7 @@ export class Host {
   manager: JobManager | undefined;
   readonly #supervisors: Supervisor[] = [];
 
-  constructor(config: Config, log: Log, backend: Backend | undefined, passesStandardInput = false) {
+  constructor(config: Config, log: Log, backend: Backend | undefined, launching?: Launching) {
     assertStorageInstalled(config);
     this.environment = {
       config,
@@ -34,7 +34,7 @@ export class Host {
       random: systemRandom,
       transport: TcpTransport.of(config),
       storage: openStorage(config.workerSettings()),
-      launch: forkLauncher(config, passesStandardInput),
+      launch: forkLauncher(config, launching),
       pid: process.pid,
       directory: process.cwd(),
     };

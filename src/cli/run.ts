@@ -19,6 +19,7 @@ import type { JobSpec, JobStatus } from "../protocol/job.ts";
 import { isLoopback } from "../rpc/binding.ts";
 import { formatAddress } from "../rpc/transport.ts";
 import { type Access, MODES, makeStorageFolder, setMode } from "../storage/access.ts";
+import { forkAhead } from "../supervisor/fork-launcher.ts";
 import { argsFrom, configFrom, type JobFlags } from "./flags.ts";
 import { followJob } from "./follow-job.ts";
 import { Host } from "./host.ts";
@@ -44,6 +45,7 @@ export async function run(jobFile: string, flags: RunFlags, round?: Round): Prom
   const asked = await configFrom(flags);
   const given = flags.ui && !asked.isSet("rest.port") ? asked.with({ "rest.port": "0" }) : asked;
   assertParallelismFits(given);
+  const forked = forkAhead(given, given.get("parallelism.default"));
   const bundle = await JobBundle.of(jobFile, warn);
   const spec = await bundle.spec(argsFrom(flags), {}, flags);
   const { readsStandardInput = false } = spec.graph;
@@ -59,7 +61,7 @@ export async function run(jobFile: string, flags: RunFlags, round?: Round): Prom
     config,
     given.isSet("log.level") ? stderrLog(given.get("log.level"), { showsValues: true }) : warningsLog(),
     backend,
-    readsStandardInput,
+    { passesStandardInput: readsStandardInput, forked },
   );
   const progress = new Progress({ showsLog: true });
   try {

@@ -1,5 +1,5 @@
 // Starts workers as child processes, and kills one that has frozen.
-import { fork } from "node:child_process";
+import { type ChildProcess, fork } from "node:child_process";
 import type { Duplex } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { ignore } from "../base/deferred.ts";
@@ -28,19 +28,37 @@ const START_TIMEOUT_MS = 60_000;
 /** The watchdog answers whatever user code does, but it has to wait for a core like any thread. */
 const LEAST_FROZEN_MS = 5_000;
 
-export function forkLauncher(config: Config, passesStandardInput = false): WorkerLauncher {
-  const execArgv = [...NODE_FLAGS, ...(config.get("worker.childopts")?.split(/\s+/) ?? [])];
+export interface Launching {
+  passesStandardInput?: boolean;
+  /** From `forkAhead`. The first workers are these. */
+  forked?: ChildProcess[];
+}
+
+/** Starts the processes of workers, so that they load their code while the caller finds out what they are to run. */
+export function forkAhead(config: Config, count: number): ChildProcess[] {
+  return Array.from({ length: count }, () => forkWorker(config, {}).on("error", ignore));
+}
+
+function forkWorker(config: Config, { serves = false, passesStandardInput = false }): ChildProcess {
+  // Standard output is for results, so what user code logs goes to standard error.
+  return fork(serves ? SERVING_MAIN : MAIN, [], {
+    execArgv: [...NODE_FLAGS, ...(config.get("worker.childopts")?.split(/\s+/) ?? [])],
+    env: { ...withoutSecrets(process.env), ...(serves && SERVING_THREADS) },
+    stdio: [passesStandardInput && !serves ? 0 : "ignore", 2, "pipe", "ipc", "pipe"],
+  });
+}
+
+export function forkLauncher(config: Config, { passesStandardInput, forked = [] }: Launching = {}): WorkerLauncher {
+  // A process cannot be given its standard input later.
+  if (passesStandardInput) for (const child of forked.splice(0)) child.kill("SIGKILL");
   const intervalMs = config.get("heartbeat.interval");
   const frozenMs = Math.max(config.get("heartbeat.timeout"), LEAST_FROZEN_MS);
 
   const deniedPaths = JSON.stringify(privatePaths(config, process.cwd()));
   return (setup, events) => {
-    // Standard output is for results, so what user code logs goes to standard error.
-    const child = fork(setup.serves ? SERVING_MAIN : MAIN, [], {
-      execArgv,
-      env: { ...withoutSecrets(process.env), ...(setup.serves && SERVING_THREADS) },
-      stdio: [passesStandardInput && !setup.serves ? 0 : "ignore", 2, "pipe", "ipc", "pipe"],
-    });
+    const ahead = setup.serves ? undefined : forked.shift();
+    const isAlive = ahead?.pid !== undefined && ahead.exitCode === null && ahead.signalCode === null;
+    const child = isAlive ? ahead : forkWorker(config, { serves: Boolean(setup.serves), passesStandardInput });
     const kill = (): void => {
       if (child.pid !== undefined && child.exitCode === null && child.signalCode === null) killTree(child.pid);
     };
