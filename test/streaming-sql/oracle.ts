@@ -51,6 +51,18 @@ export async function load(name, columns, rows) {
         .replace(/ROW<(.*)>/, "STRUCT($1)")
         .replace("TIMESTAMP(3)", "TIMESTAMP")}`,
   );
+  if (Object.values(columns).every((type) => type === "INT" || type === "STRING")) {
+    // Five times as fast as JSON, which counts over many seeds.
+    await duck.run(`CREATE OR REPLACE TABLE ${name} (${types})`);
+    const appender = await duck.createAppender(name);
+    for (const row of rows) {
+      for (const column of Object.keys(columns))
+        if ((row[column] ?? null) === null) appender.appendNull();
+        else appender.appendVarchar(String(row[column]));
+      appender.endRow();
+    }
+    return appender.closeSync();
+  }
   const json = `'${JSON.stringify(rows).replaceAll("'", "''")}'`;
   await duck.run(
     `CREATE OR REPLACE TABLE ${name} AS SELECT unnest(item, max_depth := 1) FROM (SELECT unnest(${json}::JSON::STRUCT(${types})[]) AS item)`,
