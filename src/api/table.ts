@@ -3,6 +3,7 @@ import { badArgument } from "../base/errors.ts";
 import { checkOptionNames } from "../base/known-options.ts";
 import { show } from "../base/show.ts";
 import { checkCallback } from "../runtime/callbacks.ts";
+import type { Named } from "../runtime/plan.ts";
 import { isResultSink } from "../runtime/result-sink.ts";
 import { asyncCallback, isThenable } from "../runtime/step.ts";
 import { Misfit } from "../schema/convert.ts";
@@ -144,6 +145,7 @@ function tableOf(known: Known, streamOf: StreamOf): Table<never> {
     write(id, sink) {
       if (!isResultSink(sink)) return records(false).write(id, sink);
       records(true).write(id, sink.sinkFor({ columns: edge.fields, changing: edge.changing }));
+      if (edge.changing) steps.noteCopy(edge, builder.plan.nodes.at(-1) as Named, sink.destination);
     },
     publish(name) {
       known.use?.(edge.fields.keys());

@@ -38,3 +38,19 @@ export function stepWithoutPast(nodes: readonly Claimant[], isRestored: (id: str
       kind === "keyed" && (table ?? output?.table) && !isRestored(name) && (hasRead[at] || hasWritten[at]),
   )?.name;
 }
+
+const COPY = "a copy of a table that changes, in ";
+
+export function copySignature(destination: string): string {
+  return COPY + JSON.stringify(destination);
+}
+
+/** A copy that would begin halfway through its table's changes. A query that is new itself has no earlier ones. */
+export function copyWithoutPast(nodes: readonly Claimant[], isRestored: (id: string) => boolean): Claimant | undefined {
+  const goesOn: boolean[] = [];
+  for (const { kind, name, inputs, table, output } of nodes) {
+    const hasOwnPast = kind === "source" || (kind === "keyed" && (table ?? output?.table));
+    goesOn.push(hasOwnPast ? isRestored(name) : inputs.some((input) => goesOn[input]));
+  }
+  return nodes.find(({ name, signature }, at) => signature?.startsWith(COPY) && goesOn[at] && !isRestored(name));
+}

@@ -11,7 +11,7 @@ import {
 } from "../protocol/checkpoint.ts";
 import { pendingOf } from "./chain/sink-operator.ts";
 import { valueFromBase64 } from "./codec/general.ts";
-import { type Claimant, editedStep, stepWithoutPast } from "./edited-queries.ts";
+import { type Claimant, copyWithoutPast, editedStep, stepWithoutPast } from "./edited-queries.ts";
 
 const START_ANEW = "Change it back, or start the whole job anew: run it with --fresh, or submit it without --from.";
 
@@ -83,7 +83,7 @@ export class RestoredState {
   }
 
   #assertQueriesStayRight(nodes: readonly Claimant[], misfits: Misfit[]): void {
-    const refusal = ({ message }: Misfit, reason: string): MillraceError =>
+    const refusal = ({ message }: Pick<Misfit, "message">, reason: string): MillraceError =>
       new MillraceError("STATE_INCOMPATIBLE", { message, fix: `${START_ANEW} --drop-state cannot help: ${reason}.` });
     const edited = editedStep(
       nodes,
@@ -91,6 +91,11 @@ export class RestoredState {
     );
     const step = misfits.find(({ id }) => id === edited);
     if (step) throw refusal(step, "the query would not see its input again, and its output would keep the old rows");
+    const copy = copyWithoutPast(nodes, (id) => this.#handles.has(id));
+    if (copy) {
+      const message = `The job now keeps ${copy.signature}, but the state that it goes on from has none.`;
+      throw refusal({ message }, "the copy would lack the rows from before");
+    }
     const lost = misfits.find(({ isEmpty }) => !isEmpty);
     const empty = lost && stepWithoutPast(nodes, (id) => this.#handles.has(id));
     if (empty)

@@ -24,6 +24,8 @@ declare const KEY: unique symbol;
 export interface ResultSink<Key = never> {
   /** The columns that the sink names, which the table must have. Only the compiler sees this field. */
   readonly [KEY]?: Key;
+  /** Where the copy is kept, such as a table's name. It leaves out servers, which may change while the rows stay. */
+  readonly destination?: string;
   /** The sink gets each checkpoint's net changes, on any subtask, with rows in the form of `schema/to-js.ts`. */
   sinkFor(result: ResultShape): Sink<Change>;
 }

@@ -60,6 +60,39 @@ test("a result's columns may be renamed, and a result that appends may change af
   expect((await run.finish()).map(({ row }) => row.n)).toEqual([1, 2, -4]);
 });
 
+test("a copy of a changing table cannot begin or move halfway, unless its query is new too", async () => {
+  const [feed, run] = [new Feed<object>().add([{ k: 1, n: 1 }]), new TestRun()];
+  const start = (copies: string[][], dropState: string[] = []) =>
+    run.start(
+      1,
+      (job) => {
+        const tables = { t: job.table("t", { source: feed, columns: { k: "INT", n: "INT" } }) };
+        const sums = job.sql("sums", SUMS, { tables });
+        for (const [id, destination, query] of copies)
+          (query ? job.sql(query, SUMS, { tables }) : sums).write(id, {
+            destination,
+            sinkFor: () => ({ open: () => ({ write() {} }) }),
+          });
+        return sums.changes();
+      },
+      { dropState },
+    );
+  const first = ["first", "revenue"];
+  await start([first]);
+  await run.untilRead(1);
+  await run.checkpoint();
+  for (const copies of [[["first", "takings"]], [first, ["second", "takings"]]])
+    for (const dropState of [[], ["first", "first/copy"]])
+      await expect(start(copies, dropState)).rejects.toMatchObject({
+        ...REFUSAL,
+        message: expect.stringContaining('"takings"'),
+      });
+  await start([first, ["second", "takings", "later"]]);
+  await start([]);
+  feed.add([{ k: 1, n: 4 }]).end();
+  expect((await run.finish()).at(-1)).toEqual({ kind: "insert", row: { k: 1, n: 5 } });
+});
+
 test("a query that is removed whole may be dropped, and the others stay right", async () => {
   const { feed, run, start } = await checkpointed({ sums: SUMS, other: "SELECT k, max(n) FROM t GROUP BY k" });
   await expect(start({ sums: SUMS })).rejects.toMatchObject({ code: "STATE_UNCLAIMED" });

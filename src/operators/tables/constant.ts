@@ -8,11 +8,13 @@ import { type Row, weighted } from "./rows.ts";
 export class ConstantRows extends Chained implements StatefulOperator {
   readonly #id: string;
   readonly #signature: string;
+  readonly #expendable: true | undefined;
   #rows: Row[] | undefined;
 
   /** `rows` are those that this subtask sends. */
-  constructor(next: Operator, id: string, signature: string, rows: Row[]) {
+  constructor(next: Operator, id: string, signature: string, rows: Row[], expendable?: true) {
     super(next);
+    this.#expendable = expendable;
     this.#id = id;
     this.#signature = signature;
     this.#rows = rows;
@@ -33,7 +35,12 @@ export class ConstantRows extends Chained implements StatefulOperator {
 
   override barrier(barrier: Barrier): void {
     this.#send();
-    barrier.add(this.#id, { kind: "stateful", signature: this.#signature, data: valueToBase64(true) });
+    barrier.add(this.#id, {
+      kind: "stateful",
+      signature: this.#signature,
+      expendable: this.#expendable,
+      data: valueToBase64(true),
+    });
     this.next.barrier(barrier);
   }
 

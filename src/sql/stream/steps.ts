@@ -4,7 +4,9 @@ import type { TableEdge } from "../../graph/job-graph.ts";
 import { ConstantRows } from "../../operators/tables/constant.ts";
 import { BUCKETS, heldChangesLogic } from "../../operators/tables/held-changes.ts";
 import type { Field, Row, SortField } from "../../operators/tables/rows.ts";
+import { copySignature } from "../../runtime/edited-queries.ts";
 import type { KeyedLogic } from "../../runtime/keyed-logic.ts";
+import type { Operator } from "../../runtime/operator.ts";
 import type { KeyOf, Named, PlanNode, TransformNode } from "../../runtime/plan.ts";
 import type { Key } from "../../runtime/state/keys.ts";
 import type { Step } from "../../runtime/step.ts";
@@ -296,6 +298,14 @@ export class Steps {
       store("result", `a result that changes (plan ${hashes.toSorted().join(", ")})`);
       if (this.destinations.has(prefix)) store("destination", `changes that go to ${this.destinations.get(prefix)}`);
     }
+  }
+
+  /** Stores that the sink has had all of the edge's changes. */
+  noteCopy({ node }: Edge, { name, step }: Named, destination = name): void {
+    const named = { ...this.builder.identified("sql", `${name}/copy`), step, partOf: step };
+    const signature = copySignature(destination);
+    const create = (next: Operator): ConstantRows => new ConstantRows(next, named.name, signature, [], true);
+    this.builder.add({ kind: "stateful", ...named, inputs: [node], timed: false, signature, create });
   }
 
   #constant(anchor: number, named: Named, signature: string, rows: Value[][]): number {

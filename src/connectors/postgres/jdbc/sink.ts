@@ -47,6 +47,7 @@ export function postgresTableSink<const Key extends PostgresTableSinkOptions["ke
   const database = new Database(options.url, OWNER);
   const key = namesOf(options.key);
   return {
+    destination: table.join("."),
     sinkFor(result) {
       const names = result.columns.map(({ name }) => name);
       const unknown = key?.find((name) => !names.includes(name));
