@@ -60,13 +60,15 @@ export function peakMiB(pid) {
   return Math.round(Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024);
 }
 
-/** Gives a function that tells what percentage of the processors' time since now went to the host's other guests. */
-export function stealMeter() {
+/** Gives a function that tells what percentages of the processors' time since now were busy, and went to the host's other guests. */
+export function cpuMeter() {
   const ticks = () => readFileSync("/proc/stat", "utf8").split(/\s+/).slice(1, 9).map(Number);
   const before = ticks();
   return () => {
     const spent = ticks().map((now, at) => now - before[at]);
-    return (100 * spent[7]) / spent.reduce((sum, each) => sum + each);
+    const [user, nice, system, , , irq, softIrq, stolen] = spent;
+    const percent = (part) => (100 * part) / spent.reduce((sum, each) => sum + each);
+    return { busy: percent(user + nice + system + irq + softIrq), stolen: percent(stolen) };
   };
 }
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { availableParallelism } from "node:os";
-import { peakMiB, printTable, sandbox, spanOf, spread, stealMeter } from "./harness.js";
+import { cpuMeter, peakMiB, printTable, sandbox, spanOf, spread } from "./harness.js";
 import { onCluster } from "./throughput.js";
 
 const ROUNDS = 5;
@@ -73,7 +73,7 @@ async function measureRound(run, keys) {
   };
   const full = await measure(keys + 2_000_000, FULL_RECORDS);
   const perSecond = Math.round((FULL_RECORDS * 1000) / spanOf(full) / 2);
-  const stolen = stealMeter();
+  const cpu = cpuMeter();
   const meters = await measure(keys + perSecond * SETTLING_S, perSecond * MEASURED_S, perSecond);
 
   const latencies = meters.flatMap((meter) => meter.latencies).sort(([a], [b]) => a - b);
@@ -86,7 +86,7 @@ async function measureRound(run, keys) {
   };
   return {
     millions: perSecond / 1e6,
-    stolen: stolen(),
+    stolen: cpu().stolen,
     p50: quantile(0.5),
     p99: quantile(0.99),
     pauseMs: Math.max(...meters.map(({ pauseMs }) => pauseMs)),

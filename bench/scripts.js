@@ -4,17 +4,25 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { flink, here, median, printTable, sandbox, spread } from "./harness.js";
-import { inputQueries, QUERIES, scriptOf } from "./trips.js";
+import { batchOf, inputQueries, QUERIES, scriptOf } from "./trips.js";
 
 const TRIPS = Number(process.env.TRIPS ?? 2_000_000);
+/** The time for so few is what the command costs before any work. */
+const FEW_TRIPS = 100;
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
 
 export function scripts({ withFlink }) {
   return sandbox(async (box) => {
     const { folder } = box;
     const duck = await (await DuckDBInstance.create()).connect();
-    for (const table of ["trips", "zones"]) mkdirSync(`${folder}/${table}`);
-    await duck.run(inputQueries(folder, TRIPS));
+    const few = `${folder}/few`;
+    for (const [input, trips] of [
+      [few, FEW_TRIPS],
+      [folder, TRIPS],
+    ]) {
+      for (const table of ["trips", "zones"]) mkdirSync(`${input}/${table}`, { recursive: true });
+      await duck.run(inputQueries(input, trips));
+    }
     const names = Object.keys(QUERIES);
 
     /** The files in `output` must hold the query's answer, `copies` times. */
@@ -34,7 +42,7 @@ export function scripts({ withFlink }) {
 
     const results = [];
     for (const name of names) {
-      const [sql, byHand] = [[], []];
+      const [sql, byHand, fixed, alone] = [[], [], [], []];
       for (let round = 0; round < ROUNDS; round++) {
         const output = `${folder}/${name}-${round}`;
         writeFileSync(`${output}.sql`, scriptOf(name, folder, `${output}-sql`));
@@ -43,8 +51,15 @@ export function scripts({ withFlink }) {
         const args = [`query=${name}`, `input=${folder}`, `output=${output}-ts`].flatMap((each) => ["--arg", each]);
         byHand.push(await timeRun(box, `${output}-2`, [here("jobs/trips.ts"), ...args]));
         await check(name, `${output}-ts`, { header: true });
+        writeFileSync(`${output}-few.sql`, scriptOf(name, few, `${output}-few`));
+        fixed.push(await timeRun(box, `${output}-3`, [`${output}-few.sql`]));
+        mkdirSync(`${output}-duck`);
+        const startMs = performance.now();
+        await duck.run(batchOf(name, folder, `${output}-duck/part-0`));
+        alone.push(performance.now() - startMs);
+        await check(name, `${output}-duck`);
       }
-      results.push({ name, sql, byHand });
+      results.push({ name, sql, byHand, fixed, alone });
     }
     if (withFlink) {
       for (const name of names) writeFileSync(`${folder}/${name}.sql`, scriptOf(name, folder, `${folder}/${name}`));
@@ -78,14 +93,16 @@ function report(results) {
     );
   const ratio = (times, sql) => (median(times) / median(sql)).toFixed(2);
   printTable(`Seconds for ${TRIPS.toLocaleString("en-US")} trips in CSV, parallelism 2. All checksums are right`, [
-    ["Query", "SQL", "By hand", "Flink", "By hand / SQL", "Flink / SQL"],
-    ...results.map(({ name, sql, byHand, peer }) => [
+    ["Query", "SQL", "By hand", "Flink", "By hand / SQL", "Flink / SQL", `SQL over ${FEW_TRIPS} trips`, "DuckDB alone"],
+    ...results.map(({ name, sql, byHand, peer, fixed, alone }) => [
       name,
       inSeconds(sql),
       inSeconds(byHand),
       peer ? inSeconds(peer) : "-",
       ratio(byHand, sql),
       peer ? ratio(peer, sql) : "-",
+      inSeconds(fixed),
+      inSeconds(alone),
     ]),
   ]);
   if (!results[0].peer) return [];

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import {
+  cpuMeter,
   drive,
   during,
   flink,
@@ -31,10 +32,18 @@ export async function shortJobs({ withFlink }) {
     const compared = other
       ? [spread(other.jobsPerSec), (median(own.jobsPerSec) / median(other.jobsPerSec)).toFixed(1)]
       : ["-", "-"];
-    return [setup, spread(own.jobsPerSec), share, own.p50Ms.toFixed(1), own.p99Ms.toFixed(1), ...compared];
+    return [
+      setup,
+      spread(own.jobsPerSec),
+      share,
+      own.p50Ms.toFixed(1),
+      own.p99Ms.toFixed(1),
+      spread(own.busy),
+      ...compared,
+    ];
   });
   printTable(`Short jobs per second over HTTP, ${CLIENTS} clients, 2 slots`, [
-    ["Setup", "Millrace", "Of no HA", "p50 ms", "p99 ms", "Flink", "Ratio"],
+    ["Setup", "Millrace", "Of no HA", "p50 ms", "p99 ms", "Cores busy, %", "Flink", "Ratio"],
     ...rows,
   ]);
   const compared = (work, at) =>
@@ -61,14 +70,17 @@ function measure() {
       clusters.push({ client, bundles, rounds: [] });
     }
     for (let round = 0; round < ROUNDS; round++) {
-      for (const { client, bundles, rounds } of round % 2 ? clusters.toReversed() : clusters)
-        rounds.push(await runJobs(client, bundles, during(ROUND_MS)));
+      for (const { client, bundles, rounds } of round % 2 ? clusters.toReversed() : clusters) {
+        const cpu = cpuMeter();
+        rounds.push({ ...(await runJobs(client, bundles, during(ROUND_MS))), busy: cpu().busy });
+      }
     }
     for (const { client } of clusters) await client.close();
     return clusters.map(({ rounds }) => {
       const latencies = rounds.flatMap((round) => round.latencies);
       return {
         jobsPerSec: rounds.map(({ perSecond }) => perSecond),
+        busy: rounds.map(({ busy }) => busy),
         p50Ms: quantile(latencies, 0.5),
         p99Ms: quantile(latencies, 0.99),
       };

@@ -5,11 +5,11 @@ export function inputQueries(folder, trips) {
   const below = (salt, limit) => `(hash(range * 8 + ${salt}) % ${limit})::BIGINT`;
   const copy = (rows, path) => `COPY (${rows}) TO '${folder}/${path}' (HEADER false);`;
   return `
-    CREATE TABLE trips AS SELECT range AS id, ${below(1, 20_000)} AS driver, ${below(2, 260)} AS district,
+    CREATE OR REPLACE TABLE trips AS SELECT range AS id, ${below(1, 20_000)} AS driver, ${below(2, 260)} AS district,
       'rider-' || ${below(3, 300_000)} AS rider, TIMESTAMP '2026-03-01' + to_milliseconds(range * 100) AS picked,
       ${below(4, 20_000)} AS meters, 300 + ${below(5, 9_700)} AS cents, ['card', 'card', 'app', 'cash'][1 + ${below(6, 4)}] AS payment,
       CASE WHEN range % 8 = 0 THEN 'two bags, one dog' ELSE 'no remarks' END AS note FROM range(${trips});
-    CREATE TABLE zones AS SELECT range AS district, 'borough-' || range % 6 AS borough FROM range(260);
+    CREATE OR REPLACE TABLE zones AS SELECT range AS district, 'borough-' || range % 6 AS borough FROM range(260);
     ${[0, 1].map((part) => copy(`FROM trips WHERE id % 2 = ${part} ORDER BY id`, `trips/${part}.csv`)).join(" ")}
     ${copy("FROM zones", "zones/0.csv")}`;
 }
@@ -48,6 +48,14 @@ export const QUERIES = {
       QUALIFY row_number() OVER (PARTITION BY began, district ORDER BY cents DESC, id) <= 3`,
   },
 };
+
+/** The query as DuckDB alone runs it, from files to a file. */
+export function batchOf(name, input, output) {
+  const read = (table, columns) =>
+    `${table} AS (FROM read_csv('${input}/${table}/*', header = false, names = [${columns}]))`;
+  const trips = read("trips", "id, driver, district, rider, picked, meters, cents, payment, note");
+  return `COPY (WITH ${trips}, ${read("zones", "district, borough")} ${QUERIES[name].answer}) TO '${output}' (HEADER false)`;
+}
 
 export function scriptOf(name, input, output) {
   const { columns, query } = QUERIES[name];
