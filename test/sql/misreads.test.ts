@@ -44,3 +44,11 @@ test("a value that a table or a result cannot carry is refused by name", async (
   await expect(rows("CREATE VIEW v AS SELECT ?")).rejects.toMatchObject({ code: "SQL_BAD_PARAMETERS" });
   expect(await rows("DESC SELECT 1 AS a")).toMatchObject([{ column_name: "a" }]);
 });
+
+test("LIMIT holds over grouping sets that give more rows than they read", async () => {
+  const { rows } = await sqlCluster({}, ONE_SLOT);
+  const totals = await rows(`
+    SELECT a, s, sum(b) AS c FROM (SELECT range AS a, range + 1 AS s, range AS b FROM range(3))
+    GROUP BY ROLLUP (a, s) HAVING a > 0 OR c IS NULL OR c > 0 ORDER BY ALL LIMIT 4`);
+  expect(totals).toHaveLength(4);
+});

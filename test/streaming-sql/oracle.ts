@@ -5,7 +5,8 @@ import { defineJob, fromArray } from "../../src/index.ts";
 import { checkpoint, crash, runJob } from "../../src/testing/index.ts";
 
 export const duck = await (await DuckDBInstance.create(":memory:", { threads: "1" })).connect();
-await duck.run("SET TimeZone = 'UTC'");
+// With statistics_propagation, DuckDB drops some LIMITs over grouping sets, and gives too many rows.
+await duck.run("SET TimeZone = 'UTC'; SET disabled_optimizers = 'statistics_propagation'");
 
 export function seeded(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);

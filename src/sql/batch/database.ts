@@ -46,13 +46,14 @@ export async function openInstance(
   const list = (paths: string[]): string => `[${paths.map(quoteText)}]::VARCHAR[]`;
   const connection = await instance.connect();
   // With type_pushdown, a cast of a CSV column would read the file's text as the new type, and skip the column's own.
+  // statistics_propagation drops a LIMIT that exceeds the rows read, though grouping sets can give more rows than those.
   // Given among the options above, max_temp_directory_size would be reported but not enforced.
   await connection.run(`
     SET max_temp_directory_size = '${scratch.limitBytes}B';
     ATTACH ':memory:' AS ${DEFAULT_CATALOG};
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL errors_as_json = true;
-    SET GLOBAL disabled_optimizers = 'type_pushdown';
+    SET GLOBAL disabled_optimizers = 'type_pushdown,statistics_propagation';
     SET allowed_directories = ${list([...directories, scratch.folder].filter(Boolean))};
     SET allowed_paths = ${list(files)};
     SET allowed_configs = ['TimeZone'];
